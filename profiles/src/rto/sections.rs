@@ -1,0 +1,98 @@
+//! What a profile says of each transport.
+
+use serde::{Deserialize, Serialize};
+
+use super::Timers;
+use crate::named_enum;
+
+named_enum! {
+    /// The part of a profile for one transport.
+    pub enum Section("section") {
+        /// TCP.
+        Tcp = "tcp",
+        /// SCTP.
+        Sctp = "sctp",
+        /// QUIC.
+        Quic = "quic",
+        /// RUDP, on a socket or on DPDK.
+        Rudp = "rudp",
+    }
+}
+
+named_enum! {
+    /// How QUIC's streams carry messages.
+    pub enum QuicStreams("use of streams") {
+        /// One stream for each peer, so messages keep their order.
+        PerPeer = "per-peer",
+        /// One stream for each message, so none waits for another.
+        PerMessage = "per-message",
+    }
+}
+
+named_enum! {
+    /// quinn's congestion controllers.
+    pub enum QuicCongestion("congestion controller") {
+        /// CUBIC.
+        Cubic = "cubic",
+        /// NewReno.
+        Reno = "reno",
+        /// BBR.
+        Bbr = "bbr",
+    }
+}
+
+/// Declares a section: its timers, and its options with their defaults.
+macro_rules! sections {
+    ($($(#[$meta:meta])* $name:ident {
+        $($(#[$field_meta:meta])* $field:ident: $type:ty = $default:expr,)+
+    })+) => {$(
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(default)]
+        #[non_exhaustive]
+        pub struct $name {
+            /// The timers.
+            #[serde(flatten)]
+            pub timers: Timers,
+            $($(#[$field_meta])* pub $field: $type,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { timers: Timers::default(), $($field: $default,)+ }
+            }
+        }
+    )+};
+}
+
+sections! {
+    /// What a profile says of TCP.
+    TcpSection {
+        /// The congestion control. `None` is cubic, or reno where cubic is not permitted.
+        congestion: Option<String> = None,
+        /// Whether Nagle's algorithm is off.
+        nodelay: bool = true,
+    }
+
+    /// What a profile says of SCTP.
+    SctpSection {
+        /// Whether a message waits at the receiver for those sent before it.
+        ordered: bool = true,
+        /// How many packets make the receiver acknowledge at once.
+        sack_frequency: u16 = 2,
+    }
+
+    /// What a profile says of QUIC.
+    QuicSection {
+        /// How streams carry messages.
+        streams: QuicStreams = QuicStreams::PerPeer,
+        /// The congestion controller.
+        congestion: QuicCongestion = QuicCongestion::Cubic,
+    }
+
+    /// What a profile says of RUDP.
+    RudpSection {
+        /// The most packets under way to one peer. The default fits a memif ring.
+        window: u16 = 1000,
+    }
+}

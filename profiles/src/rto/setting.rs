@@ -1,0 +1,182 @@
+//! One value of a profile, whether it comes from a line of a file or from `--set`.
+
+use std::{fmt, str::FromStr};
+
+use super::{QuicCongestion, QuicStreams, RtoProfile, Section};
+use crate::{
+    Span,
+    names::{self, UnknownName},
+    serde_as_text,
+};
+
+/// Why a key and a value do not make a setting.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SettingError {
+    /// There is no `=`.
+    #[error("expected KEY=VALUE, such as min=20ms or sctp.ordered=false")]
+    Shape,
+    /// The key or the transport is not known.
+    #[error(transparent)]
+    Unknown(#[from] UnknownName),
+    /// The value does not suit the key.
+    #[error("{key}: {cause}")]
+    Value {
+        /// The key, with its transport.
+        key: String,
+        /// What is wrong with the value.
+        cause: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Value {
+    Initial(Span),
+    Min(Span),
+    Max(Span),
+    AckDelay(Span),
+    TcpCongestion(String),
+    TcpNodelay(bool),
+    SctpOrdered(bool),
+    SctpSackFrequency(u16),
+    QuicStreams(QuicStreams),
+    QuicCongestion(QuicCongestion),
+    RudpWindow(u16),
+}
+
+type Parser = fn(&str) -> Result<Value, String>;
+
+/// The keys that stand alone, for every transport, or after the name of one.
+const TIMER_KEYS: &[(&str, Parser)] = &[
+    ("initial", |text| timeout(text).map(Value::Initial)),
+    ("min", |text| timeout(text).map(Value::Min)),
+    ("max", |text| timeout(text).map(Value::Max)),
+    ("ack_delay", |text| parse(text).map(Value::AckDelay)),
+];
+
+const OPTION_KEYS: &[(&str, Parser)] = &[
+    ("tcp.congestion", |text| {
+        word(text).map(Value::TcpCongestion)
+    }),
+    ("tcp.nodelay", |text| switch(text).map(Value::TcpNodelay)),
+    ("sctp.ordered", |text| switch(text).map(Value::SctpOrdered)),
+    ("sctp.sack_frequency", |text| {
+        count(text).map(Value::SctpSackFrequency)
+    }),
+    ("quic.streams", |text| parse(text).map(Value::QuicStreams)),
+    ("quic.congestion", |text| {
+        parse(text).map(Value::QuicCongestion)
+    }),
+    ("rudp.window", |text| count(text).map(Value::RudpWindow)),
+];
+
+fn parse<T: FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn timeout(text: &str) -> Result<Span, String> {
+    match parse(text)? {
+        Span::ZERO => Err("a timeout must be above zero".to_owned()),
+        span => Ok(span),
+    }
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(format!("expected true or false, not {text:?}")),
+    }
+}
+
+fn count(text: &str) -> Result<u16, String> {
+    let count = text.parse().ok().filter(|count| *count > 0);
+    count.ok_or_else(|| format!("expected a number from 1 to 65535, not {text:?}"))
+}
+
+fn word(text: &str) -> Result<String, String> {
+    if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(format!("expected a name such as cubic, not {text:?}"));
+    }
+    Ok(text.to_owned())
+}
+
+/// One value of a profile, such as `min=20ms` or `sctp.ordered=false`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Override {
+    section: Option<Section>,
+    key: String,
+    text: String,
+    value: Value,
+}
+
+impl Override {
+    pub(super) fn new(key: &str, text: &str) -> Result<Self, SettingError> {
+        let key = names::fold(key);
+        let text = text.trim().to_lowercase();
+        let (section, bare_key) = match key.split_once('.') {
+            Some((section, bare_key)) => (Some(section.parse()?), bare_key),
+            None => (None, key.as_str()),
+        };
+        let parse = names::look_up("key", bare_key, TIMER_KEYS)
+            .or_else(|_| names::look_up("key", &key, OPTION_KEYS))
+            .map_err(|_| unknown_key(&key, section))?;
+        match parse(&text) {
+            Ok(value) => Ok(Self {
+                section,
+                key,
+                text,
+                value,
+            }),
+            Err(cause) => Err(SettingError::Value { key, cause }),
+        }
+    }
+
+    /// The one transport that this value is for, or `None` if it is for all.
+    pub fn section(&self) -> Option<Section> {
+        self.section
+    }
+
+    pub(super) fn apply_to(&self, profile: &mut RtoProfile) {
+        let only = self.section.as_ref();
+        for &section in only.map_or(Section::ALL, std::slice::from_ref) {
+            match self.value.clone() {
+                Value::Initial(span) => profile.timers_mut(section).initial = Some(span),
+                Value::Min(span) => profile.timers_mut(section).min = Some(span),
+                Value::Max(span) => profile.timers_mut(section).max = Some(span),
+                Value::AckDelay(span) => profile.timers_mut(section).ack_delay = Some(span),
+                Value::TcpCongestion(name) => profile.tcp.congestion = Some(name),
+                Value::TcpNodelay(on) => profile.tcp.nodelay = on,
+                Value::SctpOrdered(on) => profile.sctp.ordered = on,
+                Value::SctpSackFrequency(packets) => profile.sctp.sack_frequency = packets,
+                Value::QuicStreams(streams) => profile.quic.streams = streams,
+                Value::QuicCongestion(controller) => profile.quic.congestion = controller,
+                Value::RudpWindow(packets) => profile.rudp.window = packets,
+            }
+        }
+    }
+}
+
+fn unknown_key(key: &str, section: Option<Section>) -> UnknownName {
+    let prefix = section.map_or(String::new(), |section| format!("{section}."));
+    let timers = TIMER_KEYS.iter().map(|(key, _)| format!("{prefix}{key}"));
+    let options = OPTION_KEYS.iter().map(|(key, _)| key.to_string());
+    let known = timers.chain(options.filter(|key| key.starts_with(&prefix)));
+    UnknownName::new("key", key, known)
+}
+
+impl FromStr for Override {
+    type Err = SettingError;
+
+    fn from_str(text: &str) -> Result<Self, SettingError> {
+        let (key, value) = text.split_once('=').ok_or(SettingError::Shape)?;
+        Self::new(key, value)
+    }
+}
+
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.key, self.text)
+    }
+}
+
+serde_as_text!(Override);

@@ -1,0 +1,83 @@
+//! Quantities read as people write them, and are refused with the cause otherwise.
+
+use std::{fmt::Display, str::FromStr, time::Duration};
+
+use profiles::{ByteSize, Percent, Span};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+fn assert_refused<T: FromStr<Err: Display>>(cases: &[(&str, &str)]) {
+    for (text, cause) in cases {
+        let error = text.parse::<T>().err().map(|error| error.to_string());
+        let error = error.unwrap_or_else(|| panic!("{text:?} was accepted"));
+        assert!(error.contains(cause), "{text:?}: {error}");
+    }
+}
+
+#[test]
+fn times() {
+    for (text, micros) in [
+        ("50ms", 50_000),
+        (" 50 MS ", 50_000),
+        ("50msec", 50_000),
+        ("1.5s", 1_500_000),
+        (".5s", 500_000),
+        ("0.25ms", 250),
+        ("250µs", 250),
+        ("1m30s", 90_000_000),
+        ("0", 0),
+    ] {
+        assert_eq!(text.parse(), Ok(Span(Duration::from_micros(micros))));
+    }
+    assert_refused::<Span>(&[
+        ("50", "50ms or 50s"),
+        ("-1s", "negative"),
+        ("1,5s", "comma"),
+        ("5 parsecs", "units are"),
+        ("31days", "30 days"),
+        ("99999999999999999999999s", "30 days"),
+        ("", "such as 50ms"),
+    ]);
+}
+
+#[test]
+fn shares() {
+    for (text, fraction) in [("1%", 0.01), ("0.5 %", 0.005), ("100%", 1.0), ("0", 0.0)] {
+        assert_eq!(text.parse().map(Percent::fraction), Ok(fraction));
+    }
+    assert_refused::<Percent>(&[
+        ("0.01", "1% or 0.01%"),
+        ("0.07", "7% or 0.07%"),
+        ("1", "100% or 1%"),
+        ("5", "5%?"),
+        ("101%", "above 100%"),
+        ("NaN%", "such as"),
+    ]);
+}
+
+#[test]
+fn sizes() {
+    for (text, bytes) in [("512", 512), ("64kib", 65_536), ("1.1 kB", 1_100), ("0", 0)] {
+        assert_eq!(text.parse(), Ok(ByteSize(bytes)));
+    }
+    assert_refused::<ByteSize>(&[
+        ("0.5", "whole"),
+        ("1k", "KiB"),
+        ("2000GiB", "above 1024GiB"),
+    ]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn what_is_printed_reads_back(nanos in 0..1u64 << 50, bytes in 0..1usize << 31) {
+        let (span, size) = (Span(Duration::from_nanos(nanos)), ByteSize(bytes));
+        prop_assert_eq!(span.to_string().parse(), Ok(span));
+        prop_assert_eq!(size.to_string().parse(), Ok(size));
+    }
+
+    #[test]
+    fn any_text_is_a_time_within_the_limit_or_an_error(text in "[0-9. a-zµ%-]{0,24}") {
+        prop_assert!(text.parse::<Span>().map_or(true, |span| span <= Span::MAX));
+    }
+}
