@@ -1,0 +1,95 @@
+//! What an endpoint is told, and what came of it.
+
+use std::{collections::BTreeMap, fmt, net::SocketAddr};
+
+use profiles::{Protocol, RtoProfile, Timers, network::ETHERNET_MTU};
+use serde::{Deserialize, Serialize};
+
+use crate::Credentials;
+
+/// A member of a group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PeerId(pub u16);
+
+impl fmt::Display for PeerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "peer {}", self.0)
+    }
+}
+
+/// An endpoint's place in its group.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// This endpoint.
+    pub id: PeerId,
+    /// The peers that it links with, each of which must list it in turn.
+    pub peers: BTreeMap<PeerId, SocketAddr>,
+    /// Tells this group from another that comes to use the same ports. It is no secret.
+    pub group: u64,
+    /// Timers and options.
+    pub profile: RtoProfile,
+    /// A peer's queue takes no more messages once it holds so many bytes.
+    pub queue_limit: usize,
+    /// The longest IP packet, from 1,280 to 9,000 bytes. TCP learns it from the kernel instead.
+    pub mtu: u16,
+    /// With these, links are authenticated and encrypted, by TLS or DTLS. QUIC needs them.
+    pub credentials: Option<Credentials>,
+}
+
+impl Config {
+    /// Stock settings for `id`. `members` may include `id` itself.
+    pub fn new(id: PeerId, members: impl IntoIterator<Item = (PeerId, SocketAddr)>) -> Self {
+        let others = members.into_iter().filter(|(peer, _)| *peer != id);
+        Self {
+            id,
+            peers: others.collect(),
+            group: 0,
+            profile: RtoProfile::default(),
+            queue_limit: 4 << 20,
+            mtu: ETHERNET_MTU,
+            credentials: None,
+        }
+    }
+
+    /// The longest datagram that fits the MTU.
+    pub fn datagram_bytes(&self) -> usize {
+        crate::datagram::datagram_bytes(self.mtu)
+    }
+}
+
+/// The settings in force, as read back from the protocol's implementation.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Effective {
+    /// The timers. `None` is one that the protocol does not have.
+    pub timers: Timers,
+    /// The congestion control, if there is any.
+    pub congestion_control: Option<String>,
+    /// What secures the links, such as `TLS 1.3`.
+    pub security: Option<String>,
+    /// Whether one peer's messages arrive in the order in which it sent them.
+    pub ordered: bool,
+    /// Each setting that did not take effect as asked, with the value that did.
+    pub departures: Vec<String>,
+}
+
+impl Effective {
+    /// Notes each timer that differs from the one `asked` for; `why` explains a key.
+    pub(crate) fn note_departures(
+        &mut self,
+        protocol: Protocol,
+        asked: &Timers,
+        why: impl Fn(&str) -> &'static str,
+    ) {
+        for ((key, asked), (_, actual)) in asked.by_key().into_iter().zip(self.timers.by_key()) {
+            if let Some(asked) = asked.filter(|asked| Some(*asked) != actual) {
+                let why = why(key);
+                self.departures.push(match actual {
+                    Some(actual) => format!("{protocol}: {key} is {actual}, not {asked}: {why}"),
+                    None => format!("{protocol}: {key} ({asked}) is not applicable: {why}"),
+                });
+            }
+        }
+    }
+}

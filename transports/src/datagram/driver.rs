@@ -1,0 +1,187 @@
+//! Runs a datagram protocol on packet I/O.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    net::SocketAddr,
+    task::{Context, Poll},
+    time::Instant,
+};
+
+use bytes::Bytes;
+
+use super::{DatagramProtocol, PacketIo};
+use crate::{
+    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Tap, Timer, Transport,
+    counters::ethernet_and_ip_bytes,
+    link::{DelayLine, Fate, Uplink},
+};
+
+const TURN_BURSTS: usize = 32;
+
+fn wire_bytes(address: SocketAddr, datagram: &[u8]) -> u64 {
+    ethernet_and_ip_bytes(address) + 8 + datagram.len() as u64
+}
+
+/// A [`Transport`] made of a protocol and the I/O that carries its packets.
+pub struct Driver {
+    protocol: Box<dyn DatagramProtocol>,
+    io: Box<dyn PacketIo>,
+    addresses: BTreeMap<PeerId, SocketAddr>,
+    peers: BTreeMap<SocketAddr, PeerId>,
+    longest_datagram: usize,
+    timer: Timer,
+    uplink: Option<Uplink>,
+    tap: Option<Tap>,
+    delayed: DelayLine<(SocketAddr, Bytes)>,
+    packets: Vec<(PeerId, Bytes)>,
+    burst: Vec<(SocketAddr, Bytes)>,
+    counters: Counters,
+}
+
+impl Driver {
+    /// Runs `protocol` on `io`, between the addresses in `config`.
+    pub fn new(
+        protocol: Box<dyn DatagramProtocol>,
+        io: Box<dyn PacketIo>,
+        config: &Config,
+    ) -> io::Result<Self> {
+        let by_address = config.peers.iter().map(|(peer, address)| (*address, *peer));
+        Ok(Self {
+            protocol,
+            io,
+            addresses: config.peers.clone(),
+            peers: by_address.collect(),
+            longest_datagram: config.datagram_bytes(),
+            timer: Timer::new()?,
+            uplink: None,
+            tap: None,
+            delayed: DelayLine::default(),
+            packets: Vec::new(),
+            burst: Vec::new(),
+            counters: Counters::default(),
+        })
+    }
+
+    /// Passes the protocol's packets through the link model, and sends those that are due.
+    fn transmit(&mut self, now: Instant) {
+        for (to, packet) in self.packets.drain(..) {
+            let address = self.addresses[&to];
+            let bytes = wire_bytes(address, &packet) as usize;
+            self.counters.packets_sent += 1;
+            self.counters.bytes_sent += bytes as u64;
+            let fate = self
+                .uplink
+                .as_mut()
+                .map(|uplink| uplink.admit(to, bytes, now));
+            if let Some(tap) = &mut self.tap {
+                tap(to, &packet, fate);
+            }
+            match fate {
+                None => self.burst.push((address, packet)),
+                Some(Fate::Dropped(_)) => {}
+                Some(Fate::Arrives { after, copies }) => {
+                    for copy in std::iter::repeat_n((address, packet), copies) {
+                        let is_held = self.delayed.push(now + after, copy, bytes);
+                        self.counters.buffer_drops += u64::from(!is_held);
+                    }
+                }
+            }
+        }
+        let due = std::iter::from_fn(|| self.delayed.pop_due(now));
+        self.burst.extend(due);
+        self.io.transmit(&self.burst);
+        self.burst.clear();
+    }
+
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let now = Instant::now();
+        self.io
+            .poll_receive(cx, &mut |address, packet| match self.peers.get(&address) {
+                Some(peer) if packet.len() <= self.longest_datagram => {
+                    self.counters.packets_received += 1;
+                    self.counters.bytes_received += wire_bytes(address, packet);
+                    self.protocol.handle_packet(*peer, packet, now);
+                }
+                _ => self.counters.rejected += 1,
+            })
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let deadlines = [self.protocol.deadline(), self.delayed.deadline()];
+        deadlines.into_iter().flatten().min()
+    }
+}
+
+impl Transport for Driver {
+    fn peers(&self) -> Vec<PeerId> {
+        self.addresses.keys().copied().collect()
+    }
+
+    fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.protocol.send(to, message)
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let now = Instant::now();
+        self.protocol.poll_transmit(now, &mut self.packets);
+        self.transmit(now);
+        self.timer.wake_at(cx, self.deadline())
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
+        // Bounded, so that a flood without events does not keep the task from its other work.
+        for _ in 0..TURN_BURSTS {
+            if let Some(event) = self.protocol.poll_event() {
+                return Poll::Ready(Ok(event));
+            }
+            // Packets before timers: an acknowledgement that has arrived prevents a resend.
+            let is_empty = self.poll_receive(cx)?.is_pending();
+            if let Some(event) = self.protocol.poll_event() {
+                // Not flushed yet, so that the caller's reply can carry the acknowledgement.
+                return Poll::Ready(Ok(event));
+            }
+            self.flush(cx)?;
+            if is_empty {
+                let event = self.protocol.poll_event();
+                return event.map_or(Poll::Pending, |event| Poll::Ready(Ok(event)));
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn drain(&mut self) -> bool {
+        self.protocol.drain()
+    }
+
+    fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
+        self.uplink = Some(uplink);
+        Ok(())
+    }
+
+    fn tap(&mut self, tap: Tap) -> bool {
+        self.tap = Some(tap);
+        true
+    }
+
+    fn counters(&self) -> Counters {
+        let link = self.uplink.as_ref().map(Uplink::tally).unwrap_or_default();
+        Counters {
+            link,
+            ..self.counters
+        } + self.protocol.counters()
+            + self.io.counters()
+    }
+
+    fn effective(&self) -> &Effective {
+        self.protocol.effective()
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.protocol.abort(&mut self.packets);
+        self.transmit(Instant::now());
+    }
+}

@@ -1,0 +1,79 @@
+//! Protocols that run in this process, on any source of packets.
+//!
+//! A [`DatagramProtocol`] knows nothing of sockets, and a [`PacketIo`] nothing of protocols. The
+//! one [`Driver`] joins any pair of them into a [`Transport`](crate::Transport).
+
+mod driver;
+mod idle;
+mod output;
+mod udp_io;
+
+use std::{
+    io,
+    net::SocketAddr,
+    task::{Context, Poll},
+    time::Instant,
+};
+
+use bytes::Bytes;
+pub use driver::Driver;
+pub(crate) use idle::Spinner;
+pub(crate) use output::Output;
+pub use udp_io::UdpIo;
+
+use crate::{Counters, Effective, Event, PeerId, SendError};
+
+/// The longest datagram that an IPv4 packet of `mtu` bytes holds. Protocols segment to it
+/// themselves, since under loss IP fragments exhaust the kernel's reassembly memory.
+pub const fn datagram_bytes(mtu: u16) -> usize {
+    (mtu as usize).saturating_sub(20 + 8)
+}
+
+/// The longest datagram at the largest MTU.
+pub const MAX_DATAGRAM_BYTES: usize = datagram_bytes(*profiles::network::MTU_RANGE.end());
+
+/// Packets and the time go in; packets, events and a deadline come out.
+pub trait DatagramProtocol: Send {
+    /// Queues a message.
+    fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
+
+    /// Takes a packet that came from a peer's address.
+    fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant);
+
+    /// Does what is due by `now`, and appends all that is ready to leave to `packets`.
+    fn poll_transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>);
+
+    /// Gives the next event.
+    fn poll_event(&mut self) -> Option<Event>;
+
+    /// When [`Self::poll_transmit`] must be called, if nothing happens before.
+    fn deadline(&self) -> Option<Instant>;
+
+    /// As [`Transport::drain`](crate::Transport::drain).
+    fn drain(&mut self) -> bool;
+
+    /// Ends every link, and appends the packets that tell the peers to `packets`.
+    fn abort(&mut self, packets: &mut Vec<(PeerId, Bytes)>);
+
+    /// The totals so far. Packets and bytes are left to the driver.
+    fn counters(&self) -> Counters;
+
+    /// The settings in force.
+    fn effective(&self) -> &Effective;
+}
+
+/// Sends and receives UDP datagrams in bursts.
+pub trait PacketIo: Send {
+    /// Passes a burst of datagrams to `deliver`, or is pending if there are none.
+    fn poll_receive(
+        &mut self,
+        cx: &mut Context<'_>,
+        deliver: &mut dyn FnMut(SocketAddr, &[u8]),
+    ) -> Poll<io::Result<()>>;
+
+    /// Sends datagrams without waiting. One that finds no room is dropped and counted.
+    fn transmit(&mut self, datagrams: &[(SocketAddr, Bytes)]);
+
+    /// What was lost to full buffers, in either direction, and dropped as damaged.
+    fn counters(&self) -> Counters;
+}

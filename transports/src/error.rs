@@ -1,0 +1,47 @@
+//! The ways in which setting up and sending fail.
+
+use std::io;
+
+use profiles::{ProfileError, Protocol, names::UnknownName};
+
+use crate::PeerId;
+
+/// Why a message was not accepted. The transport remains usable.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The peer is slow or gone. [`Event::Writable`](crate::Event::Writable) says when there is
+    /// room again.
+    #[error("the queue for {0} is full")]
+    QueueFull(PeerId),
+    /// The message is longer than [`MAX_MESSAGE_BYTES`](crate::MAX_MESSAGE_BYTES).
+    #[error("a message of {0} bytes is above the limit of 16MiB")]
+    TooLarge(usize),
+    /// The endpoint has no link with that peer.
+    #[error("{0} is not in the group")]
+    UnknownPeer(PeerId),
+}
+
+/// Why an endpoint cannot be set up as asked.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// The profile contradicts itself.
+    #[error(transparent)]
+    Profile(#[from] ProfileError),
+    /// The profile names something that does not exist.
+    #[error(transparent)]
+    Unknown(#[from] UnknownName),
+    /// The settings do not go together; the text says why.
+    #[error("{0}")]
+    Invalid(String),
+    /// This machine lacks something; the text has the remedy.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The protocol's packets never pass through this process.
+    #[error("{0} runs in the kernel, out of reach of an in-process link model")]
+    CannotImpair(Protocol),
+    /// The system refused.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,55 @@
+//! Reliable point-to-point message channels within a fixed group of peers.
+//!
+//! Each peer binds a [`Socket`], learns the others' addresses, and joins the group, which gives
+//! it a [`Transport`]. A transport has no thread or task: it works while it is polled, on a
+//! tokio runtime.
+//!
+//! ```
+//! use transports::{Config, Event, PeerId, Protocol, Socket};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let bind = || Socket::bind(Protocol::Sctp, ([127, 0, 0, 1], 0).into());
+//! let (first, second) = (bind()?, bind()?);
+//! let group = [(PeerId(0), first.address()), (PeerId(1), second.address())];
+//! let mut first = first.join(Config::new(PeerId(0), group))?;
+//! let mut second = second.join(Config::new(PeerId(1), group))?;
+//!
+//! first.send(PeerId(1), "hello".into())?;
+//! tokio::spawn(async move { while first.recv().await.is_ok() {} });
+//!
+//! assert_eq!(second.recv().await?, Event::LinkUp(PeerId(0)));
+//! let hello = Event::Message { from: PeerId(0), message: "hello".into() };
+//! assert_eq!(second.recv().await?, hello);
+//! # Ok(())
+//! # }
+//! ```
+
+mod config;
+mod counters;
+pub mod datagram;
+pub mod dpdk;
+mod error;
+mod framing;
+pub mod link;
+mod queue;
+pub mod quic;
+pub mod rudp;
+pub mod sctp;
+pub mod security;
+mod socket;
+mod sockopt;
+mod stack;
+pub mod tcp;
+mod timer;
+mod transport;
+
+pub use config::{Config, Effective, PeerId};
+pub use counters::Counters;
+pub use error::{SendError, SetupError};
+pub use profiles::Protocol;
+pub use security::Credentials;
+pub use socket::Socket;
+pub use stack::{Io, Stack};
+pub use timer::Timer;
+pub use transport::{Event, MAX_MESSAGE_BYTES, Tap, Transport};

@@ -1,0 +1,179 @@
+//! RUDP: reliable, unordered messages in UDP, in which the reply is the acknowledgement.
+//!
+//! It follows von Seck, *Robustness and Performance of Fault-Tolerant Consensus* (TUM, 2025),
+//! §8.1.5, §9.4 and §10.3. Each peer has an RTO from its smoothed RTT, first estimated by a ping,
+//! with Karn's rule and back-off and without bounds. A timeout, or a NACK for a damaged message,
+//! resends the whole message. There is no congestion control.
+//!
+//! Where it departs from the thesis:
+//!
+//! - It knows nothing of votes. Every packet acknowledges, and says how long it held that back so
+//!   that the RTT stays true. A bare ACK goes out only if nothing else does within `ack_delay`.
+//! - Every message is retransmitted, not proposals alone.
+//! - It segments to the MTU itself, and the receiver keeps the segments that it has, or a large
+//!   message would never finish under loss.
+//! - Windows bound the memory at both ends, back-off has a cap, and a peer that stays silent is
+//!   resent only the oldest message.
+//!
+//! It has no socket, clock or random source. Without retransmission it is the `udp` transport.
+
+mod link;
+mod packet;
+mod path;
+mod receiver;
+mod sender;
+mod session;
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use link::Link;
+use profiles::{Protocol, RtoProfile, Section, Span, Timers};
+
+use crate::{
+    Config, Counters, Effective, Event, PeerId, SendError, SetupError,
+    datagram::{DatagramProtocol, Output},
+    queue::SendQueue,
+};
+
+const STOCK_INITIAL: Span = Span::from_millis(250);
+/// Longer than a round of consensus on a LAN, so that the next message carries the ACK.
+const STOCK_ACK_DELAY: Span = Span::from_millis(10);
+
+/// The most messages from the oldest unacknowledged one on. Both ends rely on it.
+const WINDOW_MESSAGES: u64 = 4096;
+/// No further message is begun while so much is unacknowledged. Both ends rely on it.
+const WINDOW_BYTES: usize = 4 << 20;
+
+/// What all links of an endpoint go by.
+#[derive(Debug, Clone, Copy)]
+struct Settings {
+    is_reliable: bool,
+    group: u64,
+    packet_bytes: usize,
+    window_packets: usize,
+    initial: Duration,
+    min: Duration,
+    max: Duration,
+    ack_delay: Duration,
+}
+
+pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effective, SetupError> {
+    profile.check(Section::Rudp)?;
+    let (asked, mut effective) = (profile.rudp.timers, Effective::default());
+    if protocol != Protocol::Udp {
+        let initial = STOCK_INITIAL.clamp(
+            asked.min.unwrap_or(Span::ZERO),
+            asked.max.unwrap_or(Span::MAX),
+        );
+        effective.timers = Timers {
+            initial: asked.initial.or(Some(initial)),
+            ack_delay: asked.ack_delay.or(Some(STOCK_ACK_DELAY)),
+            ..asked
+        };
+    }
+    effective.note_departures(protocol, &asked, |_| "nothing is retransmitted");
+    if protocol == Protocol::Udp && profile.rudp.window != RtoProfile::default().rudp.window {
+        effective
+            .departures
+            .push("udp: window is not applicable: nothing is acknowledged".to_owned());
+    }
+    Ok(effective)
+}
+
+/// RUDP, or plain UDP in RUDP's packets, as a datagram protocol.
+pub struct Rudp {
+    links: BTreeMap<PeerId, Link>,
+    out: Output,
+    effective: Effective,
+}
+
+impl Rudp {
+    /// Starts to ping each peer in `config`. [`Protocol::Udp`] turns retransmission off.
+    ///
+    /// `packet_bytes` is the longest packet, at least 1,000. `nonce` tells this endpoint from its
+    /// earlier selves, so it must be random.
+    pub fn new(
+        protocol: Protocol,
+        config: &Config,
+        packet_bytes: usize,
+        nonce: u32,
+        now: Instant,
+    ) -> Result<Self, SetupError> {
+        assert!(
+            packet_bytes >= 1_000,
+            "segments would be too small for a receiver to accept"
+        );
+        let effective = preview(protocol, &config.profile)?;
+        let timers = effective.timers;
+        let settings = Settings {
+            is_reliable: protocol != Protocol::Udp,
+            group: config.group,
+            packet_bytes,
+            window_packets: config.profile.rudp.window.into(),
+            initial: timers.initial.unwrap_or(STOCK_INITIAL).0,
+            min: timers.min.unwrap_or(Span::ZERO).0,
+            max: timers.max.unwrap_or(Span::MAX).0,
+            ack_delay: timers.ack_delay.unwrap_or_default().0,
+        };
+        let link = |&peer| {
+            let queue = SendQueue::new(peer, config.queue_limit);
+            (peer, Link::new(peer, settings, queue, nonce, now))
+        };
+        Ok(Self {
+            links: config.peers.keys().map(link).collect(),
+            out: Output::default(),
+            effective,
+        })
+    }
+}
+
+impl DatagramProtocol for Rudp {
+    fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
+        link.queue.push(message, &mut self.out.counters)
+    }
+
+    fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant) {
+        let link = self.links.get_mut(&from);
+        let is_sound = link.is_some_and(|link| link.handle(packet, now, &mut self.out));
+        self.out.counters.rejected += u64::from(!is_sound);
+    }
+
+    fn poll_transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>) {
+        for (peer, link) in &mut self.links {
+            link.transmit(now, &mut self.out, |packet| packets.push((*peer, packet)));
+        }
+    }
+
+    fn poll_event(&mut self) -> Option<Event> {
+        self.out.events.pop_front()
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.links.values().filter_map(Link::deadline).min()
+    }
+
+    fn drain(&mut self) -> bool {
+        self.links.values().all(Link::is_drained)
+    }
+
+    fn abort(&mut self, packets: &mut Vec<(PeerId, Bytes)>) {
+        let farewells = self
+            .links
+            .iter_mut()
+            .map(|(peer, link)| Some((*peer, link.close()?)));
+        packets.extend(farewells.flatten());
+    }
+
+    fn counters(&self) -> Counters {
+        self.out.counters
+    }
+
+    fn effective(&self) -> &Effective {
+        &self.effective
+    }
+}

@@ -1,0 +1,128 @@
+//! One association, from its handshake to its end.
+
+use std::io::{self, ErrorKind};
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::{
+    EMPTY_MESSAGE_PPID, ffi,
+    options::{self, Settings},
+    packet::Finisher,
+    stack::Socket,
+};
+use crate::MAX_MESSAGE_BYTES;
+
+/// What an association has to report.
+pub enum Report {
+    /// The handshake is done: the first, or one with a peer that has started anew.
+    Up,
+    Message(Bytes),
+    Oversized,
+    Ended,
+}
+
+pub struct Association {
+    socket: Socket,
+    finisher: Finisher,
+    ordered: bool,
+    /// The rest of the message that usrsctp is taking.
+    sending: Option<Bytes>,
+    receiving: BytesMut,
+}
+
+impl Association {
+    /// Starts the handshake. Both ends do, as SCTP allows, so that neither has to listen.
+    pub fn open(settings: &Settings) -> io::Result<Self> {
+        let socket = Socket::new()?;
+        options::apply(&socket, &settings.profile)?;
+        options::set_mtu(&socket, settings.datagram_bytes)?;
+        socket.connect()?;
+        Ok(Self {
+            socket,
+            finisher: Finisher::new(settings.datagram_bytes),
+            ordered: settings.profile.ordered,
+            sending: None,
+            receiving: BytesMut::new(),
+        })
+    }
+
+    pub fn handle_packet(&self, packet: &[u8]) {
+        self.socket.input(packet);
+    }
+
+    /// Moves messages from `next` into usrsctp until its buffer is full.
+    pub fn write(&mut self, ppid: u32, mut next: impl FnMut() -> Option<Bytes>) {
+        while let Some(mut message) = self.sending.take().or_else(&mut next) {
+            let (data, ppid) = match &*message {
+                [] => (&[0][..], EMPTY_MESSAGE_PPID),
+                data => (data, ppid),
+            };
+            let info = ffi::sctp_sndinfo {
+                // The record ends only with the call that takes its last byte.
+                flags: ffi::SCTP_EOR | if self.ordered { 0 } else { ffi::SCTP_UNORDERED },
+                ppid: ppid.to_be(),
+                ..Default::default()
+            };
+            // An error is a full buffer, or the end of the association, which `read` reports.
+            let taken = self.socket.send(data, info).unwrap_or(0);
+            if taken < data.len() {
+                message.advance(taken);
+                self.sending = Some(message);
+                return;
+            }
+        }
+    }
+
+    pub fn read(&mut self, scratch: &mut [u8]) -> Option<Report> {
+        loop {
+            let received = match self.socket.receive(scratch) {
+                Ok(received) if received.length > 0 => received,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+                _ => return Some(Report::Ended),
+            };
+            let part = &scratch[..received.length];
+            if received.is_notification {
+                return Some(self.handle_change(part));
+            }
+            if self.receiving.len() + part.len() > MAX_MESSAGE_BYTES {
+                return Some(Report::Oversized);
+            }
+            if received.ppid != EMPTY_MESSAGE_PPID {
+                self.receiving.extend_from_slice(part);
+            }
+            if received.ends_message {
+                let message = std::mem::take(&mut self.receiving);
+                return Some(Report::Message(message.freeze()));
+            }
+        }
+    }
+
+    /// Reads a `struct sctp_assoc_change`, the only notification that is subscribed to.
+    fn handle_change(&mut self, change: &[u8]) -> Report {
+        let state = change.get(8..).and_then(|rest| rest.first_chunk());
+        match state.copied().map(u16::from_ne_bytes) {
+            Some(ffi::SCTP_COMM_UP) => Report::Up,
+            // In the middle of a message usrsctp would wait for a rest that has no start.
+            Some(ffi::SCTP_RESTART) if self.sending.is_none() && self.receiving.is_empty() => {
+                self.finisher.start_anew();
+                Report::Up
+            }
+            _ => Report::Ended,
+        }
+    }
+
+    /// Emits the packets to send, and says how many of them are retransmissions.
+    pub fn transmit(&mut self, emit: impl FnMut(Bytes)) -> u64 {
+        self.finisher.finish(self.socket.take_output(), emit)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        let status = self.socket.get::<ffi::sctp_status>(ffi::SCTP_STATUS);
+        self.sending.is_none() && status.map_or(true, |status| status.unackdata == 0)
+    }
+
+    /// Ends the association. The ABORT for the peer is left for `transmit`.
+    pub fn abort(&mut self) {
+        self.socket.close();
+    }
+}

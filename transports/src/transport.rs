@@ -1,0 +1,108 @@
+//! The one abstraction that every protocol stands behind.
+
+use std::{
+    future::poll_fn,
+    io,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+
+use crate::{
+    Counters, Effective, PeerId, SendError, SetupError,
+    link::{Fate, Uplink},
+};
+
+/// The longest message. A sender refuses more, and so does a receiver, before it allocates.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+/// Something that happened on one of an endpoint's links.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// A whole message arrived.
+    Message {
+        /// The sender.
+        from: PeerId,
+        /// What it sent.
+        message: Bytes,
+    },
+    /// The link carries messages, for the first time or after a reset.
+    LinkUp(PeerId),
+    /// The link broke, and messages that were under way may be lost. It comes back by itself.
+    LinkReset(PeerId),
+    /// A queue that refused a message has room again.
+    Writable(PeerId),
+}
+
+/// Is shown a datagram with its receiver and, if the endpoint has a link model, its fate.
+pub type Tap = Box<dyn FnMut(PeerId, &[u8], Option<Fate>) + Send>;
+
+/// An endpoint in a fixed group of peers.
+///
+/// While both ends of a link live, each message arrives whole and exactly once. Whether in order
+/// is stated in [`Effective::ordered`]. Nothing moves, acknowledgements included, unless the
+/// endpoint is polled.
+pub trait Transport: Send {
+    /// The peers that this endpoint links with.
+    fn peers(&self) -> Vec<PeerId>;
+
+    /// Queues a message, whether the link is up yet or not. It leaves at the next flush, together
+    /// with all else that is queued by then.
+    fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
+
+    /// Sends as much as the links take now. `cx` is woken when they take more.
+    fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()>;
+
+    /// Gives the next event. Before it looks for new ones, it flushes.
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>>;
+
+    /// Whether no message is queued or unacknowledged. It is for closing:
+    /// the order of later messages is not promised.
+    fn drain(&mut self) -> bool;
+
+    /// Passes all further outgoing packets through a link model.
+    fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError>;
+
+    /// Shows all further outgoing datagrams to `tap`. False if they are the kernel's, and unseen.
+    fn tap(&mut self, _tap: Tap) -> bool {
+        false
+    }
+
+    /// The totals so far.
+    fn counters(&self) -> Counters;
+
+    /// The settings in force.
+    fn effective(&self) -> &Effective;
+}
+
+impl dyn Transport + '_ {
+    /// Waits for the next event. Dropping the future loses nothing.
+    pub async fn recv(&mut self) -> io::Result<Event> {
+        poll_fn(|cx| self.poll_event(cx)).await
+    }
+
+    /// Queues a message for every peer, and gives the error of each that refused it.
+    pub fn broadcast(&mut self, message: &Bytes) -> Vec<SendError> {
+        let peers = self.peers().into_iter();
+        peers
+            .filter_map(|peer| self.send(peer, message.clone()).err())
+            .collect()
+    }
+
+    /// Closes once what was sent is acknowledged, or after `grace`, and says whether it surely was.
+    /// What arrives meanwhile is discarded. Dropping the endpoint closes it at once.
+    pub async fn close(mut self: Box<Self>, grace: Duration) -> io::Result<bool> {
+        // The kernel wakes nobody when TCP's last acknowledgement comes.
+        let mut look = tokio::time::interval(Duration::from_millis(2));
+        let give_up = tokio::time::Instant::now() + grace;
+        let resets = self.counters().link_resets;
+        while !self.drain() && tokio::time::Instant::now() < give_up {
+            tokio::select! {
+                event = self.recv() => drop(event?),
+                _ = look.tick() => {}
+            }
+        }
+        Ok(self.drain() && self.counters().link_resets == resets)
+    }
+}

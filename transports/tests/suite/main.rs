@@ -1,0 +1,11 @@
+//! What is particular to each protocol, with the packets carried by hand. What they all promise
+//! is tested on the lab network, in `loss-experiments/tests/network`.
+#![allow(clippy::unwrap_used)]
+
+mod damage;
+mod link;
+mod pair;
+mod rudp;
+mod sctp;
+mod security;
+mod settings;
