@@ -1,0 +1,110 @@
+//! Requests, and the blocks that order them.
+
+use bytes::Bytes;
+
+use crate::{ClientId, Digest, View};
+
+/// What a client asks to have ordered.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Request {
+    /// Who asks.
+    pub client: ClientId,
+    /// Counted from 0 by each client.
+    pub sequence: u64,
+    /// Opaque; the reply echoes it.
+    pub payload: Bytes,
+}
+
+impl Request {
+    /// The hash that stands for this request in a block.
+    pub fn digest(&self) -> Digest {
+        let (client, sequence) = (self.client.0.to_be_bytes(), self.sequence.to_be_bytes());
+        Digest::of([&client[..], &sequence, &self.payload])
+    }
+}
+
+/// Names a block. References sort by view.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockRef {
+    /// The view in which it was proposed.
+    pub view: View,
+    /// Its hash.
+    pub id: Digest,
+}
+
+impl BlockRef {
+    /// The block that every chain starts from, certified by definition.
+    pub const GENESIS: Self = Self {
+        view: View(0),
+        id: Digest([0; 32]),
+    };
+}
+
+/// A batch of requests on top of a certified parent.
+///
+/// The parent's certificate travels beside a block, in its proposal. A fetched block needs none:
+/// it is certified itself, so honest replicas have checked that certificate.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Block {
+    reference: BlockRef,
+    parent: BlockRef,
+    digests: Vec<Digest>,
+    requests: Option<Vec<Request>>,
+}
+
+impl Block {
+    /// A block with its requests.
+    pub fn new(view: View, parent: BlockRef, requests: Vec<Request>) -> Self {
+        let digests = requests.iter().map(Request::digest).collect();
+        Self {
+            requests: Some(requests),
+            ..Self::of_digests(view, parent, digests)
+        }
+    }
+
+    /// The same block, from the hashes of its requests alone.
+    pub fn of_digests(view: View, parent: BlockRef, digests: Vec<Digest>) -> Self {
+        let views = [view.0.to_be_bytes(), parent.view.0.to_be_bytes()];
+        let header = [views.as_flattened(), &parent.id.0];
+        let id = Digest::of(header.into_iter().chain(digests.iter().map(|d| &d.0[..])));
+        Self {
+            reference: BlockRef { view, id },
+            parent,
+            digests,
+            requests: None,
+        }
+    }
+
+    /// This block's name.
+    pub fn reference(&self) -> BlockRef {
+        self.reference
+    }
+
+    /// The view in which it was proposed.
+    pub fn view(&self) -> View {
+        self.reference.view
+    }
+
+    /// The block that it extends.
+    pub fn parent(&self) -> BlockRef {
+        self.parent
+    }
+
+    /// The hashes of its requests, in order.
+    pub fn digests(&self) -> &[Digest] {
+        &self.digests
+    }
+
+    /// Its requests, if they are at hand.
+    pub fn requests(&self) -> Option<&[Request]> {
+        self.requests.as_deref()
+    }
+
+    /// Looks up the requests by their hashes, and says whether all are at hand now.
+    pub(crate) fn complete<'a>(&mut self, find: impl Fn(&Digest) -> Option<&'a Request>) -> bool {
+        if self.requests.is_none() {
+            self.requests = self.digests.iter().map(|d| find(d).cloned()).collect();
+        }
+        self.requests.is_some()
+    }
+}

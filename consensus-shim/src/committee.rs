@@ -1,0 +1,110 @@
+//! Who the replicas are, how many make a quorum, and who leads when.
+
+use profiles::named_enum;
+
+use crate::{ReplicaId, View};
+
+named_enum! {
+    /// How long a leader leads.
+    pub enum LeaderPolicy("leader policy") {
+        /// Until it fails.
+        Fixed = "fixed",
+        /// For a few views, then the next replica takes over.
+        Rotating = "rotating",
+    }
+}
+
+/// The replicas of a run.
+///
+/// Views come in *terms*. Each term has one leader, the replicas take terms in turn, and a view
+/// change skips to the start of the next term. So the leader follows from the view alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Committee {
+    size: u16,
+    term_views: u64,
+}
+
+impl Committee {
+    /// A committee of `size` replicas.
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    pub fn new(size: u16, policy: LeaderPolicy) -> Self {
+        assert!(size > 0, "a committee needs a replica");
+        let term_views = match policy {
+            // Longer than any run, and round, so that views stay easy to read.
+            LeaderPolicy::Fixed => 1_000_000_000,
+            // Three blocks and a fourth that carries their last certificate: the fewest with
+            // which a leader commits although its neighbours in the order are down.
+            LeaderPolicy::Rotating => 4,
+        };
+        Self { size, term_views }
+    }
+
+    /// n.
+    pub fn size(&self) -> usize {
+        self.size.into()
+    }
+
+    /// f: how many replicas may fail.
+    pub fn faults(&self) -> usize {
+        (self.size() - 1) / 3
+    }
+
+    /// n − f. Two sets of 2f + 1 need not share an honest replica unless n is 3f + 1.
+    pub fn quorum(&self) -> usize {
+        self.size() - self.faults()
+    }
+
+    /// Every replica.
+    pub fn members(&self) -> impl Iterator<Item = ReplicaId> + use<> {
+        (0..self.size).map(ReplicaId)
+    }
+
+    /// The replica after `replica`, in a ring.
+    pub fn successor(&self, replica: ReplicaId) -> ReplicaId {
+        ReplicaId((replica.0 + 1) % self.size)
+    }
+
+    /// Who proposes in `view`, and collects the votes of the view before.
+    pub fn leader(&self, view: View) -> ReplicaId {
+        ReplicaId((self.term(view) % u64::from(self.size)) as u16)
+    }
+
+    /// Where a view change from `view` leads.
+    pub fn next_term(&self, view: View) -> View {
+        View((self.term(view) + 1) * self.term_views + 1)
+    }
+
+    /// Whether a view change can lead to `view`.
+    pub fn starts_term(&self, view: View) -> bool {
+        view.0 % self.term_views == 1
+    }
+
+    fn term(&self, view: View) -> u64 {
+        view.0.saturating_sub(1) / self.term_views
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_two_quorums_share_an_honest_replica() {
+        for size in 1..=100 {
+            let committee = Committee::new(size, LeaderPolicy::Fixed);
+            assert!(2 * committee.quorum() - committee.size() > committee.faults());
+        }
+    }
+
+    #[test]
+    fn a_rotating_leader_holds_four_views() {
+        let committee = Committee::new(2, LeaderPolicy::Rotating);
+        let leaders: Vec<_> = (1..=9).map(|view| committee.leader(View(view)).0).collect();
+        assert_eq!(leaders, [0, 0, 0, 0, 1, 1, 1, 1, 0]);
+        assert_eq!(committee.next_term(View(4)), View(5));
+        assert_eq!(committee.next_term(View(5)), View(9));
+    }
+}

@@ -1,0 +1,73 @@
+//! Runs a client.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    task::Context,
+    time::{Duration, Instant},
+};
+
+use transports::{Event, PeerId, Timer};
+
+use super::{Network, TURN_EVENTS, replica_peer};
+use crate::{Client, ReplicaId};
+
+/// A client on its network.
+pub struct ClientDriver {
+    /// The state machine. While there is none, the links are only kept up.
+    pub client: Option<Client>,
+    /// Links with the replicas.
+    pub replicas: Network,
+    /// Replicas whose queue is full.
+    blocked: BTreeSet<PeerId>,
+    timer: Timer,
+}
+
+impl ClientDriver {
+    /// A driver without a client yet, on the current tokio runtime.
+    pub fn new(replicas: Network) -> io::Result<Self> {
+        Ok(Self {
+            client: None,
+            replicas,
+            blocked: BTreeSet::new(),
+            timer: Timer::new()?,
+        })
+    }
+
+    /// Handles what has arrived and what is due. `cx` is woken when there is more.
+    /// `on_completion` is told the time and the latency of each request that completes.
+    pub fn turn(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut on_completion: impl FnMut(Instant, Duration),
+    ) -> io::Result<()> {
+        let Some(client) = &mut self.client else {
+            return self.replicas.idle(cx);
+        };
+        let mut turn = TURN_EVENTS;
+        while let Some(event) = self.replicas.next_event(cx, &mut turn)? {
+            match event {
+                Event::Message { from, message } => {
+                    let now = Instant::now();
+                    if let Some(latency) = client.handle_reply(ReplicaId(from.0), message, now) {
+                        on_completion(now, latency);
+                    }
+                }
+                Event::LinkReset(peer) => client.handle_reset(ReplicaId(peer.0)),
+                Event::Writable(peer) => drop(self.blocked.remove(&peer)),
+                Event::LinkUp(_) => {}
+            }
+        }
+        client.tick(Instant::now(), |replica, message| {
+            let peer = replica_peer(replica);
+            let is_sent = !self.blocked.contains(&peer)
+                && self.replicas.transport.send(peer, message).is_ok();
+            if !is_sent {
+                self.blocked.insert(peer);
+            }
+            is_sent
+        });
+        self.replicas.transport.flush(cx)?;
+        self.timer.wake_at(cx, client.deadline())
+    }
+}

@@ -1,0 +1,55 @@
+//! Chained HotStuff as a state machine, with drivers that run it on any transport.
+//!
+//! A [`Replica`] and a [`Client`] have no socket, clock, thread or random source: messages and
+//! the time go in, messages and a deadline come out. The [`driver`]s connect them to the world.
+//! Here the caller does, for a committee of one:
+//!
+//! ```
+//! use std::time::Instant;
+//!
+//! use consensus_shim::{Action, ClientId, Keys, Replica, ReplicaId, Settings, wire::Wire};
+//! use consensus_shim::{ClientMessage, Request, SignatureScheme};
+//!
+//! let settings = Settings::new(1);
+//! let keys = Keys::deal(SignatureScheme::Secp256k1, 1, [7; 32]).remove(0);
+//! let mut replica = Replica::new(ReplicaId(0), settings, keys.into_scheme()?);
+//!
+//! let request = Request { client: ClientId(0), sequence: 0, payload: "".into() };
+//! let mut now = Instant::now();
+//! replica.handle_request(ClientId(0), ClientMessage::Request(request).encode(), now);
+//!
+//! // The batch is not full, so the leader waits a moment before it proposes.
+//! while !std::iter::from_fn(|| replica.poll_action()).any(|a| matches!(a, Action::Reply { .. })) {
+//!     now = replica.deadline().unwrap_or(now);
+//!     replica.tick(now);
+//! }
+//! // Its block, and three empty ones that flush the pipeline.
+//! assert_eq!(replica.status().tallies.proposals, 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod block;
+mod certificate;
+mod checkpoint;
+mod client;
+mod committee;
+pub mod driver;
+mod ids;
+mod message;
+mod replica;
+pub mod rules;
+mod settings;
+pub mod signature;
+pub mod wire;
+
+pub use block::{Block, BlockRef, Request};
+pub use certificate::{Certificate, Proof, Signers, Statement};
+pub use checkpoint::{Checkpoint, Executed};
+pub use client::{Client, Load, Unfinished};
+pub use committee::{Committee, LeaderPolicy};
+pub use ids::{ClientId, Digest, ReplicaId, View};
+pub use message::{ClientMessage, Message, Outcome, Reply};
+pub use replica::{Action, Awaited, BlockTree, Replica, Status, Tallies, Wait};
+pub use rules::Consensus;
+pub use settings::{BlockContents, Settings};
+pub use signature::{Keys, SignatureScheme};

@@ -1,0 +1,156 @@
+//! What every replica does, the leader too: take blocks and certificates in, vote, and commit.
+
+use std::time::Instant;
+
+use super::{Action, Handled, Offence, Replica, ledger::KEPT_CHECKPOINTS, require};
+use crate::{Block, BlockRef, Certificate, Message, Outcome, Proof, ReplicaId, Statement};
+
+impl Replica {
+    pub(super) fn on_proposal(
+        &mut self,
+        from: ReplicaId,
+        block: Block,
+        proof: Proof,
+        signature: &[u8],
+        now: Instant,
+    ) -> Handled {
+        let (committee, view, parent) = (self.settings.committee, block.view(), block.parent());
+        require(from == committee.leader(view) && self.is_well_formed(&block))?;
+        let is_second_of_its_view = self
+            .tree
+            .of_view(view)
+            .or(self.waiting.of_view(view))
+            .is_some();
+        if view <= self.tree.root().view || is_second_of_its_view {
+            return Ok(());
+        }
+        self.verify(from, Statement::Proposal(block.reference()), signature)?;
+        self.learn(
+            Certificate {
+                block: parent,
+                proof,
+            },
+            now,
+        )?;
+        // The first block of a term may overtake the timeouts that lead there, but not by more.
+        if view <= committee.next_term(self.pacemaker.view()) {
+            // More than peers keep: what falls out here, a checkpoint makes up for.
+            let limit = (KEPT_CHECKPOINTS + 2) * self.settings.checkpoint_interval() + 8;
+            self.waiting.trim_to(limit);
+            self.waiting.insert(block);
+            self.connect_waiting_blocks(now);
+        }
+        Ok(())
+    }
+
+    fn is_well_formed(&self, block: &Block) -> bool {
+        let (view, parent) = (block.view(), block.parent().view);
+        let opens_a_term = self.settings.committee.starts_term(view) && parent < view;
+        let mut requests = block.requests().unwrap_or_default().iter();
+        (parent.next() == view || opens_a_term)
+            && block.digests().len() <= self.settings.batch
+            && requests.all(|request| request.payload.len() <= self.settings.payload)
+    }
+
+    /// Verifies a certificate from another replica, and acts on it.
+    fn learn(&mut self, certificate: Certificate, now: Instant) -> Handled {
+        let Certificate { block, proof } = &certificate;
+        if *block != self.highest.block && *block != BlockRef::GENESIS {
+            let quorum = self.settings.committee.quorum();
+            if !self
+                .scheme
+                .verify_proof(&Statement::Vote(*block), proof, quorum)
+            {
+                return Err(Offence::BadSignature);
+            }
+            self.on_certificate(certificate, now);
+        }
+        Ok(())
+    }
+
+    pub(super) fn learn_if_higher(&mut self, certificate: Certificate, now: Instant) -> Handled {
+        if certificate.block.view <= self.highest.block.view {
+            return Ok(());
+        }
+        self.learn(certificate, now)
+    }
+
+    /// Acts on a certificate that is known to be valid.
+    pub(super) fn on_certificate(&mut self, certificate: Certificate, now: Instant) {
+        let block = certificate.block;
+        if block.view > self.highest.block.view {
+            self.highest = certificate;
+            self.pacemaker.on_certified(block.view);
+            self.apply_rules(block, now);
+        }
+    }
+
+    pub(super) fn connect_waiting_blocks(&mut self, now: Instant) {
+        while let Some(block) = self.waiting.take_ready(&self.tree, &self.pool) {
+            self.catch_up.on_progress();
+            self.connect(block, now);
+        }
+    }
+
+    /// Adds a block whose ancestors and requests are all at hand.
+    pub(super) fn connect(&mut self, block: Block, now: Instant) {
+        let (reference, parent) = (block.reference(), block.parent());
+        self.tree.insert(block);
+        // Before the vote, which promises that the parent's certificate has moved the lock.
+        self.apply_rules(parent, now);
+        if reference == self.highest.block {
+            self.apply_rules(reference, now);
+        }
+        self.vote(now);
+    }
+
+    /// Votes for the block of the current view, if there is one and that is allowed.
+    pub(super) fn vote(&mut self, now: Instant) {
+        let view = self.pacemaker.view();
+        let block = self.tree.of_view(view).filter(|block| {
+            view > self.voted && !self.pacemaker.has_given_up() && self.rules.may_vote(block)
+        });
+        let Some(block) = block.map(Block::reference) else {
+            return;
+        };
+        self.voted = view;
+        self.tallies.votes += 1;
+        let signature = self.scheme.sign(&Statement::Vote(block));
+        match self.settings.committee.leader(view.next()) {
+            collector if collector == self.id => self.collect_vote(self.id, block, signature, now),
+            collector => self.send(collector, &Message::Vote { block, signature }),
+        }
+    }
+
+    fn apply_rules(&mut self, certified: BlockRef, now: Instant) {
+        let block = self.tree.get(certified);
+        let decided = block.and_then(|block| self.rules.on_certified(block, &self.tree));
+        let Some(decided) = decided.filter(|decided| *decided != self.tree.root()) else {
+            return;
+        };
+        for block in self.tree.advance_to(decided) {
+            if !block.digests().is_empty() {
+                self.leader.news_in = certified.view;
+            }
+            self.commit(block, now);
+        }
+        self.waiting.prune(decided);
+        self.pacemaker.on_commit();
+    }
+
+    fn commit(&mut self, block: Block, now: Instant) {
+        self.pool.remove(block.digests());
+        let requests = self.ledger.append(block);
+        let outcome = Outcome(self.ledger.state().chain.fingerprint());
+        for request in requests {
+            self.executor
+                .push(request, outcome, self.settings.execute, now);
+        }
+        self.report_commit();
+    }
+
+    pub(super) fn report_commit(&mut self) {
+        let (height, chain) = (self.ledger.state().height, self.ledger.state().chain);
+        self.actions.push_back(Action::Committed { height, chain });
+    }
+}

@@ -1,0 +1,123 @@
+//! Keeps the replicas in one view, and moves them past a leader that fails.
+//!
+//! A certificate for a view leads to the next. A replica that has work and sees no certificate in
+//! time gives up on its view and tells everyone. One that hears f + 1 others give up joins them,
+//! and one that hears a quorum skips to the next term. A replica that gives up alone therefore
+//! stays in its term, and votes again from the next view on.
+
+use std::time::{Duration, Instant};
+
+use super::latest::Latest;
+use crate::{Committee, ReplicaId, View};
+
+/// Back-off ends at 2 to this power.
+const MAX_DOUBLINGS: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Pacemaker {
+    committee: Committee,
+    base_timeout: Duration,
+    view: View,
+    given_up: View,
+    /// View changes since the last commit.
+    failed_terms: usize,
+    deadline: Option<Instant>,
+    pub timeouts: Latest<()>,
+}
+
+impl Pacemaker {
+    pub fn new(committee: Committee, base_timeout: Duration) -> Self {
+        Self {
+            committee,
+            base_timeout,
+            view: View(1),
+            given_up: View(0),
+            failed_terms: 0,
+            deadline: None,
+            timeouts: Latest::new(&committee),
+        }
+    }
+
+    pub fn view(&self) -> View {
+        self.view
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.given_up >= self.view
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub fn on_certified(&mut self, view: View) {
+        if view >= self.view {
+            self.view = view.next();
+            self.deadline = None;
+        }
+    }
+
+    pub fn on_commit(&mut self) {
+        self.failed_terms = 0;
+    }
+
+    pub fn change_view(&mut self, view: View) {
+        assert!(view > self.view);
+        self.view = view;
+        self.deadline = None;
+        self.failed_terms += 1;
+    }
+
+    /// Runs the timer while there is work, and gives the view to give up on when it expires. It
+    /// then runs again, so that a timeout that was lost is repeated.
+    pub fn poll_timer(&mut self, has_work: bool, now: Instant) -> Option<View> {
+        let expired = has_work && self.deadline.is_some_and(|deadline| deadline <= now);
+        if expired || !has_work || self.deadline.is_none() {
+            self.deadline = has_work.then(|| now + self.timeout());
+        }
+        expired.then(|| self.view.max(self.given_up))
+    }
+
+    /// Faulty leaders explain f failures in a row; only one more shows that time was short.
+    fn timeout(&self) -> Duration {
+        let doublings = self.failed_terms / (self.committee.faults() + 1);
+        self.base_timeout * (1 << doublings.min(MAX_DOUBLINGS))
+    }
+
+    pub fn give_up(&mut self, own_id: ReplicaId, view: View) {
+        self.given_up = view;
+        self.timeouts.record(own_id, view, ());
+    }
+
+    /// A view that is not over and that an honest replica has given up on, but this one has not.
+    pub fn view_to_give_up(&self) -> Option<View> {
+        let view = self.timeouts.reached_by(self.committee.faults() + 1)?;
+        (view >= self.view && view > self.given_up).then_some(view)
+    }
+
+    /// The start of a later term, if a quorum has given up on the one before it.
+    pub fn view_to_change_to(&self) -> Option<View> {
+        let view = self.timeouts.reached_by(self.committee.quorum())?;
+        Some(self.committee.next_term(view)).filter(|next| *next > self.view)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::LeaderPolicy;
+
+    #[test]
+    fn the_timeout_doubles_after_f_plus_one_failures_and_resets_on_commit() {
+        let committee = Committee::new(4, LeaderPolicy::Fixed);
+        let mut pacemaker = Pacemaker::new(committee, Duration::from_secs(1));
+        let mut seconds = Vec::new();
+        for _ in 0..5 {
+            seconds.push(pacemaker.timeout().as_secs());
+            pacemaker.change_view(committee.next_term(pacemaker.view()));
+        }
+        assert_eq!(seconds, [1, 1, 2, 2, 4]);
+        pacemaker.on_commit();
+        assert_eq!(pacemaker.timeout().as_secs(), 1);
+    }
+}

@@ -1,0 +1,106 @@
+//! What all nodes of a run agree on beforehand, and the limits that follow from it.
+
+use std::time::Duration;
+
+use profiles::named_enum;
+use transports::MAX_MESSAGE_BYTES;
+
+use crate::{Committee, Consensus, LeaderPolicy, Load, wire};
+
+named_enum! {
+    /// What a proposal carries of each request.
+    pub enum BlockContents("block contents") {
+        /// Its hash. A replica has the request from the client, or else fetches it.
+        Hashes = "hashes",
+        /// The request itself.
+        Payloads = "payloads",
+    }
+}
+
+/// What a request takes in memory beside its payload, roughly.
+const REQUEST_OVERHEAD_BYTES: usize = 128;
+
+/// The settings of the protocol.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The rules.
+    pub consensus: Consensus,
+    /// The replicas.
+    pub committee: Committee,
+    /// The number of clients.
+    pub clients: u16,
+    /// How the clients send.
+    pub load: Load,
+    /// The most requests in a block.
+    pub batch: usize,
+    /// The bytes in a request, and in a reply.
+    pub payload: usize,
+    /// What a proposal carries.
+    pub blocks: BlockContents,
+    /// How long a leader waits for a batch to fill.
+    pub batch_wait: Duration,
+    /// How long a replica with work to do waits for a view to end, before back-off.
+    pub view_timeout: Duration,
+    /// How long a committed request takes to execute.
+    pub execute: Duration,
+    /// The most blocks between checkpoints; there are fewer if blocks are large.
+    pub checkpoint_blocks: usize,
+}
+
+impl Settings {
+    /// HotStuff among `replicas` with a fixed leader, batches of 50, and one closed-loop client.
+    pub fn new(replicas: u16) -> Self {
+        Self {
+            consensus: Consensus::HotStuff,
+            committee: Committee::new(replicas, LeaderPolicy::Fixed),
+            clients: 1,
+            load: Load::Closed { in_flight: 200 },
+            batch: 50,
+            payload: 0,
+            blocks: BlockContents::Hashes,
+            batch_wait: Duration::from_millis(1),
+            view_timeout: Duration::from_secs(5),
+            execute: Duration::ZERO,
+            checkpoint_blocks: 128,
+        }
+    }
+
+    /// Whether a full block fits one message, both as hashes and, to be fetched, as payloads.
+    pub fn blocks_fit_a_message(&self) -> bool {
+        let request = (wire::REQUEST_HEADER_BYTES + self.payload).max(32);
+        let certificate_and_headers = 256 + 128 * self.committee.size();
+        self.batch.saturating_mul(request) <= MAX_MESSAGE_BYTES - certificate_and_headers
+    }
+
+    /// The most requests that a client has under way. In an open loop, later ones wait at the
+    /// client, and their latency runs meanwhile.
+    pub fn window(&self) -> usize {
+        match self.load {
+            Load::Closed { in_flight } => in_flight,
+            Load::Open { .. } => {
+                let share = self.requests_in(16 << 20).min(65_536) / usize::from(self.clients);
+                share.max(4 * self.batch).min(Load::MAX_IN_FLIGHT)
+            }
+        }
+    }
+
+    /// Room for a replica's replies to all that a client has under way, twice over.
+    pub fn reply_queue_bytes(&self) -> usize {
+        2 * self.window() * (self.payload + REQUEST_OVERHEAD_BYTES)
+    }
+
+    /// Room for all that the clients have under way, and for a replica to lag a while behind.
+    pub(crate) fn pool_limit(&self) -> usize {
+        let under_way = usize::from(self.clients) * self.window();
+        (2 * under_way).max(self.requests_in(16 << 20).min(32_768))
+    }
+
+    pub(crate) fn checkpoint_interval(&self) -> usize {
+        (self.requests_in(4 << 20) / self.batch).clamp(1, self.checkpoint_blocks)
+    }
+
+    fn requests_in(&self, bytes: usize) -> usize {
+        bytes / (self.payload + REQUEST_OVERHEAD_BYTES)
+    }
+}

@@ -1,0 +1,65 @@
+//! The types of message, by their tags on the wire.
+
+use crate::View;
+
+macro_rules! kinds {
+    ($($tag:literal => $variant:ident $name:literal,)+) => {
+        /// A type of message. As a `u8`, it is its tag.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        #[non_exhaustive]
+        pub enum Kind {
+            $(#[doc = concat!("`", $name, "`.")] $variant = $tag,)+
+        }
+
+        impl Kind {
+            /// Every type.
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            /// The type with this tag.
+            pub fn of_tag(tag: u8) -> Option<Self> {
+                match tag {
+                    $($tag => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+
+            /// As results, traces and the dissectors have it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    1 => Proposal "proposal",
+    2 => Vote "vote",
+    3 => Timeout "timeout",
+    4 => NewView "new-view",
+    5 => Certificate "certificate",
+    6 => Fetch "fetch",
+    7 => Blocks "blocks",
+    8 => Checkpoints "checkpoints",
+    32 => Request "request",
+    33 => Reminder "reminder",
+    34 => Reply "reply",
+}
+
+impl Kind {
+    /// Whether the first field of such a message is the view that it is about.
+    pub fn begins_with_a_view(self) -> bool {
+        self <= Self::Fetch
+    }
+
+    /// The type of an encoded message and its view, or else view 0, without decoding the rest.
+    pub fn peek(message: &[u8]) -> Option<(Self, View)> {
+        let kind = Self::of_tag(*message.get(1)?)?;
+        let view = message[2..]
+            .first_chunk()
+            .filter(|_| kind.begins_with_a_view());
+        Some((kind, View(view.copied().map_or(0, u64::from_be_bytes))))
+    }
+}

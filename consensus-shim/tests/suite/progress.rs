@@ -1,0 +1,138 @@
+//! Requests commit, whatever fails within the bounds.
+
+use consensus_shim::{BlockContents, Committee, LeaderPolicy, Load, Settings};
+
+use crate::cluster::{Cluster, MS, Node, links_without, perfect_links};
+
+fn settings(replicas: u16, policy: LeaderPolicy) -> Settings {
+    let mut settings = Settings::new(replicas);
+    settings.committee = Committee::new(replicas, policy);
+    settings.batch = 5;
+    settings.load = Load::Closed { in_flight: 20 };
+    settings.view_timeout = 100 * MS;
+    settings.checkpoint_blocks = 16;
+    settings
+}
+
+fn fixed() -> Settings {
+    settings(4, LeaderPolicy::Fixed)
+}
+
+#[test]
+fn one_request_in_flight_commits_at_any_batch_and_committee_size() {
+    for (replicas, batch) in [(1, 1), (1, 50), (2, 50), (4, 1), (4, 400), (7, 50)] {
+        for policy in LeaderPolicy::ALL {
+            let mut settings = settings(replicas, *policy);
+            (settings.batch, settings.load) = (batch, Load::Closed { in_flight: 1 });
+            let mut cluster = Cluster::new(settings);
+            assert!(cluster.run(150 * MS) >= 10, "{settings:?}");
+            assert_eq!(cluster.status(0).tallies.view_changes, 0);
+        }
+    }
+}
+
+#[test]
+fn a_full_batch_commits_after_three_round_trips_and_a_fourth_proposal() {
+    let mut cluster = Cluster::new(fixed());
+    cluster.run(20 * MS);
+    // To the leader, three round trips, the fourth proposal, and a follower's reply.
+    assert_eq!(cluster.latencies[..5], [(1 + 6 + 1 + 1) * MS; 5]);
+}
+
+#[test]
+fn an_idle_committee_falls_silent_with_everything_committed() {
+    for policy in LeaderPolicy::ALL {
+        let mut cluster = Cluster::new(settings(4, *policy));
+        cluster.run(50 * MS);
+        cluster.clients.clear();
+        cluster.run(50 * MS);
+        assert!(cluster.replicas.iter().all(|r| r.deadline().is_none()));
+    }
+}
+
+#[test]
+fn commits_resume_with_f_crashed_and_the_leader_among_them() {
+    for (replicas, crashed) in [(4, &[0][..]), (7, &[0, 1]), (7, &[0, 2]), (10, &[0, 1, 2])] {
+        for policy in LeaderPolicy::ALL {
+            let mut cluster = Cluster::new(settings(replicas, *policy));
+            cluster.run(50 * MS);
+            cluster.crashed.extend(crashed);
+            cluster.run(50 * MS);
+            assert!(cluster.run(500 * MS) > 20, "{replicas} replicas, {policy}");
+            assert!(cluster.status(3).tallies.view_changes >= 1);
+        }
+    }
+}
+
+#[test]
+fn a_crashed_replica_costs_a_rotation_one_view_timeout() {
+    let mut cluster = Cluster::new(settings(4, LeaderPolicy::Rotating));
+    cluster.crashed.insert(2);
+    cluster.run(1_000 * MS);
+    assert!((100 * MS..130 * MS).contains(cluster.latencies.iter().max().unwrap()));
+}
+
+#[test]
+fn with_more_than_f_crashed_the_rest_say_whom_they_wait_for() {
+    let waits = |crashed: [u16; 2], asked: usize| {
+        let mut cluster = Cluster::new(fixed());
+        cluster.crashed.extend(crashed);
+        assert_eq!(cluster.run(150 * MS), 0);
+        let waits = cluster.status(asked).waits;
+        waits.iter().map(ToString::to_string).collect::<Vec<_>>()
+    };
+    let timeouts = |from| format!("view 1 waited for timeouts from {from}");
+    let votes = "view 1 waited for votes from r2, r3".to_owned();
+    let proposal = "view 1 waited for a proposal from r0".to_owned();
+    assert_eq!(waits([2, 3], 0), [votes, timeouts("r2, r3")]);
+    assert_eq!(waits([0, 1], 3), [proposal, timeouts("r0, r1")]);
+}
+
+#[test]
+fn a_replica_that_was_cut_off_catches_up_and_votes_again() {
+    for (away, adopts_a_checkpoint) in [(30 * MS, false), (1_000 * MS, true)] {
+        for blocks in BlockContents::ALL {
+            let mut settings = fixed();
+            settings.blocks = *blocks;
+            let mut cluster = Cluster::new(settings);
+            cluster.links = links_without(Node::Replica(3));
+            cluster.run(away);
+            cluster.links = perfect_links();
+            cluster.run(40 * MS);
+            let status = cluster.status(3);
+            assert!(cluster.status(0).height - status.height <= 1);
+            assert_eq!(status.tallies.checkpoints_adopted > 0, adopts_a_checkpoint);
+
+            cluster.crashed.insert(2);
+            assert!(cluster.run(50 * MS) > 50);
+            assert_eq!(cluster.status(0).tallies.view_changes, 0);
+        }
+    }
+}
+
+#[test]
+fn followers_fetch_the_requests_that_only_the_leader_got() {
+    let mut cluster = Cluster::new(fixed());
+    cluster.links = Box::new(|from, to, _| match (from, to) {
+        (Node::Client(_), Node::Replica(1..)) => vec![],
+        _ => vec![MS],
+    });
+    assert!(cluster.run(200 * MS) >= 20);
+    assert!(cluster.status(1).tallies.blocks_fetched > 0);
+}
+
+#[test]
+fn back_off_outgrows_a_network_that_is_slower_than_the_view_timeout() {
+    let mut cluster = Cluster::new(fixed());
+    cluster.links = Box::new(|_, _, _| vec![300 * MS]);
+    assert!(cluster.run(20_000 * MS) > 0);
+}
+
+#[test]
+fn execution_time_caps_throughput() {
+    let mut settings = fixed();
+    settings.execute = 2 * MS;
+    let mut cluster = Cluster::new(settings);
+    cluster.run(100 * MS);
+    assert_eq!(cluster.run(1_000 * MS), 500);
+}

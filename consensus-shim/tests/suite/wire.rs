@@ -1,0 +1,148 @@
+//! The wire format reads back what it writes, and survives anything else.
+
+use bytes::Bytes;
+use consensus_shim::{
+    Block, BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Executed, Message,
+    Outcome, Proof, ReplicaId, Reply, Request, View,
+    wire::{Wire, WireError},
+};
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+fn request() -> Request {
+    Request {
+        client: ClientId(1),
+        sequence: 2,
+        payload: "ab".into(),
+    }
+}
+
+fn samples() -> Vec<Message> {
+    let (view, signature) = (View(9), Bytes::from("signature"));
+    let tip = BlockRef {
+        view: View(8),
+        id: Digest([3; 32]),
+    };
+    let proof = Proof {
+        signers: [0, 9].map(ReplicaId).into_iter().collect(),
+        signatures: "votes".into(),
+    };
+    let certificate = Certificate {
+        block: tip,
+        proof: proof.clone(),
+    };
+    let executed = vec![Executed::default(); 2];
+    let checkpoints = vec![Checkpoint {
+        height: 5,
+        block: tip,
+        chain: tip.id,
+        executed,
+    }];
+    let block = Block::of_digests(view, tip, vec![request().digest()]);
+    vec![
+        Message::Proposal {
+            block,
+            proof,
+            signature: signature.clone(),
+        },
+        Message::Vote {
+            block: tip,
+            signature: signature.clone(),
+        },
+        Message::Timeout {
+            view,
+            signature: signature.clone(),
+        },
+        Message::Certificate(certificate.clone()),
+        Message::NewView {
+            view,
+            certificate,
+            signature: signature.clone(),
+        },
+        Message::Fetch {
+            tip,
+            above: View(2),
+        },
+        Message::Blocks(vec![Block::new(view, tip, vec![request()])]),
+        Message::Checkpoints {
+            checkpoints,
+            signature,
+        },
+    ]
+}
+
+#[test]
+fn every_message_reads_back_and_no_part_or_excess_of_it_does() {
+    for message in samples() {
+        let bytes = message.encode();
+        assert_eq!(Message::decode(bytes.clone()), Ok(message));
+        for length in 0..bytes.len() {
+            assert_eq!(
+                Message::decode(bytes.slice(..length)),
+                Err(WireError::Truncated)
+            );
+        }
+        let longer = [&bytes[..], &[0]].concat();
+        assert_eq!(Message::decode(longer.into()), Err(WireError::Trailing));
+    }
+}
+
+#[test]
+fn version_1_is_laid_out_as_documented() {
+    let request = ClientMessage::Request(request()).encode();
+    assert_eq!(request, b"\x01\x20\0\x01\0\0\0\0\0\0\0\x02\0\0\0\x02ab"[..]);
+    let reply = Reply {
+        sequence: 2,
+        outcome: Outcome(3),
+        payload: Bytes::new(),
+    };
+    assert_eq!(
+        reply.encode(),
+        b"\x01\x22\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0"[..]
+    );
+    let heads: Vec<_> = samples()
+        .iter()
+        .map(|m| (m.encode()[1], m.encode().len()))
+        .collect();
+    assert_eq!(
+        heads,
+        [
+            (1, 115),
+            (2, 55),
+            (3, 23),
+            (5, 57),
+            (4, 78),
+            (6, 50),
+            (7, 75),
+            (8, 127)
+        ]
+    );
+}
+
+#[test]
+fn a_block_has_one_hash_in_both_its_forms() {
+    let whole = Block::new(View(1), BlockRef::GENESIS, vec![request()]);
+    let hashes = Block::of_digests(View(1), BlockRef::GENESIS, vec![request().digest()]);
+    assert_eq!(whole.reference(), hashes.reference());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 4096,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_damaged_message_is_refused_or_is_another_message(
+        message in select(samples()),
+        damage in vec((any::<prop::sample::Index>(), any::<u8>()), 1..4),
+    ) {
+        let mut bytes = message.encode().to_vec();
+        for (index, value) in damage {
+            *index.get_mut(&mut bytes) = value;
+        }
+        if let Ok(other) = Message::decode(bytes.clone().into()) {
+            prop_assert_eq!(other.encode(), bytes);
+        }
+    }
+}
