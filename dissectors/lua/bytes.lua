@@ -1,0 +1,37 @@
+-- Reads big-endian integers from a string, which is far faster than asking a Tvb for each.
+local bytes = {}
+
+-- `offset` counts from 0, as in a Tvb. Nil if the string ends too soon.
+function bytes.uint(raw, offset, size)
+  if offset + size > #raw then
+    return nil
+  end
+  local value = 0
+  for index = offset + 1, offset + size do
+    value = value * 256 + raw:byte(index)
+  end
+  return value
+end
+
+-- In full, where Lua 5.2 would write a large number with an exponent.
+function bytes.decimal(number)
+  return string.format("%.0f", number)
+end
+
+function bytes.tvb(raw, name)
+  return ByteArray.new(raw, true):tvb(name)
+end
+
+function bytes.time(seconds)
+  local whole = math.floor(seconds)
+  return NSTime.new(whole, math.floor((seconds - whole) * 1e9))
+end
+
+-- Names one direction of a conversation, or with `is_reversed` the other.
+function bytes.direction(pinfo, is_reversed)
+  local from = tostring(pinfo.src) .. ":" .. pinfo.src_port
+  local to = tostring(pinfo.dst) .. ":" .. pinfo.dst_port
+  return is_reversed and to .. ">" .. from or from .. ">" .. to
+end
+
+return bytes

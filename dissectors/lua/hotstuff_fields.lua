@@ -1,0 +1,63 @@
+-- The HotStuff protocol, its filterable fields and its expert information.
+local proto = Proto("hotstuff", "HotStuff consensus (transport-lab)")
+
+local TYPES = {
+  [1] = "proposal", [2] = "vote", [3] = "timeout", [4] = "new-view", [5] = "certificate",
+  [6] = "fetch", [7] = "blocks", [8] = "checkpoints",
+  [32] = "request", [33] = "reminder", [34] = "reply",
+}
+
+local fields = {
+  length = ProtoField.uint32("hotstuff.length", "Length"),
+  version = ProtoField.uint8("hotstuff.version", "Version"),
+  type = ProtoField.uint8("hotstuff.type", "Type", base.DEC, TYPES),
+  view = ProtoField.uint64("hotstuff.view", "View"),
+  block = ProtoField.bytes("hotstuff.block", "Block"),
+  signature = ProtoField.bytes("hotstuff.signature", "Signature"),
+  form = ProtoField.uint8("hotstuff.form", "Form", base.DEC, { [0] = "hashes", [1] = "payloads" }),
+  requests = ProtoField.uint32("hotstuff.requests", "Requests"),
+  request_hash = ProtoField.bytes("hotstuff.request_hash", "Request hash"),
+  certified_view = ProtoField.uint64("hotstuff.certificate.view", "Certified view"),
+  certified_block = ProtoField.bytes("hotstuff.certificate.block", "Certified block"),
+  signers = ProtoField.bytes("hotstuff.certificate.signers", "Signer bitmap"),
+  signer = ProtoField.uint16("hotstuff.certificate.signer", "Signer"),
+  signatures = ProtoField.bytes("hotstuff.certificate.signatures", "Signatures"),
+  above = ProtoField.uint64("hotstuff.fetch.above", "Ancestors above view"),
+  blocks = ProtoField.uint32("hotstuff.fetched", "Blocks"),
+  fetched_view = ProtoField.uint64("hotstuff.fetched.view", "View"),
+  parent_view = ProtoField.uint64("hotstuff.fetched.parent_view", "Parent's view"),
+  parent = ProtoField.bytes("hotstuff.fetched.parent", "Parent"),
+  checkpoints = ProtoField.uint32("hotstuff.checkpoints", "Checkpoints"),
+  height = ProtoField.uint64("hotstuff.checkpoint.height", "Height"),
+  checkpoint_view = ProtoField.uint64("hotstuff.checkpoint.view", "View"),
+  checkpoint_block = ProtoField.bytes("hotstuff.checkpoint.block", "Block"),
+  chain = ProtoField.bytes("hotstuff.checkpoint.chain", "Chain hash"),
+  clients = ProtoField.uint32("hotstuff.checkpoint.clients", "Clients"),
+  mark = ProtoField.uint64("hotstuff.checkpoint.mark", "All executed below"),
+  ranges = ProtoField.uint32("hotstuff.checkpoint.ranges", "Ranges executed above that"),
+  range_start = ProtoField.uint64("hotstuff.checkpoint.range_start", "From"),
+  range_end = ProtoField.uint64("hotstuff.checkpoint.range_end", "Up to"),
+  client = ProtoField.uint16("hotstuff.client", "Client"),
+  sequence = ProtoField.uint64("hotstuff.sequence", "Sequence number"),
+  outcome = ProtoField.uint64("hotstuff.outcome", "Outcome", base.HEX),
+  payload = ProtoField.bytes("hotstuff.payload", "Payload"),
+  group = ProtoField.uint64("hotstuff.hello.group", "Group", base.HEX),
+  hello_from = ProtoField.uint16("hotstuff.hello.from", "From peer"),
+  hello_to = ProtoField.uint16("hotstuff.hello.to", "To peer"),
+  continuation = ProtoField.bytes("hotstuff.continuation", "Rest of a message not captured"),
+  resent = ProtoField.relative_time("hotstuff.stream.resent_after", "Stream data resent after"),
+}
+
+local experts = {
+  view_change = ProtoExpert.new(
+    "hotstuff.view_change", "View change", expert.group.SEQUENCE, expert.severity.WARN),
+  malformed = ProtoExpert.new(
+    "hotstuff.malformed", "Malformed message", expert.group.MALFORMED, expert.severity.ERROR),
+}
+
+proto.fields = fields
+proto.experts = experts
+proto.prefs.client_details = Pref.bool(
+  "Dissect requests and replies in full", true, "Else they get their type and length alone")
+
+return { proto = proto, fields = fields, experts = experts, TYPES = TYPES }

@@ -1,0 +1,151 @@
+-- One RUDP packet, as docs/wire-format.md lays it out.
+local bytes = require("bytes")
+local hotstuff = require("hotstuff")
+local protocol = require("rudp_fields")
+local sessions = require("rudp_sessions")
+local summary = require("summary")
+local fields, experts, uint = protocol.fields, protocol.experts, bytes.uint
+
+local rudp = {}
+local VERSION = 0x71
+local FIXED_BYTES, RANGE_BYTES, NACK_BYTES, SEGMENT_BYTES = 35, 4, 6, 19
+
+local function read_segment(raw, header, offset)
+  local length, count = uint(raw, header + 6, 4), uint(raw, header + 10, 2)
+  local index, full = uint(raw, header + 12, 2), math.ceil(length / math.max(count, 1))
+  local size = math.min(full, length - index * full)
+  return index < count and size >= 0 and {
+    header = header, offset = offset, size = size, count = count, index = index,
+    message = uint(raw, header, 6), is_resent = raw:byte(header + 15) ~= 0,
+  }
+end
+
+-- Nil unless all lengths add up to that of `raw`.
+local function read(raw)
+  if #raw < FIXED_BYTES or raw:byte(1) ~= VERSION or raw:byte(6) > 7 then
+    return nil
+  end
+  local ranges, nacks, segments = raw:byte(33, 35)
+  local packet = {
+    checksum = uint(raw, 1, 4), flags = raw:byte(6), from = uint(raw, 6, 4), to = uint(raw, 10, 4),
+    number = uint(raw, 14, 4), mark = uint(raw, 26, 6), ranges = {}, segments = {},
+    nacks = nacks, first_nack = FIXED_BYTES + ranges * RANGE_BYTES,
+  }
+  local first_segment = packet.first_nack + nacks * NACK_BYTES
+  local offset = first_segment + segments * SEGMENT_BYTES
+  if offset > #raw then
+    return nil
+  end
+  for index = 1, ranges do
+    local at = FIXED_BYTES + (index - 1) * RANGE_BYTES
+    local start = packet.mark + uint(raw, at, 2)
+    packet.ranges[index] = { at = at, start = start, ending = start + uint(raw, at + 2, 2) }
+  end
+  for index = 1, segments do
+    local segment = read_segment(raw, first_segment + (index - 1) * SEGMENT_BYTES, offset)
+    if not segment then
+      return nil
+    end
+    packet.segments[index], offset = segment, offset + segment.size
+  end
+  return offset == #raw and packet or nil
+end
+
+local function show_header(tvb, tree, packet, found)
+  for _, part in ipairs({
+    { fields.version, 0, 1 }, { fields.checksum, 1, 4 }, { fields.ping, 5, 1 },
+    { fields.close, 5, 1 }, { fields.from, 6, 4 }, { fields.to, 10, 4 }, { fields.number, 14, 4 },
+  }) do
+    tree:add(part[1], tvb(part[2], part[3]))
+  end
+  if packet.flags >= 4 then
+    tree:add(fields.newest, tvb(18, 4))
+    tree:add(fields.held, tvb(22, 4))
+  end
+  tree:add(fields.mark, tvb(26, 6))
+  for _, range in ipairs(packet.ranges) do
+    local text = bytes.decimal(range.start) .. " to " .. bytes.decimal(range.ending - 1)
+    tree:add(fields.range, tvb(range.at, RANGE_BYTES), text)
+  end
+  for _, frame in ipairs(found.acks) do
+    tree:add(fields.acks, frame):set_generated()
+  end
+  for index = 0, packet.nacks - 1 do
+    tree:add(fields.nack, tvb(packet.first_nack + index * NACK_BYTES, NACK_BYTES))
+      :add_proto_expert_info(experts.nack)
+  end
+end
+
+local function show_segment(tvb, tree, segment, finding)
+  local at, message = segment.header, finding.message
+  local item = tree:add(fields.message, tvb(at, 6))
+  item:add(fields.length, tvb(at + 6, 4))
+  item:add(fields.count, tvb(at + 10, 2))
+  item:add(fields.index, tvb(at + 12, 2))
+  if segment.is_resent then
+    item:add(fields.retransmission, tvb(at + 14, 1)):add_proto_expert_info(experts.retransmission)
+    if finding.resent_after then
+      item:add(fields.resent_after, bytes.time(finding.resent_after)):set_generated()
+    end
+  end
+  item:add(fields.data_checksum, tvb(at + 15, 4))
+  if segment.size > 0 then
+    item:add(fields.data, tvb(segment.offset, segment.size))
+  end
+  if message.whole_in and not finding.is_last then
+    item:add(fields.reassembled_in, message.whole_in):set_generated()
+  end
+  if message.acked_in then
+    item:add(fields.acked_in, message.acked_in):set_generated()
+  end
+end
+
+local function describe(packet)
+  local first = packet.segments[1]
+  if first then
+    local more = #packet.segments > 1 and " and " .. #packet.segments - 1 .. " more" or ""
+    return string.format("%smessage %.0f, segment %d of %d%s",
+      first.is_resent and "[Retransmission] " or "",
+      first.message, first.index + 1, first.count, more)
+  end
+  local kind = ({ "Ping", "Close", "Close" })[packet.flags % 4]
+  return kind or (packet.nacks > 0 and "NACK" or "ACK below " .. bytes.decimal(packet.mark))
+end
+
+-- Gives 0 for what is no RUDP packet, unless `is_certain` that it should be one.
+function rudp.dissect(tvb, pinfo, tree, is_certain)
+  local raw = tvb:raw()
+  local packet = read(raw)
+  if not packet and not is_certain then
+    return 0
+  end
+  local item = tree:add(protocol.proto, tvb())
+  item:add(fields.alias, tvb()):set_hidden()
+  pinfo.cols.protocol = "RUDP"
+  if not packet then
+    item:add_proto_expert_info(experts.malformed)
+    return tvb:len()
+  end
+  local found = sessions.findings(packet, raw, pinfo)
+  pinfo.cols.info = describe(packet)
+  show_header(tvb, item, packet, found)
+  if #packet.segments == 0 and packet.flags % 4 == 0 then
+    item:add(fields.bare_ack, true):set_generated()
+  end
+  summary.begin()
+  local wants_detail = hotstuff.wants_detail(tree)
+  for index, segment in ipairs(packet.segments) do
+    local finding = found[index]
+    show_segment(tvb, item, segment, finding)
+    if finding.joined then
+      local whole = bytes.tvb(finding.joined, "Reassembled message")
+      hotstuff.message(whole, finding.joined, 0, #finding.joined, tree, wants_detail)
+    elseif finding.is_last and segment.size > 0 then
+      hotstuff.message(tvb, raw, segment.offset, segment.size, tree, wants_detail)
+    end
+  end
+  summary.show(pinfo)
+  return tvb:len()
+end
+
+return rudp

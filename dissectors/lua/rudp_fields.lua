@@ -1,0 +1,52 @@
+-- The RUDP protocol, its filterable fields and its expert information.
+--
+-- Wireshark has another protocol by the name of rudp, Cisco's. So this one has a longer name, and a
+-- field with the short one, by which the filter `rudp` finds both.
+local proto = Proto("lab_rudp", "Reliable UDP with implicit acknowledgements (transport-lab)")
+
+local function frame(name, label, kind)
+  return ProtoField.framenum(name, label, base.NONE, kind or frametype.NONE)
+end
+
+local fields = {
+  alias = ProtoField.protocol("rudp", "RUDP"),
+  version = ProtoField.uint8("rudp.version", "Version", base.HEX),
+  checksum = ProtoField.uint32("rudp.checksum", "Checksum of the headers", base.HEX),
+  ping = ProtoField.bool("rudp.ping", "Ping", 8, nil, 1),
+  close = ProtoField.bool("rudp.close", "Close", 8, nil, 2),
+  from = ProtoField.uint32("rudp.from", "Sender's nonce", base.HEX),
+  to = ProtoField.uint32("rudp.to", "Receiver's nonce", base.HEX),
+  number = ProtoField.uint32("rudp.number", "Packet number"),
+  newest = ProtoField.uint32("rudp.acked_packet", "Newest packet received"),
+  held = ProtoField.uint32("rudp.ack_held", "Acknowledgement held, in microseconds"),
+  mark = ProtoField.uint64("rudp.mark", "All messages delivered below"),
+  range = ProtoField.string("rudp.range", "Also delivered"),
+  nack = ProtoField.uint64("rudp.nack", "NACK for message"),
+  bare_ack = ProtoField.bool("rudp.bare_ack", "Nothing but an acknowledgement"),
+  message = ProtoField.uint64("rudp.message", "Segment of message"),
+  length = ProtoField.uint32("rudp.message_length", "Length of the message"),
+  count = ProtoField.uint16("rudp.segments", "Segments in the message"),
+  index = ProtoField.uint16("rudp.segment", "Segment"),
+  retransmission = ProtoField.bool("rudp.retransmission", "Retransmission"),
+  resent_after = ProtoField.relative_time("rudp.retransmission_time", "Since it was last sent"),
+  data_checksum = ProtoField.uint32("rudp.data_checksum", "Checksum of the data", base.HEX),
+  data = ProtoField.bytes("rudp.data", "Data"),
+  reassembled_in = frame("rudp.reassembled_in", "Message is whole in frame"),
+  acked_in = frame("rudp.acked_in", "Acknowledged in frame"),
+  acks = frame("rudp.acks", "Acknowledges the message in frame", frametype.ACK),
+}
+
+local function note(name, text, group, severity)
+  return ProtoExpert.new(name, text, expert.group[group], expert.severity[severity])
+end
+
+local experts = {
+  retransmission = note("rudp.retransmission.expert", "Retransmission", "SEQUENCE", "NOTE"),
+  nack = note("rudp.nack.expert", "A message arrived damaged", "SEQUENCE", "WARN"),
+  malformed = note("rudp.malformed", "Malformed packet", "MALFORMED", "ERROR"),
+}
+
+proto.fields = fields
+proto.experts = experts
+
+return { proto = proto, fields = fields, experts = experts }

@@ -1,0 +1,37 @@
+//! Wireshark dissectors for HotStuff and RUDP, and what tshark makes of a capture with them.
+//!
+//! ```no_run
+//! let analysis = dissectors::analyze("capture.pcapng".as_ref())?;
+//! for flow in &analysis.flows {
+//!     println!("{} > {}: {} resent", flow.from, flow.to, flow.retransmissions);
+//! }
+//! # Ok::<(), dissectors::DissectorError>(())
+//! ```
+
+mod analysis;
+mod script;
+mod tshark;
+
+pub use analysis::{Analysis, Flow, Spread, Traffic, analyze};
+pub use script::{cached_path, install, script};
+
+/// Why the dissectors could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum DissectorError {
+    /// The file is no capture, or cannot be read.
+    #[error("{0}")]
+    BadCapture(String),
+    /// tshark is missing or cannot do it; the text says what to install.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Something broke on the way.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<std::io::Error> for DissectorError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

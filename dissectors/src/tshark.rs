@@ -1,0 +1,178 @@
+//! Runs tshark with the dissectors, and reads its fields packet by packet.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{BufRead, BufReader, ErrorKind, Read, Seek},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use crate::{DissectorError, script};
+
+macro_rules! fields {
+    ($($field:ident = $name:literal,)+) => {
+        /// Each is empty, or the field's values with commas between them.
+        pub(crate) struct Packet<'a> {
+            $(pub $field: &'a str,)+
+        }
+
+        const FIELDS: &[&str] = &[$($name,)+];
+
+        impl<'a> Packet<'a> {
+            fn of(line: &'a str) -> Self {
+                let mut cells = line.split('\t');
+                Self { $($field: cells.next().unwrap_or_default(),)+ }
+            }
+        }
+    };
+}
+
+fields! {
+    time = "frame.time_relative",
+    bytes = "frame.len",
+    layers = "frame.protocols",
+    ethernet_from = "eth.src",
+    ethernet_to = "eth.dst",
+    ip_from = "ip.src_host",
+    ip_to = "ip.dst_host",
+    ip_bytes = "ip.len",
+    ipv6_from = "ipv6.src",
+    ipv6_to = "ipv6.dst",
+    ipv6_payload = "ipv6.plen",
+    tcp_from = "tcp.srcport",
+    tcp_to = "tcp.dstport",
+    tcp_payload = "tcp.len",
+    tcp_resent = "tcp.analysis.retransmission",
+    tcp_out_of_order = "tcp.analysis.out_of_order",
+    tcp_gap = "tcp.analysis.rto",
+    udp_from = "udp.srcport",
+    udp_to = "udp.dstport",
+    udp_bytes = "udp.length",
+    sctp_from = "sctp.srcport",
+    sctp_to = "sctp.dstport",
+    sctp_chunks = "sctp.chunk_type",
+    sctp_chunk_bytes = "sctp.chunk_length",
+    sctp_gap = "sctp.retransmission_time",
+    quic_gap = "hotstuff.stream.resent_after",
+    rudp_number = "rudp.number",
+    rudp_resent = "rudp.retransmission",
+    rudp_gap = "rudp.retransmission_time",
+    kinds = "hotstuff.type",
+    lengths = "hotstuff.length",
+    views = "hotstuff.view",
+    certified = "hotstuff.certificate.view",
+    malformed = "hotstuff.malformed",
+    comment = "frame.comment",
+}
+
+/// Shows each packet of `capture` to `take`. Gives tshark's complaint if it stopped short.
+pub(crate) fn read(
+    capture: &Path,
+    mut take: impl FnMut(&Packet<'_>),
+) -> Result<Option<String>, DissectorError> {
+    let name = capture.display();
+    check_beginning(capture)?;
+    let path = Path::new(".").join(capture);
+    let (folder, mut complaints) = (tempfile::tempdir()?, tempfile::tempfile()?);
+    let mut lua = OsString::from("lua_script:");
+    lua.push(script::write_into(folder.path())?);
+    let mut command = Command::new("tshark");
+    // A user's own preferences and plugins must not change the figures.
+    command
+        .env("WIRESHARK_CONFIG_DIR", folder.path())
+        .env("HOME", folder.path())
+        .env("LC_ALL", "C");
+    // Names come from the capture alone, and never from DNS.
+    command
+        .args(["-N", "n", "-T", "fields", "-X"])
+        .arg(lua)
+        .arg("-r")
+        .arg(&path);
+    command.args(["-o", "hotstuff.client_details:FALSE"]);
+    command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
+    let mut tshark = command
+        .stdout(Stdio::piped())
+        .stderr(complaints.try_clone()?)
+        .spawn()
+        .map_err(|error| match error.kind() {
+            ErrorKind::NotFound => unavailable("tshark is missing"),
+            _ => error.into(),
+        })?;
+
+    let (mut line, mut packets, mut is_other_file) = (Vec::new(), 0, false);
+    if let Some(mut output) = tshark.stdout.take().map(BufReader::new) {
+        while output.read_until(b'\n', &mut line)? > 0 {
+            let text = String::from_utf8_lossy(&line);
+            let packet = Packet::of(text.trim_end_matches('\n'));
+            // tshark shows many other kinds of file as one packet.
+            is_other_file |= packet.layers.starts_with("mime_dlt");
+            take(&packet);
+            packets += 1;
+            line.clear();
+        }
+    }
+    let (status, mut said) = (tshark.wait()?, Vec::new());
+    complaints
+        .rewind()
+        .and_then(|()| complaints.by_ref().take(1 << 16).read_to_end(&mut said))?;
+    // Without the file's name, which could hold any of the words below.
+    let said = String::from_utf8_lossy(&said).replace(&format!(" \"{}\"", path.display()), "");
+    let complaint = said
+        .split_once("tshark: ")
+        .map(|(_, rest)| rest.split_whitespace().collect::<Vec<_>>().join(" "));
+    match complaint {
+        _ if is_other_file => Err(DissectorError::BadCapture(format!("{name} is no capture"))),
+        _ if status.success() => Ok(None),
+        Some(said)
+            if ["fields aren't valid", "unknown preference", "Lua"]
+                .iter()
+                .any(|it| said.contains(it)) =>
+        {
+            Err(unavailable(&format!(
+                "this tshark cannot run the dissectors ({said})"
+            )))
+        }
+        Some(said) if packets > 0 || said.contains("cut short") => Ok(Some(said)),
+        Some(said) => Err(DissectorError::BadCapture(format!(
+            "{name} is no capture: {said}"
+        ))),
+        None => Err(DissectorError::Failed(format!(
+            "tshark ended with {status}"
+        ))),
+    }
+}
+
+/// tshark would make packets of nearly anything. A pipe cannot be looked into beforehand.
+fn check_beginning(capture: &Path) -> Result<(), DissectorError> {
+    let (name, mut start) = (capture.display(), Vec::new());
+    let unreadable = |error| DissectorError::BadCapture(format!("cannot read {name}: {error}"));
+    if !capture.metadata().map_err(unreadable)?.is_file() {
+        return Ok(());
+    }
+    File::open(capture)
+        .and_then(|file| file.take(4).read_to_end(&mut start))
+        .map_err(unreadable)?;
+    let why = match start[..] {
+        // pcapng, pcap in either byte order, and gzip.
+        [10, 13, 13, 10] | [0xa1, 0xb2, _, _] | [_, _, 0xb2, 0xa1] | [0x1f, 0x8b, _, _] => {
+            return Ok(());
+        }
+        [] => "it is empty",
+        _ => "it is neither pcap nor pcapng, gzipped or not",
+    };
+    Err(DissectorError::BadCapture(format!(
+        "{name} is no capture: {why}"
+    )))
+}
+
+fn unavailable(why: &str) -> DissectorError {
+    DissectorError::Unavailable(format!(
+        "{why}; version 4.0 or later is needed, with Lua; on Debian: sudo apt-get install tshark"
+    ))
+}
+
+/// The values of a field.
+pub(crate) fn numbers<T: std::str::FromStr>(cell: &str) -> impl Iterator<Item = T> {
+    cell.split(',').filter_map(|value| value.parse().ok())
+}
