@@ -1,0 +1,282 @@
+//! Has iperf3 and ping measure one link of the lab network, to show that it does as it is told.
+
+mod iperf;
+mod ping;
+mod quantities;
+
+use std::{
+    io::{Read, Seek},
+    process::Command,
+    sync::atomic::AtomicBool,
+    time::{Duration, Instant},
+};
+
+use clap::Args;
+use profiles::{
+    Span,
+    network::{Node, Queue},
+};
+use quantities::{bandwidth, loss, round_trip};
+use serde::Serialize;
+
+use crate::{
+    LabError, Launcher, NetworkSettings, RunConfig,
+    config::{MAX_NODES_OF_A_KIND, within},
+    hosts::{Hosts, Program, TICK},
+    lab::{Halt, Lab},
+    result::{Machine, NetworkTotals, round},
+    tools::Tool,
+};
+
+/// The settings of a link benchmark.
+#[derive(Debug, Clone, Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct LinkConfig {
+    /// The replica that sends
+    #[arg(long, default_value = "r0", value_name = "NODE")]
+    pub from: Node,
+    /// The replica that receives
+    #[arg(long, default_value = "r1", value_name = "NODE")]
+    pub to: Node,
+    /// How long each quantity is measured, in whole seconds
+    #[arg(long, default_value = "2s", value_name = "TIME")]
+    pub duration: Span,
+    /// What the link does to packets.
+    #[command(flatten)]
+    pub network: NetworkSettings,
+}
+
+/// One quantity, as configured and as measured.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// `loss`, `rtt` or `bandwidth`.
+    pub quantity: &'static str,
+    /// Of the next three: `%`, `ms` or `Mbit/s`.
+    pub unit: &'static str,
+    /// `None` for a bandwidth without a limit.
+    pub configured: Option<f64>,
+    /// `None` if nothing got through.
+    pub measured: Option<f64>,
+    /// How far the two may be apart.
+    pub tolerance: Option<f64>,
+    /// Whether they are within that.
+    pub agrees: Option<bool>,
+    /// The tool, and what it sent.
+    pub method: String,
+    /// What the lab itself counted meanwhile.
+    pub network: NetworkTotals,
+}
+
+/// A link benchmark's rows.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct LinkResult {
+    /// Loss, round-trip time and bandwidth.
+    pub rows: Vec<Row>,
+    /// The network's settings, resolved.
+    pub config: NetworkSettings,
+    /// Whether the user ended it early, in which case rows are missing.
+    pub interrupted: bool,
+    /// Where it took place.
+    pub machine: Machine,
+    /// Each disagreement, and what may explain it.
+    pub warnings: Vec<String>,
+}
+
+/// The link under test, on a network that is up.
+struct Link<'a> {
+    hosts: Hosts<'a>,
+    config: &'a RunConfig,
+    from: u16,
+    to: u16,
+    duration: Duration,
+}
+
+/// Measures each quantity on a network of its own. `on_progress` is told how many are done, and
+/// of how many.
+pub fn measure(
+    settings: &LinkConfig,
+    launcher: &Launcher,
+    interrupt: &AtomicBool,
+    mut on_progress: impl FnMut(usize, usize),
+) -> Result<LinkResult, LabError> {
+    let (mut config, from, to) = settings.resolve()?;
+    Tool::IPERF3.find().and(Tool::PING.find())?;
+    let steps = [loss as fn(&Link<'_>) -> _, round_trip, bandwidth];
+    let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+    let outcome = steps.iter().try_for_each(|step| {
+        on_progress(rows.len(), steps.len());
+        let told = config.network.network_profile.clone();
+        if let Some(profile) = config
+            .network
+            .network_profile
+            .as_mut()
+            .filter(|_| rows.is_empty())
+        {
+            // If loss holds up iperf3's start, it makes up for that in a burst, which is no loss.
+            profile.capacity.queue = Queue::UpTo(Span::from_millis(60_000));
+            profile
+                .nodes
+                .iter_mut()
+                .for_each(|node| node.changes.queue = None);
+        }
+        let hosts = Hosts::bring_up(Lab::new(launcher, interrupt), &mut config);
+        config.network.network_profile = told;
+        let hosts = hosts?;
+        let mut link = Link {
+            hosts,
+            config: &config,
+            from,
+            to,
+            duration: settings.duration.0,
+        };
+        let mut row: Row = step(&link)?;
+        let (mut observed, _) = link.hosts.observe()?;
+        row.network = observed.check(&config).0;
+        if row.quantity == "bandwidth" {
+            // Offering more than the link takes is the method.
+            (observed.links.overflowed, observed.socket_drops) = (0, None);
+        }
+        let (_, distortions) = observed.check(&config);
+        row.network.distorted = !distortions.is_empty();
+        warnings.append(&mut link.hosts.lab.warnings);
+        warnings.extend(
+            row.judge()
+                .into_iter()
+                .flat_map(|doubt| [vec![doubt], distortions.clone()].concat()),
+        );
+        rows.push(row);
+        Ok(())
+    });
+    if let Err(Halt::Error(error)) = outcome {
+        return Err(error);
+    }
+    let interrupted = outcome.is_err();
+    Ok(LinkResult {
+        rows,
+        config: config.network,
+        interrupted,
+        machine: Machine::this(),
+        warnings,
+    })
+}
+
+impl LinkConfig {
+    fn resolve(&self) -> Result<(RunConfig, u16, u16), LabError> {
+        within(
+            "duration",
+            self.duration,
+            Span::from_millis(1_000)..=Span::from_millis(600_000),
+        )?;
+        let last = MAX_NODES_OF_A_KIND - 1;
+        let (from, to) = match (self.from, self.to) {
+            _ if self.duration.0.subsec_nanos() > 0 => {
+                return Err(LabError::BadInput(
+                    "iperf3 takes a --duration of whole seconds".to_owned(),
+                ));
+            }
+            (Node::Replica(from), Node::Replica(to)) if from != to && from.max(to) <= last => {
+                (from, to)
+            }
+            _ => {
+                let why =
+                    format!("--from and --to must be two different replicas of r0 to r{last}");
+                return Err(LabError::BadInput(why));
+            }
+        };
+        let mut config = RunConfig::of_hosts(from.max(to) + 1, &self.network);
+        config.seat_named_nodes()?;
+        config.resolve_network()?;
+        let impairment = config.impairment();
+        if [(from, to), (to, from)]
+            .iter()
+            .any(|(a, b)| impairment.link(*a, *b).loss.percent() > 50.0)
+        {
+            return Err(LabError::BadInput(
+                "iperf3 cannot work through more than 50% loss".to_owned(),
+            ));
+        }
+        Ok((config, from, to))
+    }
+}
+
+impl Row {
+    /// Rounds the figures and compares them. Gives a warning unless all is well.
+    fn judge(&mut self) -> Option<String> {
+        for figure in [
+            &mut self.configured,
+            &mut self.measured,
+            &mut self.tolerance,
+        ] {
+            *figure = figure.map(round);
+        }
+        let Self { quantity, unit, .. } = *self;
+        let Some(measured) = self.measured else {
+            return Some(format!("{quantity} could not be measured: {}", self.method));
+        };
+        let (configured, tolerance) = self.configured.zip(self.tolerance)?;
+        let agrees = *self
+            .agrees
+            .insert((measured - configured).abs() <= tolerance);
+        (!agrees).then(|| format!("{quantity} is {measured} {unit}, not {configured} {unit}"))
+    }
+}
+
+impl Link<'_> {
+    fn longest_round_trip(&self) -> Duration {
+        self.config
+            .impairment()
+            .longest_round_trip(self.from, self.to)
+    }
+
+    /// Whether `is_done` came to hold within `patience`.
+    fn wait_until(
+        &self,
+        patience: Duration,
+        mut is_done: impl FnMut() -> Result<bool, LabError>,
+    ) -> Result<bool, Halt> {
+        let give_up = Instant::now() + patience;
+        while !is_done()? {
+            if self.hosts.lab.is_interrupted() {
+                return Err(Halt::Interrupted);
+            } else if Instant::now() > give_up {
+                return Ok(false);
+            }
+            std::thread::sleep(4 * TICK);
+        }
+        Ok(true)
+    }
+}
+
+/// A program whose output goes to a file without a name, which never fills as a pipe would.
+struct Recorded {
+    program: Program,
+    output: std::fs::File,
+}
+
+impl Recorded {
+    fn start(command: &mut Command) -> std::io::Result<Self> {
+        let output = tempfile::tempfile()?;
+        command
+            .env("LC_ALL", "C")
+            .stdout(output.try_clone()?)
+            .stderr(std::process::Stdio::null());
+        Ok(Self {
+            program: Program::start(command)?,
+            output,
+        })
+    }
+
+    /// All that it wrote until it ended, or until `patience` did.
+    fn finish(mut self, link: &Link<'_>, patience: Duration) -> Result<String, Halt> {
+        link.wait_until(patience, || Ok(self.program.status()?.is_some()))?;
+        drop(self.program);
+        let mut text = String::new();
+        self.output
+            .rewind()
+            .and_then(|()| self.output.read_to_string(&mut text))?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,4 @@
+//! Measures one part of the lab by itself.
+
+pub mod link;
+pub mod transport;

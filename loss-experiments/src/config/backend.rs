@@ -1,0 +1,163 @@
+//! Which backends can do a run, and what follows from the choice of one.
+
+use profiles::{
+    Bandwidth, Percent,
+    network::{Conditions, ETHERNET_MTU},
+};
+use transports::{
+    Io, Protocol,
+    dpdk::{Device, MAX_PORTS},
+};
+
+use super::{Backend, ClientProto, DpdkDevices, Fault, Impair, RunConfig};
+use crate::LabError;
+
+impl RunConfig {
+    /// The backends that could do this run, best first. Whether this machine has them is not known.
+    pub(crate) fn backends(&self) -> Result<Vec<Backend>, LabError> {
+        let asked = match self.network.backend {
+            // netem cannot replay a seed.
+            Backend::Auto if self.network.seed.is_some() => {
+                &[Backend::Switch, Backend::Loopback][..]
+            }
+            Backend::Auto => &[Backend::Netem, Backend::Switch, Backend::Loopback],
+            ref one => std::slice::from_ref(one),
+        };
+        let able = asked
+            .iter()
+            .copied()
+            .filter(|one| self.obstacle(*one).is_none());
+        match able.collect::<Vec<_>>() {
+            able if able.is_empty() => {
+                let obstacles: Vec<_> =
+                    asked.iter().filter_map(|one| self.obstacle(*one)).collect();
+                Err(LabError::BadInput(obstacles.join(", and ")))
+            }
+            able => Ok(able),
+        }
+    }
+
+    /// Fills in the backend, and what follows from it.
+    pub(crate) fn settle_on(&mut self, backend: Backend) -> Result<(), LabError> {
+        self.transport.dpdk_device = self.device_on(backend);
+        let has_unseen_clients =
+            backend == Backend::Loopback && self.client_stack(0).protocol == Protocol::Tcp;
+        let network = &mut self.network;
+        let note =
+            "the capture lacks the clients' links, since the loopback backend cannot capture TCP";
+        network
+            .notes
+            .extend((self.capture && has_unseen_clients).then(|| note.to_owned()));
+        network.backend = backend;
+        if backend == Backend::Netem {
+            let note = |seed| format!("--seed {seed} has no effect: netem draws its own losses");
+            network.notes.extend(network.seed.take().map(note));
+        } else if network.seed.is_none() {
+            // Short enough to type, and to survive a JSON reader that has only doubles.
+            network.seed = Some(u32::from_ne_bytes(crate::lab::entropy()?).into());
+        }
+        Ok(())
+    }
+
+    /// Whether the network is to do anything to packets.
+    pub(crate) fn is_impaired(&self) -> bool {
+        let profile = self.network.profile();
+        !profile.is_perfect(&self.impaired_nodes())
+            || profile.mtu != ETHERNET_MTU
+            || self
+                .fault
+                .iter()
+                .any(|fault| fault.outage().is_some() || matches!(fault, Fault::Drop { .. }))
+    }
+
+    /// Why `backend` cannot do this run on any machine, if it cannot.
+    pub(crate) fn obstacle(&self, backend: Backend) -> Option<String> {
+        let why = match (backend, self.device_on(backend).map(|all| all.of(0))) {
+            (Backend::Loopback, device) => self.obstacle_on_loopback(device)?,
+            (_, Some(device @ (Device::Memif | Device::Pci(_)))) => {
+                format!("carry the frames of {device}, which needs --backend loopback")
+            }
+            (Backend::Netem, _) if self.capture || self.trace => {
+                "name the packets that it drops, which --capture and --trace need, as --backend switch can".to_owned()
+            }
+            (Backend::Netem, _) if self.fault.iter().any(|fault| matches!(fault, Fault::Drop { .. })) => {
+                "drop one chosen packet, as --backend switch can".to_owned()
+            }
+            // Kernels since 2025 refuse a netem that duplicates in one tree with another.
+            (Backend::Netem, _) if self.duplicates_on_links_of_their_own() => {
+                "duplicate packets where links differ or have bursts or outages, as --backend switch can".to_owned()
+            }
+            _ => return None,
+        };
+        Some(format!("the {backend} backend cannot {why}"))
+    }
+
+    fn duplicates_on_links_of_their_own(&self) -> bool {
+        let links: Vec<_> = self
+            .network
+            .profile()
+            .links_among(&self.impaired_nodes())
+            .collect();
+        let is_its_own = |link: &Conditions| *link != links[0] || link.bursts().is_some();
+        links.iter().any(|link| link.duplicate != Percent::ZERO)
+            && (links.iter().any(is_its_own) || !self.impairment().outages.is_empty())
+    }
+
+    fn obstacle_on_loopback(&self, device: Option<Device>) -> Option<String> {
+        let (is_impaired, is_for_all) = (self.is_impaired(), self.impair == Impair::All);
+        let has_tcp_clients = self.client_stack(0).protocol == Protocol::Tcp;
+        let profile = self.network.profile();
+        let is_limited = |node| profile.uplink(node).bandwidth != Bandwidth::UNLIMITED;
+        let more_ports = if self.client_proto == ClientProto::Same {
+            self.clients
+        } else {
+            1
+        };
+        let what = match device {
+            _ if is_impaired && self.proto == Protocol::Tcp => {
+                "impair the kernel's TCP packets".to_owned()
+            }
+            _ if self.capture && self.proto == Protocol::Tcp => {
+                "capture the kernel's TCP packets".to_owned()
+            }
+            _ if is_impaired && is_for_all && has_tcp_clients => {
+                "impair the clients' TCP packets".to_owned()
+            }
+            _ if is_for_all && self.nodes().into_iter().any(is_limited) => {
+                "share a node's bandwidth between its two networks".to_owned()
+            }
+            Some(device @ (Device::AfPacket | Device::AfXdp)) => {
+                format!("offer {device} an Ethernet interface")
+            }
+            Some(Device::Memif) if usize::from(self.replicas - 1 + more_ports) > MAX_PORTS => {
+                format!(
+                    "link more than {MAX_PORTS} replicas by memif, and fewer with clients on it"
+                )
+            }
+            _ => return None,
+        };
+        Some(format!("{what}, as --backend switch can"))
+    }
+
+    /// Whether the DPDK device, if there is one, only follows from the backend.
+    pub(crate) fn has_usual_device(&self) -> bool {
+        let usual = usual_device(self.network.backend).into();
+        self.transport
+            .dpdk_device
+            .as_ref()
+            .is_none_or(|device| *device == usual)
+    }
+
+    fn device_on(&self, backend: Backend) -> Option<DpdkDevices> {
+        let named = self.transport.dpdk_device.clone();
+        (self.io == Some(Io::Dpdk)).then(|| named.unwrap_or(usual_device(backend).into()))
+    }
+}
+
+fn usual_device(backend: Backend) -> Device {
+    if backend == Backend::Loopback {
+        Device::Memif
+    } else {
+        Device::AfPacket
+    }
+}

@@ -1,0 +1,280 @@
+//! The settings of a run. Each is declared here once, as a flag and as a field of the result.
+
+mod backend;
+mod fault;
+mod network;
+mod resolve;
+mod transport;
+
+use clap::{Args, FromArgMatches};
+use consensus_shim::{
+    BlockContents, Committee, Consensus, LeaderPolicy, Load, Settings, SignatureScheme,
+};
+pub use fault::Fault;
+pub use network::{Backend, NetworkSettings};
+use profiles::{ByteSize, Protocol, Span, named_enum, network::Node};
+pub(crate) use resolve::{MAX_NODES_OF_A_KIND, within};
+use serde::{Deserialize, Serialize};
+pub use transport::{DpdkDevices, TransportSettings};
+use transports::{Io, Stack, dpdk::Device};
+
+use crate::network::{Impairment, Outage};
+
+named_enum! {
+    /// Which links lose and delay packets.
+    pub enum Impair("set of links") {
+        /// Those between replicas.
+        Replicas = "replicas",
+        /// Those of the clients too.
+        All = "all",
+    }
+}
+
+named_enum! {
+    /// How clients reach the replicas.
+    pub enum ClientProto("client transport") {
+        /// By plain TCP with stock timers.
+        Tcp = "tcp",
+        /// As replicas reach each other: the same protocol, I/O, profile and security.
+        Same = "same",
+    }
+}
+
+/// Gives settings the defaults of their flags.
+macro_rules! default_as_without_flags {
+    ($($type:ty),+) => {$(
+        impl Default for $type {
+            fn default() -> Self {
+                let command = Self::augment_args(clap::Command::new("run"));
+                Self::from_arg_matches(&command.get_matches_from(["run"])).expect("no flag is required")
+            }
+        }
+    )+};
+}
+
+default_as_without_flags!(RunConfig, TransportSettings, NetworkSettings);
+
+/// Everything that describes a run. The runner fills in what is left open.
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunConfig {
+    /// The transport between replicas: tcp, sctp, quic, rudp, udp, dpdk
+    #[arg(long, default_value = "tcp", help_heading = "Transport")]
+    pub proto: Protocol,
+    /// What carries its packets: socket, poll, dpdk [default: socket; dpdk for --proto dpdk]
+    #[arg(long, help_heading = "Transport")]
+    pub io: Option<Io>,
+    /// The transport of the clients: tcp (plain, with stock timers), same (as between replicas)
+    #[arg(
+        long,
+        default_value = "tcp",
+        value_name = "PROTO",
+        help_heading = "Transport"
+    )]
+    pub client_proto: ClientProto,
+    /// Its timers and its security.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub transport: TransportSettings,
+
+    /// The protocol: hotstuff
+    #[arg(long, default_value = "hotstuff", help_heading = "Consensus")]
+    pub consensus: Consensus,
+    /// The number of replicas, up to 64
+    #[arg(
+        short = 'n',
+        long,
+        default_value_t = 4,
+        value_name = "N",
+        help_heading = "Consensus"
+    )]
+    pub replicas: u16,
+    /// Who leads: fixed (until it fails), rotating
+    #[arg(long, default_value = "fixed", help_heading = "Consensus")]
+    pub leader: LeaderPolicy,
+    /// The signature scheme: secp256k1
+    #[arg(long, default_value = "secp256k1", help_heading = "Consensus")]
+    pub sig: SignatureScheme,
+    /// The most requests in a block
+    #[arg(
+        long,
+        default_value_t = 50,
+        value_name = "N",
+        help_heading = "Consensus"
+    )]
+    pub batch: usize,
+    /// How long a leader waits for a batch to fill
+    #[arg(
+        long,
+        default_value = "1ms",
+        value_name = "TIME",
+        help_heading = "Consensus"
+    )]
+    pub batch_wait: Span,
+    /// What a proposal carries of its requests: hashes, payloads
+    #[arg(long, default_value = "hashes", help_heading = "Consensus")]
+    pub blocks: BlockContents,
+    /// How long a view may take before replicas ask for another leader
+    #[arg(
+        long,
+        default_value = "5s",
+        value_name = "TIME",
+        help_heading = "Consensus"
+    )]
+    pub view_timeout: Span,
+
+    /// The number of clients, up to 64
+    #[arg(long, default_value_t = 1, value_name = "N", help_heading = "Load")]
+    pub clients: u16,
+    /// Closed loop: requests that each client keeps under way [default: 4 × batch]
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub in_flight: Option<usize>,
+    /// Open loop: requests a second in all, in place of --in-flight
+    #[arg(long, value_name = "N", help_heading = "Load")]
+    pub rate: Option<f64>,
+    /// Bytes in each request and each reply, such as 512 or 64KiB
+    #[arg(long, default_value = "0", value_name = "SIZE", help_heading = "Load")]
+    pub payload: ByteSize,
+    /// The time that each committed request takes to execute
+    #[arg(long, default_value = "0", value_name = "TIME", help_heading = "Load")]
+    pub execute: Span,
+
+    /// What the links do to packets.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub network: NetworkSettings,
+    /// The links that all this applies to: replicas, all (the clients' too)
+    #[arg(
+        long,
+        default_value = "replicas",
+        value_name = "LINKS",
+        help_heading = "Network"
+    )]
+    pub impair: Impair,
+    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, drop:r0-r2@2s or
+    /// slow:r3+5ms, timed from the end of warm-up; repeatable
+    #[arg(long, help_heading = "Network")]
+    pub fault: Vec<Fault>,
+
+    /// How long to measure
+    #[arg(long, default_value = "10s", value_name = "TIME", help_heading = "Run")]
+    pub duration: Span,
+    /// How long to run before measuring
+    #[arg(long, default_value = "1s", value_name = "TIME", help_heading = "Run")]
+    pub warmup: Span,
+    /// Keeps every packet in capture.pcapng, for Wireshark and `analyze`
+    #[arg(long, help_heading = "Run")]
+    pub capture: bool,
+    /// The size at which capturing stops, and the run goes on
+    #[arg(
+        long,
+        default_value = "2GiB",
+        value_name = "SIZE",
+        help_heading = "Run"
+    )]
+    pub capture_limit: ByteSize,
+    /// Keeps the events that `explain` needs in trace.csv
+    #[arg(long, help_heading = "Run")]
+    pub trace: bool,
+    /// Keeps every request's latency in samples.csv
+    #[arg(long, help_heading = "Run")]
+    pub samples: bool,
+}
+
+impl RunConfig {
+    /// So many hosts with no clients, whose network lasts until it is stopped.
+    pub(crate) fn of_hosts(count: u16, network: &NetworkSettings) -> Self {
+        Self {
+            replicas: count,
+            clients: 0,
+            network: network.clone(),
+            warmup: Span::ZERO,
+            duration: Span::MAX,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn committee(&self) -> Committee {
+        Committee::new(self.replicas, self.leader)
+    }
+
+    /// The replicas, then the clients. A node's place here is its number as a host.
+    pub(crate) fn nodes(&self) -> Vec<Node> {
+        let replicas = (0..self.replicas).map(Node::Replica);
+        replicas
+            .chain((0..self.clients).map(Node::Client))
+            .collect()
+    }
+
+    /// The nodes that have an impaired link.
+    pub(crate) fn impaired_nodes(&self) -> Vec<Node> {
+        let mut nodes = self.nodes();
+        nodes.retain(|node| self.impair == Impair::All || matches!(node, Node::Replica(_)));
+        nodes
+    }
+
+    pub(crate) fn impairment(&self) -> Impairment {
+        let outage = |fault: &Fault| {
+            let (during, warmup) = (fault.outage()?, self.warmup.0);
+            Some(Outage {
+                side: fault.replicas().iter().map(|replica| replica.0).collect(),
+                during: warmup + during.start..warmup + during.end,
+            })
+        };
+        let planted = |fault: &Fault| match fault {
+            Fault::Drop {
+                ends: [from, to],
+                at,
+            } => Some((from.0, to.0, self.warmup.0 + at.0)),
+            _ => None,
+        };
+        Impairment {
+            planted: self.fault.iter().filter_map(planted).collect(),
+            profile: self.network.profile(),
+            nodes: self.nodes(),
+            outages: self.fault.iter().filter_map(outage).collect(),
+            seed: self.network.seed.unwrap_or_default(),
+        }
+    }
+
+    /// The transport under test, as node number `host` has it.
+    pub(crate) fn stack(&self, host: u16) -> Stack {
+        let mut stack = Stack::from(self.proto);
+        stack.io = self.io.unwrap_or(stack.io);
+        stack.device = self
+            .transport
+            .dpdk_device
+            .as_ref()
+            .map_or(Device::Memif, |all| all.of(host));
+        stack
+    }
+
+    /// The transport on the client network.
+    pub(crate) fn client_stack(&self, host: u16) -> Stack {
+        match self.client_proto {
+            ClientProto::Tcp => Protocol::Tcp.into(),
+            ClientProto::Same => self.stack(host),
+        }
+    }
+
+    pub(crate) fn consensus_settings(&self) -> Settings {
+        let mut settings = Settings::new(self.replicas);
+        settings.consensus = self.consensus;
+        settings.committee = self.committee();
+        settings.clients = self.clients;
+        settings.load = match self.rate {
+            Some(rate) => Load::Open { rate },
+            None => Load::Closed {
+                in_flight: self.in_flight.unwrap_or(self.batch.saturating_mul(4)),
+            },
+        };
+        settings.batch = self.batch;
+        settings.payload = self.payload.0;
+        settings.blocks = self.blocks;
+        settings.batch_wait = self.batch_wait.0;
+        settings.view_timeout = self.view_timeout.0;
+        settings.execute = self.execute.0;
+        settings
+    }
+}

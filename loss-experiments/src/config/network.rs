@@ -1,0 +1,178 @@
+//! The settings of the lab network, which every command that uses it shares.
+
+use clap::Args;
+use profiles::{
+    Bandwidth, NetworkProfile, Percent, Span, named_enum,
+    network::{Burst, CapacityChanges, ConditionChanges, MTU_RANGE, Node, Queue},
+};
+use serde::{Deserialize, Serialize};
+
+use super::within;
+use crate::LabError;
+
+named_enum! {
+    /// What the lab network is made of.
+    pub enum Backend("backend") {
+        /// The first of the others that can do what is asked.
+        Auto = "auto",
+        /// A namespace for each node, joined by a bridge with the kernel's netem on its ports.
+        Netem = "netem",
+        /// A namespace for each node, joined by the lab's own switch.
+        Switch = "switch",
+        /// Processes on 127.0.0.1, each of which impairs its own datagrams.
+        Loopback = "loopback",
+    }
+}
+
+/// What the lab network is, and does to packets. A value left open comes from the profile.
+#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+#[command(about = None, long_about = None, next_help_heading = "Network")]
+pub struct NetworkSettings {
+    /// What the flags below start from: lan, wan-aws, wan-wendy, a profile file or an RTT matrix
+    #[arg(id = "network", long, default_value = "lan", value_name = "PROFILE")]
+    #[serde(rename = "network")]
+    pub name: String,
+    /// Packets lost in each direction of each link, such as 0.5%
+    #[arg(long, value_name = "PERCENT")]
+    pub loss: Option<Percent>,
+    /// Has them lost in bursts of so many packets on average, or none
+    #[arg(long, value_name = "PACKETS")]
+    pub burst: Option<Burst>,
+    /// The time that each direction of each link takes, such as 10ms
+    #[arg(long, value_name = "TIME")]
+    pub delay: Option<Span>,
+    /// Each packet takes up to so much more or less
+    #[arg(long, value_name = "TIME")]
+    pub jitter: Option<Span>,
+    /// Packets that skip the delay, and so overtake others
+    #[arg(long, value_name = "PERCENT")]
+    pub reorder: Option<Percent>,
+    /// Packets that arrive twice
+    #[arg(long, value_name = "PERCENT")]
+    pub duplicate: Option<Percent>,
+    /// How fast each node can send, such as 100mbit
+    #[arg(long, value_name = "RATE")]
+    pub bandwidth: Option<Bandwidth>,
+    /// The longest that a packet waits for that bandwidth [default: the longest round trip, and
+    /// at least 100ms]
+    #[arg(long, value_name = "TIME")]
+    pub queue: Option<Queue>,
+    /// The longest IP packet, from 1280 to 9000 [default: 1500]
+    #[arg(long, value_name = "BYTES")]
+    pub mtu: Option<u16>,
+    /// The profile with those flags applied, so that a result does not depend on the user's file.
+    #[arg(skip)]
+    pub network_profile: Option<NetworkProfile>,
+    /// What the network is made of: auto, netem, switch, loopback
+    #[arg(long, default_value = "auto")]
+    pub backend: Backend,
+    /// Decides which packets of each link are lost [default: random, and recorded]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Settings that will not take effect as written, until the lab turns them into warnings.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(crate) notes: Vec<String>,
+}
+
+impl NetworkSettings {
+    /// The network as resolved; before that, a perfect one.
+    pub(crate) fn profile(&self) -> NetworkProfile {
+        self.network_profile.clone().unwrap_or_default()
+    }
+
+    /// Loads the profile for a network of `nodes`, applies the flags, and fills in the others.
+    pub(crate) fn resolve(&mut self, nodes: &[Node]) -> Result<(), LabError> {
+        let profile = match self.network_profile.take() {
+            Some(stored) => stored,
+            None => self.with_flags(NetworkProfile::load(&self.name)?, nodes),
+        };
+        within("mtu", profile.mtu, MTU_RANGE)?;
+
+        profile.check(nodes)?;
+        let (common, capacity) = (profile.conditions, profile.capacity);
+        self.name.clone_from(&profile.name);
+        (self.loss, self.burst) = (Some(common.loss), Some(common.burst));
+        self.delay = profile.matrix.is_none().then_some(common.delay);
+        (self.jitter, self.reorder) = (Some(common.jitter), Some(common.reorder));
+        (self.duplicate, self.mtu) = (Some(common.duplicate), Some(profile.mtu));
+        (self.bandwidth, self.queue) = (Some(capacity.bandwidth), Some(capacity.queue));
+        self.network_profile = Some(profile);
+        Ok(())
+    }
+
+    fn with_flags(&mut self, mut profile: NetworkProfile, nodes: &[Node]) -> NetworkProfile {
+        let Self {
+            loss,
+            burst,
+            delay,
+            jitter,
+            reorder,
+            duplicate,
+            bandwidth,
+            queue,
+            ..
+        } = *self;
+        let conditions = ConditionChanges {
+            loss,
+            burst,
+            delay,
+            jitter,
+            reorder,
+            duplicate,
+            ..Default::default()
+        };
+        let capacity = CapacityChanges { bandwidth, queue };
+        profile.conditions = profile.conditions.with(&conditions);
+        profile.capacity = profile.capacity.with(&capacity);
+        profile.mtu = self.mtu.unwrap_or(profile.mtu);
+
+        let name = &profile.name;
+        if let Some(delay) = delay.filter(|_| profile.matrix.is_some()) {
+            self.notes
+                .push(format!("--delay {delay} replaces the RTT matrix of {name}"));
+            (profile.matrix, profile.sites) = (None, Vec::new());
+        }
+        let links = profile
+            .links
+            .iter()
+            .map(|l| (l.line, l.changes.shared_keys(&conditions)));
+        let uplinks = profile
+            .nodes
+            .iter()
+            .map(|n| (n.line, n.changes.shared_keys(&capacity)));
+        for (line, keys) in links.chain(uplinks) {
+            let note =
+                |key| format!("--{key} does not apply where {name}, line {line}, has its own");
+            self.notes.extend(keys.into_iter().map(note));
+        }
+        self.notes.dedup();
+        if profile
+            .links_among(nodes)
+            .any(|link| link.jitter > link.delay)
+        {
+            let note = "jitter is above delay on some links, so their mean delay is longer than \
+                        set: no packet takes less than no time";
+            self.notes.push(note.to_owned());
+        }
+        if burst.is_some_and(|it| it != Burst::NONE)
+            && profile
+                .links_among(nodes)
+                .all(|link| link.bursts().is_none())
+        {
+            self.notes
+                .push("--burst has no effect without loss".to_owned());
+        }
+        if queue.is_some()
+            && nodes
+                .iter()
+                .all(|n| profile.uplink(*n).bandwidth == Bandwidth::UNLIMITED)
+        {
+            self.notes
+                .push("--queue has no effect without a bandwidth".to_owned());
+        }
+        profile
+    }
+}

@@ -1,0 +1,89 @@
+//! The flags of `run` on the command line of a sweep, where commas make an axis.
+
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+
+use super::{
+    Axis,
+    keys::{self, Arity, Keys},
+};
+
+/// Every flag of `run`, each with any number of values.
+#[derive(Debug, Clone, Default)]
+pub struct SweepFlags {
+    pub(super) axes: Vec<Axis>,
+    /// What followed a flag such as `--tls` and is no value of it: the experiment's name.
+    pub operand: Option<String>,
+}
+
+impl Args for SweepFlags {
+    fn augment_args(command: Command) -> Command {
+        let for_sweep = |(name, flag): (&str, &Arg)| {
+            let mut help = flag.get_help().map(ToString::to_string).unwrap_or_default();
+            if let [usual] = flag.get_default_values() {
+                help += &format!(" [default: {}]", usual.to_string_lossy());
+            }
+            let many = Arg::new(name.to_owned())
+                .long(name.to_owned())
+                .short(flag.get_short())
+                .help(help)
+                .help_heading(flag.get_help_heading().unwrap_or("Run").to_owned())
+                .value_names(flag.get_value_names().unwrap_or_default().to_vec());
+            match Arity::of(flag) {
+                Arity::Switch => many
+                    .num_args(0..=1)
+                    .default_missing_value("true")
+                    .value_name("off,on"),
+                Arity::One => many,
+                Arity::Repeatable => many.action(ArgAction::Append),
+            }
+        };
+        command.args(Keys::new().flags().map(for_sweep).collect::<Vec<_>>())
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for SweepFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self::default();
+        for (key, flag) in Keys::new().flags() {
+            for text in matches.get_many::<String>(key).into_iter().flatten() {
+                let arity = Arity::of(flag);
+                let is_operand =
+                    arity == Arity::Switch && !text.contains(',') && keys::is_on(text).is_none();
+                if is_operand {
+                    flags.operand = Some(text.clone());
+                }
+                let choices = choices(if is_operand { "true" } else { text }, arity);
+                flags.axes.push(Axis {
+                    key: key.to_owned(),
+                    choices,
+                    line: None,
+                });
+            }
+        }
+        Ok(flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+/// In `min=20ms,50ms`, a value without a key has that of the one before.
+fn choices(text: &str, arity: Arity) -> Vec<Vec<String>> {
+    let mut key = "";
+    let choice = |value| match (arity, str::split_once(value, '=')) {
+        (Arity::Repeatable, _) if keys::is_none(value) => Vec::new(),
+        (Arity::Repeatable, Some((own, _))) => {
+            key = own;
+            vec![value.to_owned()]
+        }
+        _ if !key.is_empty() => vec![format!("{key}={value}")],
+        _ => vec![value.to_owned()],
+    };
+    text.split(',').map(str::trim).map(choice).collect()
+}

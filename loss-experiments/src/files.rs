@@ -1,0 +1,136 @@
+//! Stores files whole or not at all, and reads them back by their version.
+
+use std::{
+    fs::{self, Permissions},
+    io::{self, ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::ser::{Formatter, PrettyFormatter};
+use tempfile::NamedTempFile;
+
+use crate::LabError;
+
+/// Why a stored file cannot be used. Each text begins with its path.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StoredError {
+    #[error("{0}")]
+    Missing(String),
+    #[error("{0}")]
+    Damaged(String),
+    #[error("{0}")]
+    Newer(String),
+}
+
+impl From<StoredError> for LabError {
+    fn from(error: StoredError) -> Self {
+        Self::BadInput(error.to_string())
+    }
+}
+
+/// Reads a JSON file that must be of `format`, which `format_of` finds in it.
+pub(crate) fn load_json<T: DeserializeOwned>(
+    path: &Path,
+    format: u32,
+    format_of: impl Fn(&T) -> u32,
+) -> Result<T, StoredError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let name = path.display();
+    let bytes = fs::read(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => {
+            StoredError::Missing(format!("{name}: {error}"))
+        }
+        _ => StoredError::Damaged(format!("{name}: {error}")),
+    })?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let damage = match serde_json::from_slice(text) {
+        Ok(value) if format_of(&value) == format => return Ok(value),
+        Ok(_) => "its format is unknown".to_owned(),
+        Err(_) if text.trim_ascii().is_empty() => "it is empty".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(match serde_json::from_slice(text) {
+        Ok(Versioned { format: found }) if found > format => StoredError::Newer(format!(
+            "{name}: format {found}: this version reads {format}"
+        )),
+        _ => StoredError::Damaged(format!("{name} is damaged: {damage}")),
+    })
+}
+
+/// A file beside `path` that takes its name only once it is complete.
+pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
+    let as_the_umask_allows = Permissions::from_mode(0o666);
+    let folder = Path::new(".").join(path).with_file_name("");
+    tempfile::Builder::new()
+        .permissions(as_the_umask_allows)
+        .tempfile_in(folder)
+}
+
+/// Writes a new file that survives a power cut. It never overwrites one.
+pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = draft(path)?;
+    file.write_all(bytes)
+        .and_then(|()| file.as_file().sync_all())?;
+    file.persist_noclobber(path)
+        .map(drop)
+        .map_err(|refused| refused.error)
+}
+
+/// Writes a file that can be made again, in place of its last version.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), LabError> {
+    let write = || {
+        let mut file = draft(path)?;
+        file.write_all(bytes)?;
+        file.persist(path)
+            .map(drop)
+            .map_err(|refused| refused.error)
+    };
+    write().map_err(|error| cannot_write(path, &error))
+}
+
+pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> LabError {
+    LabError::Failed(format!("cannot write {}: {error}", path.display()))
+}
+
+/// A line for each field, and none for the items of a list, of which a histogram has thousands.
+pub(crate) fn to_json(value: &impl Serialize) -> String {
+    let mut serializer = serde_json::Serializer::with_formatter(Vec::new(), FlatLists::default());
+    value
+        .serialize(&mut serializer)
+        .expect("every key is a string");
+    String::from_utf8(serializer.into_inner()).expect("JSON is UTF-8") + "\n"
+}
+
+#[derive(Default)]
+struct FlatLists(PrettyFormatter<'static>);
+
+impl Formatter for FlatLists {
+    fn begin_object<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.0.begin_object(out)
+    }
+
+    fn begin_object_key<W: ?Sized + Write>(
+        &mut self,
+        out: &mut W,
+        is_first: bool,
+    ) -> io::Result<()> {
+        self.0.begin_object_key(out, is_first)
+    }
+
+    fn begin_object_value<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.0.begin_object_value(out)
+    }
+
+    fn end_object_value<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.0.end_object_value(out)
+    }
+
+    fn end_object<W: ?Sized + Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.0.end_object(out)
+    }
+}

@@ -1,0 +1,232 @@
+//! Brings a set of nodes up on the lab network, for a run or a benchmark.
+
+mod processes;
+pub(crate) mod wiring;
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+    time::{Duration, Instant, SystemTime},
+};
+
+pub use processes::Launcher;
+use processes::Processes;
+use transports::{Credentials, Effective, PeerId, dpdk::Device};
+pub(crate) use wiring::Wiring;
+
+use crate::{
+    Backend, LabError, RunConfig,
+    node::control::{Directory, Name, Order, Part, Report, Seat, Setup},
+    recording::Spools,
+};
+
+/// How long a step of the set-up, or the last reports, may take.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// How often the clock and the interrupt are looked at.
+pub(crate) const GLANCE: Duration = Duration::from_millis(100);
+
+/// Random bytes from the kernel, for what must not follow from the published seed.
+pub(crate) fn entropy<const N: usize>() -> Result<[u8; N], LabError> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|error| LabError::Failed(error.to_string()))?;
+    Ok(bytes)
+}
+
+/// Why a step was not completed.
+pub(crate) enum Halt {
+    Interrupted,
+    Error(LabError),
+}
+
+impl<E: Into<LabError>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+/// Dropping it ends every process, and the network with them.
+pub(crate) struct Lab<'a> {
+    pub processes: Processes<'a>,
+    interrupt: &'a AtomicBool,
+    pub warnings: Vec<String>,
+    /// What the processes are to record.
+    pub spools: Spools,
+    /// Where they log their secrets, if the settings name no place.
+    pub key_log: Option<PathBuf>,
+    /// How long [`Lab::gather`] waits.
+    pub patience: Duration,
+}
+
+impl<'a> Lab<'a> {
+    pub fn new(launcher: &'a Launcher, interrupt: &'a AtomicBool) -> Self {
+        Self {
+            processes: Processes::new(launcher),
+            interrupt,
+            warnings: Vec::new(),
+            spools: Spools::default(),
+            key_log: None,
+            patience: PATIENCE,
+        }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupt.load(Ordering::Relaxed)
+    }
+
+    /// Settles the backend in `config`, starts a node for each of `parts`, and waits until all
+    /// are linked. Gives the settings in force of the transport under test.
+    pub fn bring_up(
+        &mut self,
+        config: &mut RunConfig,
+        parts: Vec<(Name, Part)>,
+    ) -> Result<Option<Effective>, Halt> {
+        let wiring = self.build_network(config, &config.backends()?)?;
+        let secured = if config.transport.tls {
+            parts.len() as u16
+        } else {
+            0
+        };
+        let mut all_credentials = Credentials::deal((0..secured).map(PeerId))?.into_iter();
+        let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
+        for ((name, part), host) in parts.into_iter().zip(0..) {
+            let (namespaces, bind) = wiring.place(config, host);
+            let key_log = config.transport.key_log.clone().or(self.key_log.clone());
+            let credentials = all_credentials
+                .next()
+                .map(|own| Credentials { key_log, ..own });
+            let seat = Seat {
+                id: PeerId(host.into()),
+                namespaces,
+                bind,
+                credentials,
+                spools: self.spools.clone(),
+            };
+            self.processes
+                .spawn(name, &Setup::Node(Box::new((config.clone(), part, seat))))?;
+        }
+
+        let nodes = self.gather(&names, "bind", |report| match report {
+            Report::Bound(addresses) => Some(addresses),
+            _ => None,
+        })?;
+        let directory = Directory {
+            group: u64::from_ne_bytes(entropy()?),
+            nodes,
+        };
+        self.processes
+            .order(&Order::Join(directory), |name| name != Name::Switch);
+        let linked = self.gather(&names, "link up", |report| match report {
+            Report::Linked(effective) => Some(effective),
+            _ => None,
+        })?;
+        let mut effective = linked.into_iter().flatten().next();
+        if let (Wiring::Namespaces { .. }, Some(effective)) = (wiring, &mut effective) {
+            wiring::account_for_route(config, effective);
+        }
+        Ok(effective)
+    }
+
+    /// Has the links impaired, and then starts the clock of every process at the time that it gives.
+    pub fn start(&mut self) -> Result<SystemTime, Halt> {
+        if self.processes.names().any(|name| name == Name::Switch) {
+            self.processes
+                .order(&Order::Impair, |name| name == Name::Switch);
+            let is_done = |report| matches!(report, Report::Linked(_)).then_some(());
+            self.gather(&[Name::Switch], "impair the links", is_done)?;
+        }
+        let now = SystemTime::now();
+        self.processes.order(&Order::Start(now), |_| true);
+        Ok(now)
+    }
+
+    /// Settles `config` on the first of `backends` that this machine has.
+    pub fn build_network(
+        &mut self,
+        config: &mut RunConfig,
+        backends: &[Backend],
+    ) -> Result<Wiring, Halt> {
+        let mut lack = None;
+        for &backend in backends {
+            let mut settled = config.clone();
+            settled.settle_on(backend)?;
+            let wiring = match backend {
+                Backend::Loopback => Ok(Wiring::Loopback),
+                _ => self.spawn_switch(&settled),
+            };
+            if let Err(Halt::Error(LabError::Unavailable(why))) = wiring {
+                self.processes.end(Name::Switch);
+                lack = Some(why);
+                continue;
+            }
+            let lack = lack.filter(|_| backend == Backend::Loopback);
+            self.warnings
+                .extend(lack.map(|why| format!("the backend is loopback, since {why}")));
+            self.warnings.append(&mut settled.network.notes);
+            *config = settled;
+            return wiring;
+        }
+        let lack = lack.unwrap_or_default();
+        Err(Halt::Error(LabError::Unavailable(
+            match config.obstacle(Backend::Loopback) {
+                Some(obstacle) if config.network.backend == Backend::Auto => {
+                    format!("{obstacle}; but {lack}")
+                }
+                _ => lack,
+            },
+        )))
+    }
+
+    fn spawn_switch(&mut self, config: &RunConfig) -> Result<Wiring, Halt> {
+        let setup = Setup::Switch {
+            config: Box::new(config.clone()),
+            segments: wiring::segments(config),
+            spools: self.spools.clone(),
+            // The root of a user namespace may not load an XDP program.
+            as_real_root: config.stack(0).device == Device::AfXdp,
+        };
+        self.processes.spawn(Name::Switch, &setup)?;
+        let mut built = self.gather(
+            &[Name::Switch],
+            "build the network",
+            |report| match report {
+                Report::Built { user, hosts } => Some(Wiring::Namespaces { user, hosts }),
+                _ => None,
+            },
+        )?;
+        Ok(built.remove(0))
+    }
+
+    /// Waits until each of `names` has reported that it did `step`.
+    pub fn gather<T>(
+        &mut self,
+        names: &[Name],
+        step: &str,
+        pick: impl Fn(Report) -> Option<T>,
+    ) -> Result<Vec<T>, Halt> {
+        let (give_up, mut done) = (Instant::now() + self.patience, BTreeMap::new());
+        while let Some(late) = names.iter().find(|name| !done.contains_key(*name)) {
+            if self.is_interrupted() {
+                return Err(Halt::Interrupted);
+            }
+            if Instant::now() > give_up {
+                return Err(LabError::Failed(format!(
+                    "{late} did not {step} in {:?}",
+                    self.patience
+                ))
+                .into());
+            }
+            match self.processes.next_report(GLANCE) {
+                Some((name, Report::Failed(LabError::Failed(cause)))) => {
+                    return Err(LabError::Failed(format!("{name} failed: {cause}")).into());
+                }
+                Some((_, Report::Failed(error))) => return Err(error.into()),
+                Some((name, report)) if names.contains(&name) => {
+                    done.extend(pick(report).map(|value| (name, value)));
+                }
+                _ => {}
+            }
+        }
+        Ok(done.into_values().collect())
+    }
+}

@@ -1,0 +1,99 @@
+//! Who is plugged in where. Addresses and names all follow from a port.
+
+use std::net::Ipv4Addr;
+
+use profiles::Span;
+use serde::{Deserialize, Serialize};
+
+/// One Ethernet, with hosts 0 to `hosts` − 1 on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Segment {
+    /// How many hosts are on it, at most 254.
+    pub hosts: u8,
+    /// What its frames pass.
+    pub carrier: Carrier,
+    /// The longest IP packet.
+    pub mtu: u16,
+    /// TCP's minimum RTO on its route, for values and kernels that no socket option serves.
+    pub tcp_min_rto: Option<Span>,
+}
+
+/// What joins the ports of a segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Carrier {
+    /// A kernel bridge, which impairs nothing and costs least.
+    Bridge,
+    /// A kernel bridge with [`Netem`](super::Netem) on its ports.
+    Netem,
+    /// The [`Switch`](super::Switch).
+    Switch,
+}
+
+/// A host's link to a segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Port {
+    /// Counted from 0.
+    pub segment: u8,
+    /// Counted from 0.
+    pub host: u8,
+}
+
+impl Port {
+    /// The host's address on the segment.
+    pub fn address(self) -> Ipv4Addr {
+        Ipv4Addr::new(10, self.segment + 1, 0, self.host + 1)
+    }
+
+    pub(super) fn mac(self) -> String {
+        self.mac_bytes().map(|byte| format!("{byte:02x}")).join(":")
+    }
+
+    pub(crate) fn mac_bytes(self) -> [u8; 6] {
+        [2, 0, 0, 0, self.segment, self.host]
+    }
+
+    pub(super) fn of_mac(mac: &[u8]) -> Option<Self> {
+        match *mac {
+            [2, 0, 0, 0, segment, host] => Some(Self { segment, host }),
+            _ => None,
+        }
+    }
+
+    /// The name of the host's end.
+    pub(super) fn host_interface(self) -> String {
+        format!("lab{}", self.segment)
+    }
+
+    /// The name of the switch's end.
+    pub(super) fn switch_interface(self) -> String {
+        format!("port{}-{}", self.segment, self.host)
+    }
+
+    /// The interface index of the switch's end. It must differ from the host's, or the kernel
+    /// takes up to a second to notice that the link is up.
+    pub(super) fn index(self) -> i32 {
+        i32::from_be_bytes([0, 1, self.segment, self.host])
+    }
+
+    pub(super) fn of_index(index: i32) -> Option<Self> {
+        match index.to_be_bytes() {
+            [0, 1, segment, host] => Some(Self { segment, host }),
+            _ => None,
+        }
+    }
+}
+
+/// Every port, with its segment.
+pub(super) fn ports(segments: &[Segment]) -> impl Iterator<Item = (Port, &Segment)> {
+    (0..).zip(segments).flat_map(|(index, segment)| {
+        (0..segment.hosts).map(move |host| {
+            (
+                Port {
+                    segment: index,
+                    host,
+                },
+                segment,
+            )
+        })
+    })
+}

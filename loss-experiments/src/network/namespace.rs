@@ -1,0 +1,60 @@
+//! Anonymous namespaces, made without privileges.
+#![allow(unsafe_code)]
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::{AsFd, AsRawFd},
+    path::{Path, PathBuf},
+};
+
+use rustix::{
+    process::{getegid, geteuid},
+    thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe},
+};
+
+fn unshare(flags: UnshareFlags) -> io::Result<()> {
+    assert!(!flags.contains(UnshareFlags::FILES));
+    // SAFETY: only unsharing the table of descriptors is unsafe, and that is excluded above.
+    Ok(unsafe { unshare_unsafe(flags) }?)
+}
+
+/// A namespace that lasts while this is kept, or a process is in it.
+#[derive(Debug)]
+pub struct Namespace(File);
+
+impl Namespace {
+    /// Moves this process, which must have one thread, into a new user namespace as its root.
+    pub(crate) fn new_user() -> io::Result<Self> {
+        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        unshare(UnshareFlags::NEWUSER)?;
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
+        fs::write("/proc/self/gid_map", format!("0 {group} 1"))?;
+        Self::open(Path::new("/proc/self/ns/user"))
+    }
+
+    /// Moves this thread into a new network namespace.
+    pub(super) fn new_network() -> io::Result<Self> {
+        unshare(UnshareFlags::NEWNET)?;
+        // It concerns the new namespace alone. Where it fails, there is no IPv6 to silence, or
+        // the switch ignores its few packets.
+        let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
+        Self::open(Path::new("/proc/thread-self/ns/net"))
+    }
+
+    /// Opens another process's [`Namespace::path`].
+    pub fn open(path: &Path) -> io::Result<Self> {
+        File::open(path).map(Self)
+    }
+
+    /// Where other processes find this namespace.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
+    }
+
+    /// Moves this thread in. For a user namespace it must be the only one of its process.
+    pub fn enter(&self) -> io::Result<()> {
+        Ok(move_into_link_name_space(self.0.as_fd(), None)?)
+    }
+}

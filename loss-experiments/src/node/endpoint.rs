@@ -1,0 +1,130 @@
+//! A node's transport on one of the two networks, as the settings of the run have it.
+
+use std::{
+    net::SocketAddr,
+    ops::Range,
+    time::{Instant, SystemTime},
+};
+
+use transports::{Config, PeerId, Socket, Transport};
+
+use super::control::{Addresses, Directory, Seat};
+use crate::{
+    Backend, ClientProto, Impair, LabError, RunConfig,
+    lab::wiring::{CLIENT_SEGMENT, CONSENSUS_SEGMENT},
+    network::{Impairment, Port, Sighting},
+    recording::Recorder,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Consensus,
+    Clients,
+}
+
+impl Side {
+    fn of(self, addresses: &Addresses) -> SocketAddr {
+        match self {
+            Self::Consensus => addresses.consensus,
+            Self::Clients => addresses.clients,
+        }
+    }
+}
+
+/// The link model that a host is to apply to its own packets, if any.
+pub(super) struct OwnLinks(Option<(u16, Impairment)>);
+
+impl OwnLinks {
+    pub fn impair(&self, transport: &mut dyn Transport, start: Instant) -> Result<(), LabError> {
+        if let Some((host, impairment)) = &self.0 {
+            let mut uplink = impairment.uplink(*host);
+            impairment.schedule(*host, &mut uplink, start);
+            transport.impair(uplink)?;
+        }
+        Ok(())
+    }
+}
+
+/// Bound, and yet to join.
+pub(super) struct Endpoint<'a> {
+    side: Side,
+    socket: Socket,
+    run: &'a RunConfig,
+    seat: &'a Seat,
+}
+
+impl<'a> Endpoint<'a> {
+    pub fn bind(side: Side, run: &'a RunConfig, seat: &'a Seat) -> Result<Self, LabError> {
+        let stack = match side {
+            Side::Consensus => run.stack(seat.id.0),
+            Side::Clients => run.client_stack(seat.id.0),
+        };
+        let socket = Socket::bind(stack, side.of(&seat.bind))?;
+        Ok(Self {
+            side,
+            socket,
+            run,
+            seat,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.socket.address()
+    }
+
+    /// On loopback, where no switch does it, each node impairs its own packets once all are linked.
+    pub fn own_links(&self) -> OwnLinks {
+        let is_impaired = (self.side == Side::Consensus || self.run.impair == Impair::All)
+            && self.run.network.backend == Backend::Loopback
+            && self.run.is_impaired();
+        OwnLinks(is_impaired.then(|| (self.seat.id.0, self.run.impairment())))
+    }
+
+    /// Links with the nodes numbered `peers`.
+    pub fn join(
+        self,
+        directory: &Directory,
+        recorder: &Recorder,
+        peers: Range<u16>,
+        adjust: impl FnOnce(&mut Config),
+    ) -> Result<Box<dyn Transport>, LabError> {
+        let member = |peer| {
+            (
+                PeerId(peer),
+                self.side.of(&directory.nodes[usize::from(peer)]),
+            )
+        };
+        let mut config = Config::new(self.seat.id, peers.map(member));
+        config.group = directory.group;
+        config.mtu = self.run.network.mtu.unwrap_or(config.mtu);
+        if self.side == Side::Consensus || self.run.client_proto == ClientProto::Same {
+            config.profile = self.run.transport.profile.clone().unwrap_or_default();
+            config.credentials.clone_from(&self.seat.credentials);
+        }
+        adjust(&mut config);
+        let mut transport = self.socket.join(config)?;
+        if self.run.network.backend == Backend::Loopback && (self.run.capture || self.run.trace) {
+            let segment = if self.side == Side::Consensus {
+                CONSENSUS_SEGMENT
+            } else {
+                CLIENT_SEGMENT
+            };
+            let (recorder, own) = (recorder.clone(), self.seat.id);
+            transport.tap(Box::new(move |peer, bytes, fate| {
+                let [from, to] = [own, peer].map(|id| Port {
+                    segment,
+                    host: id.0 as u8,
+                });
+                recorder.packet(Sighting {
+                    at: SystemTime::now(),
+                    from,
+                    to,
+                    fate,
+                    is_bare: true,
+                    bytes,
+                });
+            }));
+        }
+        Ok(transport)
+    }
+}

@@ -1,0 +1,87 @@
+//! The `slow` fault: a transport whose messages leave late.
+
+use std::{
+    io,
+    task::{Context, Poll},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use transports::{
+    Counters, Effective, Event, PeerId, SendError, SetupError, Timer, Transport,
+    link::{DelayLine, Uplink},
+};
+
+/// Holds each message for `lateness` before `inner` gets it.
+pub(super) fn slowed(
+    inner: Box<dyn Transport>,
+    lateness: Duration,
+) -> io::Result<Box<dyn Transport>> {
+    if lateness.is_zero() {
+        return Ok(inner);
+    }
+    Ok(Box::new(Slowed {
+        inner,
+        lateness,
+        held: DelayLine::default(),
+        refused: 0,
+        timer: Timer::new()?,
+    }))
+}
+
+struct Slowed {
+    inner: Box<dyn Transport>,
+    lateness: Duration,
+    held: DelayLine<(PeerId, Bytes)>,
+    refused: u64,
+    timer: Timer,
+}
+
+impl Transport for Slowed {
+    fn peers(&self) -> Vec<PeerId> {
+        self.inner.peers()
+    }
+
+    fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        let (due, length) = (Instant::now() + self.lateness, message.len());
+        let is_held = self.held.push(due, (to, message), length);
+        self.refused += u64::from(!is_held);
+        is_held.then_some(()).ok_or(SendError::QueueFull(to))
+    }
+
+    fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let now = Instant::now();
+        while let Some((to, message)) = self.held.pop_due(now) {
+            // A replica drops what a full queue refuses, and the queue counts it.
+            let _ = self.inner.send(to, message);
+        }
+        self.timer.wake_at(cx, self.held.deadline())?;
+        self.inner.flush(cx)
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
+        let event = self.inner.poll_event(cx);
+        if event.is_pending() {
+            self.flush(cx)?;
+        }
+        event
+    }
+
+    fn drain(&mut self) -> bool {
+        self.held.deadline().is_none() && self.inner.drain()
+    }
+
+    fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
+        self.inner.impair(uplink)
+    }
+
+    fn counters(&self) -> Counters {
+        let mut counters = self.inner.counters();
+        counters.queue_full += self.refused;
+        counters
+    }
+
+    fn effective(&self) -> &Effective {
+        self.inner.effective()
+    }
+}

@@ -1,0 +1,205 @@
+//! What a run keeps beside its result: a capture, a trace, and every request's latency.
+//!
+//! While the run goes on its processes only spool these. The files are made afterwards, when that
+//! costs the measurement nothing and all TLS secrets are known.
+
+mod capture;
+mod recorder;
+mod spool;
+pub(crate) mod trace;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use bytes::Buf;
+use profiles::{ByteSize, named_enum};
+pub use recorder::Sighting;
+pub(crate) use recorder::{Recorder, Spools};
+use tempfile::NamedTempFile;
+
+use crate::{LabError, RunConfig, files};
+
+/// Of a trace or of samples, as spooled.
+const OTHER_LIMIT: ByteSize = ByteSize(2 << 30);
+
+named_enum! {
+    /// Each by the name of its file.
+    pub(crate) enum Kind("recording") {
+        Capture = "capture.pcapng",
+        Trace = "trace.csv",
+        Samples = "samples.csv",
+    }
+}
+
+/// The runner's side of the recordings of one run.
+pub(crate) struct Recordings {
+    folder: PathBuf,
+    /// Files without a name, so that nothing is left of them whatever happens.
+    spools: Vec<(Kind, File)>,
+    limit: ByteSize,
+    /// The key log, and how long it was before the run.
+    secrets: Option<(PathBuf, u64)>,
+    /// Where the user has named none.
+    own_key_log: Option<NamedTempFile>,
+}
+
+impl Recordings {
+    pub fn prepare(config: &RunConfig, folder: &Path) -> Result<Self, LabError> {
+        let wanted = Kind::ALL
+            .iter()
+            .zip([config.capture, config.trace, config.samples])
+            .filter(|(_, on)| *on);
+        let spools = wanted.map(|(kind, _)| Ok((*kind, tempfile::tempfile_in(folder)?)));
+        let spools = spools
+            .collect::<io::Result<_>>()
+            .map_err(|error| files::cannot_write(folder, &error))?;
+        let (has_secrets, users) = (
+            config.capture && config.transport.tls,
+            config.transport.key_log.clone(),
+        );
+        let own_key_log = (has_secrets && users.is_none())
+            .then(|| NamedTempFile::new_in(folder))
+            .transpose()?;
+        let key_log = users
+            .or(own_key_log.as_ref().map(|file| file.path().to_owned()))
+            .filter(|_| has_secrets);
+        let secrets =
+            key_log.map(|path| (path.clone(), fs::metadata(path).map_or(0, |it| it.len())));
+        Ok(Self {
+            folder: folder.to_owned(),
+            spools,
+            limit: config.capture_limit,
+            secrets,
+            own_key_log,
+        })
+    }
+
+    /// For the processes of the run, which must open them before they change their namespaces.
+    pub fn spools(&self) -> Spools {
+        let path =
+            |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into();
+        Spools(
+            self.spools
+                .iter()
+                .map(|(kind, file)| (*kind, path(file), self.limit_of(*kind).0 as u64))
+                .collect(),
+        )
+    }
+
+    pub fn own_key_log(&self) -> Option<PathBuf> {
+        self.own_key_log.as_ref().map(|file| file.path().to_owned())
+    }
+
+    /// Writes the files, and gives a warning for each that is not whole. Times count from `zero`.
+    /// `stops` says why processes gave up on some.
+    pub fn finish(
+        self,
+        config: &RunConfig,
+        zero: SystemTime,
+        mut stops: BTreeMap<Kind, String>,
+    ) -> Vec<String> {
+        let (zero, mut frames, mut warnings) = (recorder::nanos(zero), BTreeMap::new(), Vec::new());
+        for (kind, spool) in &self.spools {
+            let written = self.write(*kind, |out| match kind {
+                Kind::Capture => {
+                    let is_whole =
+                        capture::write(spool, out, config, &self.read_secrets()?, &mut frames)?;
+                    stops.extend((!is_whole).then(|| (*kind, spool::AT_LIMIT.to_owned())));
+                    Ok(())
+                }
+                Kind::Trace => trace::write(spool, out, config, zero, &frames),
+                Kind::Samples => write_samples(spool, out, zero),
+            });
+            warnings.extend(
+                written
+                    .err()
+                    .map(|error| format!("{kind} could not be written: {error}")),
+            );
+        }
+        let stopped = |(kind, why): (Kind, String)| match why == spool::AT_LIMIT {
+            true => format!(
+                "{kind} stops early, at its limit of {}; the run went on",
+                self.limit_of(kind)
+            ),
+            false => format!("{kind} stops early: {why}"),
+        };
+        warnings
+            .into_iter()
+            .chain(stops.into_iter().map(stopped))
+            .collect()
+    }
+
+    fn limit_of(&self, kind: Kind) -> ByteSize {
+        if kind == Kind::Capture {
+            self.limit
+        } else {
+            OTHER_LIMIT
+        }
+    }
+
+    fn read_secrets(&self) -> io::Result<Vec<u8>> {
+        let mut secrets = Vec::new();
+        if let Some((path, start)) = self.secrets.as_ref().filter(|(path, _)| path.is_file()) {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(*start))
+                .and_then(|_| file.read_to_end(&mut secrets))?;
+        }
+        Ok(secrets)
+    }
+
+    /// A capture with secrets in it is for its owner's eyes alone.
+    fn write(
+        &self,
+        kind: Kind,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let path = self.folder.join(kind.to_string());
+        let is_secret = kind == Kind::Capture && self.secrets.is_some();
+        let draft = if is_secret {
+            NamedTempFile::new_in(&self.folder)
+        } else {
+            files::draft(&path)
+        }?;
+        let mut out = BufWriter::with_capacity(1 << 18, draft);
+        fill(&mut out)?;
+        out.into_inner()?
+            .persist_noclobber(path)
+            .map(drop)
+            .map_err(|refused| refused.error)
+    }
+}
+
+/// Analyses a capture file, or that of the run in a folder.
+pub fn analyze(path: &Path) -> Result<dissectors::Analysis, LabError> {
+    let capture = if path.is_dir() {
+        path.join(Kind::Capture.to_string())
+    } else {
+        path.to_owned()
+    };
+    if path.is_dir() && !capture.exists() {
+        return Err(LabError::BadInput(format!(
+            "{} has no capture; run it again with --capture",
+            path.display()
+        )));
+    }
+    Ok(dissectors::analyze(&capture)?)
+}
+
+fn write_samples(spool: &File, out: &mut dyn Write, zero: u64) -> io::Result<()> {
+    writeln!(out, "client,completed_s,latency_ms")?;
+    spool::merge(spool, |nanos, mut record| {
+        let (client, latency) = (record.try_get_u16()?, record.try_get_u64()? as f64 / 1e6);
+        writeln!(
+            out,
+            "c{client},{:.6},{latency:.4}",
+            nanos.saturating_sub(zero) as f64 / 1e9
+        )
+        .map(|()| true)
+    })
+}

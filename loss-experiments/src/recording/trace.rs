@@ -1,0 +1,221 @@
+//! `trace.csv`: what each node and each link did, in the order of time.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, ErrorKind, Write},
+    path::Path,
+};
+
+use consensus_shim::wire;
+use profiles::{named_enum, network::Node};
+
+use super::{Kind, capture::DroppedFrames, spool};
+use crate::{LabError, RunConfig};
+
+const FORMAT: u32 = 1;
+const FIRST_LINE: &str = "# transport-lab trace, format ";
+const COLUMNS: &str = "time_us,node,event,peer,message,number";
+
+named_enum! {
+    /// What happened. Each says what the event's number is, if it has one.
+    pub(crate) enum What("event") {
+        /// A message to the peer was queued: its view.
+        Sent = "sent",
+        /// One from the peer was read: its view.
+        Received = "received",
+        /// Requests from the peer were read.
+        Requests = "requests",
+        /// The node has a higher certificate: its view.
+        Certified = "certified",
+        /// The leader could propose, and waits for its batch to fill.
+        Batching = "batching",
+        /// The node's last turn was long: its microseconds.
+        Busy = "busy",
+        /// A fault stops the node: for so many microseconds.
+        Paused = "paused",
+        Crashed = "crashed",
+        /// The client now has requests under way, 1, or none, 0.
+        Waiting = "waiting",
+        /// A packet entered the link to the peer: the microseconds until it is due there.
+        Passed = "passed",
+        /// A packet to the peer was dropped: its frame in the capture, or 0.
+        Lost = "lost",
+        Cut = "cut",
+        Overflowed = "overflowed",
+    }
+}
+
+impl What {
+    pub fn cause_of_drop(self) -> Option<&'static str> {
+        match self {
+            Self::Lost => Some("loss"),
+            Self::Cut => Some("outage"),
+            Self::Overflowed => Some("full queue"),
+            _ => None,
+        }
+    }
+}
+
+/// Nodes are host numbers. An event without a peer has the node itself there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Event {
+    pub node: u16,
+    pub peer: u16,
+    pub what: What,
+    pub message: Option<wire::Kind>,
+    pub number: u64,
+}
+
+impl Event {
+    pub fn of(node: u16, what: What, number: u64) -> Self {
+        Self {
+            node,
+            peer: node,
+            what,
+            message: None,
+            number,
+        }
+    }
+
+    pub(super) fn encode(self) -> [u8; 14] {
+        let mut bytes = [0; 14];
+        bytes[..2].copy_from_slice(&self.node.to_be_bytes());
+        bytes[2..4].copy_from_slice(&self.peer.to_be_bytes());
+        (bytes[4], bytes[5]) = (self.what as u8, self.message.map_or(0, |kind| kind as u8));
+        bytes[6..].copy_from_slice(&self.number.to_be_bytes());
+        bytes
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        Some(Self {
+            node: u16::from_be_bytes(*bytes.first_chunk()?),
+            peer: u16::from_be_bytes(*bytes.get(2..)?.first_chunk()?),
+            what: *What::ALL.get(usize::from(*bytes.get(4)?))?,
+            message: wire::Kind::of_tag(*bytes.get(5)?),
+            number: u64::from_be_bytes(*bytes.last_chunk()?),
+        })
+    }
+}
+
+pub(super) fn write(
+    spool: &File,
+    out: &mut dyn Write,
+    config: &RunConfig,
+    zero: u64,
+    frames: &DroppedFrames,
+) -> io::Result<()> {
+    writeln!(out, "{FIRST_LINE}{FORMAT}\n{COLUMNS}")?;
+    let names: Vec<_> = config.nodes().iter().map(Node::to_string).collect();
+    spool::merge(spool, |nanos, record| {
+        let Some(Event {
+            node,
+            peer,
+            what,
+            message,
+            number,
+        }) = Event::decode(&record)
+        else {
+            return Ok(false);
+        };
+        let number = what
+            .cause_of_drop()
+            .and_then(|_| frames.get(&(nanos, node, peer)))
+            .unwrap_or(&number);
+        let (micros, message) = (
+            (nanos as i64 - zero as i64) / 1_000,
+            message.map_or("", wire::Kind::name),
+        );
+        let name = |host: u16| names.get(usize::from(host)).map_or("", String::as_str);
+        let peer = if peer == node { "" } else { name(peer) };
+        writeln!(
+            out,
+            "{micros},{},{what},{peer},{message},{number}",
+            name(node)
+        )
+        .map(|()| true)
+    })
+}
+
+/// Shows `take` each event of the run in `folder`, with its microseconds from the end of warm-up.
+/// Gives a warning if the trace ends in a line that cannot be read.
+pub(crate) fn read(
+    folder: &Path,
+    config: &RunConfig,
+    mut take: impl FnMut(i64, Event),
+) -> Result<Option<String>, LabError> {
+    let path = folder.join(Kind::Trace.to_string());
+    let refuse = |why: String| LabError::BadInput(format!("{}: {why}", path.display()));
+    let file = File::open(&path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => LabError::BadInput(format!(
+            "{} has no trace; run it again with --trace, and with --capture too for frame numbers",
+            folder.display()
+        )),
+        _ => refuse(error.to_string()),
+    })?;
+    let (mut input, mut line) = (BufReader::with_capacity(1 << 18, file), String::new());
+    input
+        .read_line(&mut line)
+        .map_err(|error| refuse(error.to_string()))?;
+    match line
+        .trim_start_matches('\u{feff}')
+        .trim_end_matches([',', '\r', '\n'])
+        .strip_prefix(FIRST_LINE)
+    {
+        Some(format) if format.parse() == Ok(FORMAT) => {}
+        Some(format) => {
+            return Err(refuse(format!(
+                "format {format}: this version reads {FORMAT}"
+            )));
+        }
+        None => return Err(refuse("this is no trace".to_owned())),
+    }
+    let events: Vec<_> = What::ALL
+        .iter()
+        .map(|what| (what.to_string(), *what))
+        .collect();
+    for number in 2.. {
+        line.clear();
+        match input
+            .read_line(&mut line)
+            .map(|_| parse(line.trim_end(), config, &events))
+        {
+            Ok(Some((micros, event))) if line.ends_with('\n') => take(micros, event),
+            Ok(None) if line.is_empty() => break,
+            Ok(None) if number == 2 => {}
+            _ => {
+                return Ok(Some(format!(
+                    "{} is damaged from line {number} on",
+                    path.display()
+                )));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn parse(line: &str, config: &RunConfig, events: &[(String, What)]) -> Option<(i64, Event)> {
+    let mut cells = line.split(',');
+    let [micros, node, what, peer, message, number] =
+        std::array::from_fn(|_| cells.next().unwrap_or("?"));
+    let host = |name: &str| match name.parse().ok()? {
+        Node::Replica(number) => (number < config.replicas).then_some(number),
+        Node::Client(number) => (number < config.clients).then(|| config.replicas + number),
+    };
+    let event = Event {
+        node: host(node)?,
+        peer: host(if peer.is_empty() { node } else { peer })?,
+        what: events.iter().find(|(name, _)| name == what)?.1,
+        message: wire::Kind::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.name() == message),
+        number: number.parse().ok().filter(|number| *number < 1 << 62)?,
+    };
+    Some((
+        micros
+            .parse()
+            .ok()
+            .filter(|micros: &i64| micros.unsigned_abs() < 1 << 60)?,
+        event,
+    ))
+}

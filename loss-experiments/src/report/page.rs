@@ -1,0 +1,236 @@
+//! `report.html`: one page that needs no network and runs no script.
+
+use std::collections::BTreeMap;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::{
+    corpus::Corpus,
+    figures::Section,
+    measures::{P50, P99, THROUGHPUT},
+    numbers::{counted, figure, printable},
+    ranking::{Entry, Ranking},
+    statistics::Estimate,
+};
+use crate::{result::RunStatus, sweep::file_name};
+
+/// The most rankings, rows or items in one list. The CSV files have all.
+const MAX_ITEMS: usize = 100;
+
+pub(super) fn of(
+    title: &str,
+    corpus: &Corpus,
+    rankings: &[Ranking<'_>],
+    sections: &[Section],
+) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+                link rel="icon" href="data:,";
+                title { (printable(title)) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { (printable(title)) }
+                (overview(corpus, sections))
+                h2 #ranking { "Which should I use?" }
+                (all_rankings(rankings))
+                (trouble(corpus))
+                @for section in sections { (charts(section)) }
+                (method(corpus))
+            }
+        }
+    }
+}
+
+fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
+    let count = |status| {
+        corpus
+            .runs()
+            .filter(|(_, run)| run.status == status)
+            .count()
+    };
+    let warned = corpus
+        .runs()
+        .filter(|(_, run)| !run.warnings.is_empty())
+        .count();
+    let statuses = [
+        RunStatus::Stalled,
+        RunStatus::Failed,
+        RunStatus::Interrupted,
+    ];
+    let statuses = statuses.map(|status| (count(status), status.to_string()));
+    let troubles = statuses
+        .into_iter()
+        .chain([(warned, "with warnings".to_owned())])
+        .filter(|(count, _)| *count > 0);
+    let troubles: Vec<_> = troubles
+        .map(|(count, what)| format!("{} {what}", counted(count, "run")))
+        .collect();
+    html! {
+        p.faint {
+            (counted(corpus.runs().count(), "run")) " at " (counted(corpus.points.len(), "point")) ". "
+            @if corpus.points.iter().any(|point| point.rate.is_none()) {
+                "Closed-loop latency flatters stalls, since a waiting client sends no more."
+            }
+        }
+        nav {
+            @for section in sections { a href={ "#" (file_name(&section.heading)) } { (section.heading) } }
+            a href="#method" { "Settings and method" }
+        }
+        @if !troubles.is_empty() {
+            p.alert { (troubles.join(", ")) ": " a href="#warnings" { "see why" } "." }
+        }
+        @if corpus.filters_outliers {
+            p.alert { "Outliers are filtered: lossless runs leave out latencies beyond 1.5 IQR from the quartiles." }
+        }
+        @for warning in corpus.warnings.iter().take(MAX_ITEMS) { p.alert { (printable(warning)) } }
+    }
+}
+
+fn left_out(count: usize, thing: &str) -> Markup {
+    html! { @if count > MAX_ITEMS { p.faint { "The CSV files have " (counted(count - MAX_ITEMS, thing)) " more." } } }
+}
+
+fn all_rankings(rankings: &[Ranking<'_>]) -> Markup {
+    html! {
+        .rankings {
+            @for ranking in rankings.iter().take(MAX_ITEMS) {
+                section {
+                    @if !ranking.condition.is_empty() { h3 { (ranking.condition) } }
+                    p { (ranking.verdict()) }
+                    .scrolls { (ranking_table(ranking)) }
+                    (left_out(ranking.entries.len(), "point"))
+                }
+            }
+        }
+        (left_out(rankings.len(), "condition"))
+    }
+}
+
+fn ranking_table(ranking: &Ranking<'_>) -> Markup {
+    let is_shared = |entry: &Entry<'_>| {
+        ranking
+            .entries
+            .iter()
+            .filter(|it| it.place == entry.place)
+            .count()
+            > 1
+    };
+    html! {
+        table {
+            tr {
+                th { @if ranking.is_by_tail { "By p99" } @else { "Place" } } th {}
+                th.number { "Requests/s" } th.number { "Median, ms" } th.number { "p99, ms" } th { "Runs" }
+            }
+            @for entry in ranking.entries.iter().take(MAX_ITEMS) {
+                tr.best[entry.place == Some(1)] {
+                    td { @if let Some(place) = entry.place { (place) @if is_shared(entry) { "\u{a0}(tie)" } } @else { "–" } }
+                    td { (entry.name) }
+                    @for column in [THROUGHPUT, P50, P99] { td.number { (with_margin(entry.point.estimate(column))) } }
+                    td {
+                        (entry.point.runs.len())
+                        @if entry.point.falls_behind() { span.trouble { ", below the rate" } }
+                        @for status in [RunStatus::Stalled, RunStatus::Failed, RunStatus::Interrupted] {
+                            @if entry.point.count(status) > 0 { span.trouble { ", " (entry.point.count(status)) "\u{a0}" (status) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn with_margin(estimate: Option<Estimate>) -> Markup {
+    html! {
+        (figure(estimate.map(|it| it.mean)))
+        @if let Some(margin) = estimate.and_then(|it| it.margin()) { span.faint { " ± " (figure(Some(margin))) } }
+    }
+}
+
+fn trouble(corpus: &Corpus) -> Markup {
+    let ended_badly: Vec<_> = corpus
+        .runs()
+        .filter(|(_, run)| run.status != RunStatus::Ok)
+        .collect();
+    // Warnings that differ in their numbers alone are one kind.
+    let mut kinds = BTreeMap::new();
+    for (point, warning) in corpus
+        .runs()
+        .flat_map(|(point, run)| run.warnings.iter().map(move |it| (point, it)))
+    {
+        let kind = warning.replace(|c: char| c.is_ascii_digit() || c == '.', "");
+        kinds.entry(kind).or_insert((0, point, warning)).0 += 1;
+    }
+    html! {
+        @if !ended_badly.is_empty() || !kinds.is_empty() {
+            h2 #warnings { "Stalls and warnings" }
+            ul {
+                @for (point, run) in ended_badly.iter().take(MAX_ITEMS) {
+                    li {
+                        strong.trouble { (run.status) } " " (point.settings.label()) " (repeat " (run.repeat) "): "
+                        (printable(run.reason.as_deref().unwrap_or_default()))
+                    }
+                }
+                @for (count, point, warning) in kinds.values().take(MAX_ITEMS) {
+                    li {
+                        strong { (counted(*count, "run")) }
+                        @if corpus.points.len() > 1 { @if *count > 1 { ", such as" } @else { "," } " " (point.settings.label()) }
+                        ": " (printable(warning))
+                    }
+                }
+            }
+            (left_out(ended_badly.len(), "run"))
+        }
+    }
+}
+
+fn charts(section: &Section) -> Markup {
+    html! {
+        h2 id=(file_name(&section.heading)) { (section.heading) }
+        p.faint { (section.explanation) }
+        .charts.pairs[section.is_in_pairs] {
+            @for chart in &section.charts {
+                figure {
+                    (chart.to_svg())
+                    figcaption {
+                        a href={ "figures/" (chart.name) ".svg" } { "SVG" } " · "
+                        a href={ "figures/" (chart.name) ".csv" } { "CSV" }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn method(corpus: &Corpus) -> Markup {
+    let is_shared = |key, value| {
+        corpus
+            .points
+            .iter()
+            .all(|point| point.resolved.0.get(key) == Some(value))
+    };
+    let shared = corpus.points[0]
+        .resolved
+        .0
+        .iter()
+        .filter(|(key, value)| !value.text.is_empty() && is_shared(*key, value));
+    let shared: Vec<_> = shared
+        .map(|(key, value)| format!("{} {}", key.flag(), value.text))
+        .collect();
+    html! {
+        h2 #method { "Settings and method" }
+        p { "All runs: " (shared.join(", ")) "." }
+        @for machine in &corpus.machines { p { "Measured on " (machine) "." } }
+        p {
+            "A figure is the mean across repeats, ± its 95% interval by Student's t; for a percentile, the mean of "
+            "each run's own. Two tie unless Welch's test tells them apart at 95% and they differ by over 1%. "
+            "A stalled run counts with what it completed, and a failed one not at all. Neither is ranked."
+        }
+        p { "Data: " a href="results.csv" { "results.csv" } ", a row a run; " a href="summary.csv" { "summary.csv" } ", a row a point." }
+    }
+}

@@ -1,0 +1,122 @@
+//! Means, intervals and comparisons across repeats.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Means this close tie even if their repeats agree to the last digit, as under a fixed rate.
+const NEGLIGIBLE: f64 = 0.01;
+
+/// The mean of some repeats.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Estimate {
+    pub mean: f64,
+    pub count: usize,
+    /// The variance of the mean. One value has none.
+    variance: Option<f64>,
+}
+
+impl Estimate {
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let values: Vec<_> = values.into_iter().collect();
+        let count = values.len();
+        let mean = values.iter().sum::<f64>() / count as f64;
+        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+        let variance = (count > 1).then(|| squares / (count * (count - 1)) as f64);
+        (count > 0).then_some(Self {
+            mean,
+            count,
+            variance,
+        })
+    }
+
+    /// Half of the 95% confidence interval, by Student's t.
+    pub fn margin(&self) -> Option<f64> {
+        Some(t_975((self.count - 1) as f64)? * self.variance?.sqrt())
+    }
+
+    /// The interval's ends. Nothing that is measured here is negative.
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.margin()
+            .map(|margin| ((self.mean - margin).max(0.0), self.mean + margin))
+    }
+
+    /// Whether Welch's test tells the two apart at 95%. A single run is told from nothing.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let gap = (self.mean - other.mean).abs();
+        let Some((own, others)) = self.variance.zip(other.variance) else {
+            return false;
+        };
+        let weight = |variance: f64, count: usize| variance.powi(2) / (count - 1) as f64;
+        let freedom =
+            (own + others).powi(2) / (weight(own, self.count) + weight(others, other.count));
+        gap > NEGLIGIBLE * self.mean.max(other.mean)
+            && gap > t_975(freedom).map_or(0.0, |t| t * (own + others).sqrt())
+    }
+}
+
+fn t_975(freedom: f64) -> Option<f64> {
+    StudentsT::new(0.0, 1.0, freedom)
+        .ok()
+        .map(|t| t.inverse_cdf(0.975))
+}
+
+/// The least value that `share` of a histogram's counts are not above.
+pub(super) fn quantile(histogram: &[(f64, u64)], share: f64) -> Option<f64> {
+    let total: u64 = histogram.iter().map(|(_, count)| count).sum();
+    // Or 0.07 of 100 would be a hair above 7, and so the 8th.
+    let (rank, mut seen) = ((share * total as f64 - 1e-6).ceil().max(1.0) as u64, 0);
+    let reaches = |(_, count): &&(f64, u64)| {
+        seen += count;
+        seen >= rank
+    };
+    histogram.iter().find(reaches).map(|(value, _)| *value)
+}
+
+/// The expected values are from printed tables of t, and from Python's `statistics`.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(values: &[f64]) -> Estimate {
+        Estimate::of(values.iter().copied()).unwrap()
+    }
+
+    #[test]
+    fn the_interval_is_students() {
+        for (freedom, printed) in [
+            (1.0, 12.706),
+            (2.0, 4.303),
+            (4.0, 2.776),
+            (9.0, 2.262),
+            (120.0, 1.980),
+        ] {
+            assert!((t_975(freedom).unwrap() - printed).abs() < 5e-4);
+        }
+        // The standard deviation is 2.13809, and t for 7 degrees of freedom 2.36462.
+        let eight = of(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);
+        assert!(eight.mean == 5.0 && (eight.margin().unwrap() - 1.78749).abs() < 1e-5);
+        assert_eq!((of(&[3.0]).margin(), Estimate::of([])), (None, None));
+    }
+
+    #[test]
+    fn a_difference_counts_from_welchs_threshold_on() {
+        // Variances of 1 and 16 give 2.249 degrees of freedom, t = 3.877, and a threshold of 9.23.
+        let (narrow, wide) = (of(&[9.0, 10.0, 11.0]), |mean: f64| {
+            of(&[mean - 4.0, mean, mean + 4.0])
+        });
+        assert!(!narrow.differs_from(&wide(19.1)) && narrow.differs_from(&wide(19.4)));
+        assert!(!of(&[1_000.0; 3]).differs_from(&of(&[999.0; 3])));
+        assert!(of(&[1_000.0; 3]).differs_from(&of(&[900.0; 3])));
+        assert!(!of(&[1.0]).differs_from(&of(&[900.0; 3])));
+    }
+
+    #[test]
+    fn a_quantile_is_by_nearest_rank() {
+        let histogram = [(1.0, 7), (2.0, 43), (3.0, 49), (9.0, 1)];
+        let at =
+            [0.0, 0.07, 0.071, 0.5, 0.99, 0.991].map(|share| quantile(&histogram, share).unwrap());
+        assert_eq!(
+            (at, quantile(&[], 0.5)),
+            ([1.0, 1.0, 2.0, 2.0, 3.0, 9.0], None)
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! From the record of a run to its result.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use consensus_shim::Tallies;
+use profiles::Span;
+use transports::{Counters, Protocol};
+
+use super::{
+    ConsensusTotals, FORMAT, LatencyRecorder, Machine, Observed, Requests, RunResult, TimersMs,
+    TransportTotals, nodes::Interval, round, verdict, warnings,
+};
+use crate::{
+    Impair,
+    node::control::{ClientReadings, Name, Sample},
+    run::record::{NodeRecord, Record},
+};
+
+impl RunResult {
+    pub(crate) fn from_record(record: Record) -> Self {
+        let mut latencies = LatencyRecorder::default();
+        record
+            .latencies
+            .iter()
+            .for_each(|client| latencies.add(client));
+        let (completed, measured_s) = (latencies.count(), record.measured().as_secs_f64());
+        let mut per_second = latencies.per_second();
+        per_second.resize(per_second.len().max(measured_s.ceil() as usize), 0);
+        let has_all_clients = record.latencies.len() == usize::from(record.config.clients);
+        let (status, reason) = verdict::judge(&record, completed);
+        let nodes = record
+            .nodes
+            .iter()
+            .filter(|(name, _)| **name != Name::Switch);
+
+        let checked = record
+            .observed()
+            .map(|observed| observed.check(&record.config));
+        let (network, distortions) = checked.unwrap_or_default();
+
+        let mut result = Self {
+            format: FORMAT,
+            status,
+            reason,
+            started_at: humantime::format_rfc3339_seconds(record.started).to_string(),
+            setup_s: record.setup_s.map(round),
+            measured_s: round(measured_s),
+            config: record.config.clone(),
+            timers_ms: record.timers(),
+            requests: record.requests(completed),
+            throughput_tps: (has_all_clients && measured_s > 0.0)
+                .then(|| round(completed as f64 / measured_s)),
+            latency_ms: latencies.summary(),
+            per_second,
+            consensus: record.consensus(),
+            transport: record.transport(),
+            network,
+            nodes: nodes.map(|(name, node)| node.result(*name)).collect(),
+            switch: record.nodes.get(&Name::Switch).map(NodeRecord::usage),
+            machine: Machine::this(),
+            warnings: record.warnings,
+            latency_histogram: latencies.histogram_ms(),
+            latency_by_second: latencies.by_second_ms(),
+            sweep: None,
+        };
+        let departures = record.effective.into_iter().flat_map(|e| e.departures);
+        result.warnings.extend(
+            departures
+                .chain(distortions)
+                .chain(warnings::about(&result))
+                .collect::<Vec<_>>(),
+        );
+        result
+    }
+}
+
+impl Record {
+    fn wholes(&self) -> impl Iterator<Item = Interval<'_>> {
+        self.nodes.values().filter_map(NodeRecord::whole)
+    }
+
+    /// Each client's last readings.
+    pub(super) fn clients(&self) -> impl Iterator<Item = ClientReadings> {
+        self.wholes().filter_map(|whole| whole.last.readings.client)
+    }
+
+    fn measured(&self) -> Duration {
+        let clients = self
+            .wholes()
+            .filter(|whole| whole.last.readings.client.is_some());
+        let longest = clients.map(|whole| whole.last.at).max();
+        longest.unwrap_or_default().min(self.config.duration.0)
+    }
+
+    fn timers(&self) -> TimersMs {
+        let timers = self
+            .effective
+            .as_ref()
+            .map(|e| e.timers)
+            .unwrap_or_default();
+        let [initial, min, max, ack_delay] = timers.by_key().map(|(_, t)| t.map(Span::millis));
+        TimersMs {
+            initial,
+            min,
+            max,
+            ack_delay,
+        }
+    }
+
+    fn requests(&self, completed: u64) -> Requests {
+        let unfinished = || self.clients().map(|client| client.unfinished);
+        let oldest = unfinished().map(|unfinished| unfinished.oldest).max();
+        Requests {
+            completed,
+            unfinished: oldest.map(|_| unfinished().map(|unfinished| unfinished.count).sum()),
+            oldest_unfinished_ms: oldest.map(|oldest| round(Span(oldest).millis())),
+        }
+    }
+
+    fn consensus(&self) -> ConsensusTotals {
+        let growths = |count: fn(&Tallies) -> u64| {
+            self.wholes()
+                .map(move |whole| whole.growth(|r| Some(count(&r.replica.as_ref()?.tallies))))
+        };
+        let height = |end: fn(Interval<'_>) -> &Sample| {
+            let statuses = self
+                .wholes()
+                .filter_map(|whole| end(whole).readings.replica.as_ref());
+            statuses.map(|status| status.height).max().unwrap_or(0)
+        };
+        let statuses = self
+            .wholes()
+            .filter_map(|whole| whole.last.readings.replica.as_ref());
+        let bad_replies = self
+            .wholes()
+            .map(|whole| whole.growth(|r| Some(r.client?.malformed)));
+        let mut messages_sent = BTreeMap::new();
+        for (kind, count) in self
+            .wholes()
+            .flat_map(|whole| &whole.last.readings.messages_sent)
+        {
+            *messages_sent.entry(kind.clone()).or_default() += count;
+        }
+        ConsensusTotals {
+            messages_sent,
+            blocks: height(|whole| whole.last) - height(|whole| whole.first),
+            view_changes: growths(|t| t.view_changes).max().unwrap_or(0),
+            agreement: self.agreement.violation.is_none(),
+            certificate_bytes: statuses.filter_map(|status| status.certificate_bytes).max(),
+            blocks_fetched: growths(|t| t.blocks_fetched).sum(),
+            checkpoints_adopted: growths(|t| t.checkpoints_adopted).sum(),
+            malformed: growths(|t| t.malformed).chain(bad_replies).sum(),
+            bad_signatures: growths(|t| t.bad_signatures).sum(),
+        }
+    }
+
+    /// What all nodes counted on the consensus network, and on the client network.
+    fn traffic(&self) -> (Counters, Counters) {
+        let consensus = self.wholes().map(|whole| whole.consensus()).sum();
+        (consensus, self.wholes().map(|whole| whole.clients()).sum())
+    }
+
+    fn transport(&self) -> TransportTotals {
+        let (consensus, clients) = self.traffic();
+        // A client keeps what its queue refuses.
+        let replies = self
+            .wholes()
+            .filter(|whole| whole.last.readings.replica.is_some());
+        TransportTotals {
+            retransmissions: consensus.retransmissions,
+            packets: consensus.packets_sent,
+            bare_acks: matches!(self.config.proto, Protocol::Rudp | Protocol::Dpdk)
+                .then_some(consensus.bare_acks),
+            security: self.effective.as_ref().and_then(|e| e.security.clone()),
+            client_retransmissions: clients.retransmissions,
+            link_resets: consensus.link_resets,
+            queue_full: consensus.queue_full
+                + replies.map(|whole| whole.clients().queue_full).sum::<u64>(),
+            rejected: consensus.rejected + clients.rejected,
+            congestion_control: self
+                .effective
+                .as_ref()
+                .and_then(|e| e.congestion_control.clone()),
+        }
+    }
+
+    fn observed(&self) -> Option<Observed> {
+        self.wholes().next()?;
+        let ends = match (self.traffic(), self.config.impair) {
+            ((consensus, _), Impair::Replicas) => consensus,
+            ((consensus, clients), Impair::All) => consensus + clients,
+        };
+        if let Some(switch) = self.nodes.get(&Name::Switch) {
+            let Interval { first, last } = switch.whole()?;
+            let (first, last) = (first.readings.switch?, last.readings.switch?);
+            return Some(Observed::at_switch(first, last, ends.buffer_drops));
+        }
+        let mut links = ends.link;
+        (links.packets, links.bytes) = (ends.packets_sent, ends.bytes_sent);
+        links.exposed = links.packets.saturating_sub(links.cut + links.overflowed);
+        Some(Observed {
+            links,
+            // The kernel does not tell what it drops of TCP on loopback.
+            socket_drops: (self.config.proto != Protocol::Tcp).then_some(ends.buffer_drops),
+            ..Observed::default()
+        })
+    }
+}

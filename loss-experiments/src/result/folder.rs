@@ -1,0 +1,131 @@
+//! The folder that a result goes to. Nothing in it is ever overwritten.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use rustix::fs::{FlockOperation, flock};
+
+use super::{FORMAT, RunResult};
+use crate::{
+    LabError, RunConfig,
+    files::{self, StoredError},
+    recording,
+};
+
+pub(crate) const FILE_NAME: &str = "run.json";
+
+/// A folder that is kept for one run. If it was made for that and stays empty, it is removed.
+#[derive(Debug)]
+pub struct ResultFolder {
+    path: PathBuf,
+    /// The folders that were made for it, innermost first.
+    made: Vec<PathBuf>,
+    /// Locked, so that a second run is refused at its start and not at its end.
+    _lock: File,
+}
+
+fn unusable(path: &Path, error: &io::Error) -> LabError {
+    LabError::BadInput(format!(
+        "cannot keep results in {}: {error}",
+        path.display()
+    ))
+}
+
+impl ResultFolder {
+    /// Takes `path`, unless it holds a result or another run has taken it.
+    pub fn claim(path: &Path) -> Result<Self, LabError> {
+        let missing = path
+            .ancestors()
+            .take_while(|p| !p.as_os_str().is_empty() && !p.exists());
+        let made = missing.map(Path::to_owned).collect();
+        if path.exists() && !path.is_dir() {
+            return Err(unusable(path, &ErrorKind::NotADirectory.into()));
+        }
+        let lock = fs::create_dir_all(path).and_then(|()| File::open(path));
+        let lock = lock.map_err(|error| unusable(path, &error))?;
+        let refuse =
+            |why| LabError::BadInput(format!("{} {why}; choose another --out", path.display()));
+        // Any other error is a file system without locks, where saving still never overwrites.
+        if flock(&lock, FlockOperation::NonBlockingLockExclusive)
+            == Err(rustix::io::Errno::WOULDBLOCK)
+        {
+            return Err(refuse("is in use by another run"));
+        }
+        let mut names = recording::Kind::ALL
+            .iter()
+            .map(ToString::to_string)
+            .chain([FILE_NAME.to_owned()]);
+        if names.any(|name| path.join(name).symlink_metadata().is_ok()) {
+            return Err(refuse("already holds results"));
+        }
+        let folder = Self {
+            path: path.to_owned(),
+            made,
+            _lock: lock,
+        };
+        files::draft(&path.join(FILE_NAME)).map_err(|error| unusable(path, &error))?;
+        Ok(folder)
+    }
+
+    /// Makes a new folder under `parent`, named for the time in UTC and the transport.
+    pub fn create_under(parent: &Path, config: &RunConfig) -> Result<Self, LabError> {
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let name = format!("{}-{}", time.replace(':', ""), config.proto);
+        fs::create_dir_all(parent).map_err(|error| unusable(parent, &error))?;
+        let mut path = parent.join(&name);
+        for count in 2.. {
+            match fs::create_dir(&path) {
+                Ok(()) => break,
+                Err(e) if e.kind() == ErrorKind::AlreadyExists => {
+                    path = parent.join(format!("{name}-{count}"))
+                }
+                Err(error) => return Err(unusable(parent, &error)),
+            }
+        }
+        let mut folder = Self::claim(&path)?;
+        folder.made.push(path);
+        Ok(folder)
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes `run.json`, whole or not at all, and gives its path.
+    pub fn save(&self, result: &RunResult) -> Result<PathBuf, LabError> {
+        let path = self.path.join(FILE_NAME);
+        let written = files::create(&path, result.to_json().as_bytes());
+        written.map_err(|error| files::cannot_write(&path, &error))?;
+        Ok(path)
+    }
+}
+
+impl Drop for ResultFolder {
+    fn drop(&mut self) {
+        // Only an empty folder can be removed this way.
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
+    }
+}
+
+impl RunResult {
+    /// The text of `run.json`.
+    pub fn to_json(&self) -> String {
+        files::to_json(self)
+    }
+
+    /// Reads the result in `folder`.
+    pub fn load(folder: &Path) -> Result<Self, LabError> {
+        Ok(Self::read(folder)?)
+    }
+
+    pub(crate) fn read(folder: &Path) -> Result<Self, StoredError> {
+        files::load_json(&folder.join(FILE_NAME), FORMAT, |result: &Self| {
+            result.format
+        })
+    }
+}

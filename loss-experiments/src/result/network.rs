@@ -1,0 +1,156 @@
+//! The network's self-checks: what it did, beside what it was told.
+
+use std::time::Duration;
+
+use transports::link::Tally;
+
+use super::{LateMs, NetworkTotals, round};
+use crate::{RunConfig, network::ForwarderCounters};
+
+/// The switch may add this share of the mean delay, or the times below if they are longer.
+const TOLERATED_SHARE: f64 = 0.05;
+const TOLERATED_MEDIAN_MS: f64 = 0.15;
+const TOLERATED_P99_MS: f64 = 2.0;
+/// How late netem may be told of an outage.
+const TOLERATED_OUTAGE: Duration = Duration::from_millis(100);
+
+/// What was counted on the impaired links in some time.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Observed {
+    pub links: Tally,
+    /// `None` without a switch.
+    pub switch_drops: Option<u64>,
+    /// `None` where the kernel does not tell.
+    pub socket_drops: Option<u64>,
+    pub lateness: Option<[Duration; 3]>,
+    pub outage_lateness: Duration,
+}
+
+impl Observed {
+    /// Between two readings of the switch.
+    pub fn at_switch(first: ForwarderCounters, last: ForwarderCounters, socket_drops: u64) -> Self {
+        Self {
+            links: last.links - first.links,
+            switch_drops: Some(last.buffer_drops.saturating_sub(first.buffer_drops)),
+            socket_drops: Some(socket_drops),
+            lateness: last.lateness,
+            outage_lateness: last.outage_lateness,
+        }
+    }
+
+    /// The totals, and a warning for each way in which the network departed from `config`.
+    pub fn check(&self, config: &RunConfig) -> (NetworkTotals, Vec<String>) {
+        let Self {
+            links,
+            switch_drops,
+            socket_drops,
+            lateness,
+            outage_lateness,
+        } = *self;
+        let percent =
+            |count: f64| (links.exposed > 0).then(|| round(100.0 * count / links.exposed as f64));
+        let late_ms = lateness.map(|all| all.map(|time| round(time.as_secs_f64() * 1e3)));
+        let mut totals = NetworkTotals {
+            packets: Some(links.packets),
+            bytes: Some(links.bytes),
+            dropped: Some(links.lost + links.cut),
+            outage_drops: Some(links.cut),
+            configured_loss_percent: percent(links.expected_losses),
+            observed_loss_percent: percent(links.lost as f64),
+            unintended_drops: socket_drops
+                .map(|at_sockets| at_sockets + switch_drops.unwrap_or(0) + links.overflowed),
+            queue_drops: Some(links.overflowed),
+            switch_drops,
+            socket_drops,
+            late_ms: late_ms.map(|[p50, p99, max]| LateMs { p50, p99, max }),
+            distorted: false,
+        };
+        let findings = [
+            self.wrong_loss(&totals),
+            unintended_drops(&totals),
+            late(&totals, config),
+            (outage_lateness > TOLERATED_OUTAGE)
+                .then(|| format!("an outage began or ended {outage_lateness:.0?} late")),
+        ];
+        let warn = |finding| format!("the network was distorted: {finding}");
+        let warnings: Vec<_> = findings.into_iter().flatten().map(warn).collect();
+        totals.distorted = !warnings.is_empty();
+        (totals, warnings)
+    }
+
+    fn wrong_loss(&self, totals: &NetworkTotals) -> Option<String> {
+        let (observed, configured) = totals
+            .observed_loss_percent
+            .zip(totals.configured_loss_percent)?;
+        (!self.links.is_plausible()).then(|| {
+            format!(
+                "it lost {observed}% of packets, further from {configured}% than chance explains"
+            )
+        })
+    }
+}
+
+fn unintended_drops(totals: &NetworkTotals) -> Option<String> {
+    let places = [
+        (totals.queue_drops, "the uplinks' queues"),
+        (totals.switch_drops, "the switch"),
+        (totals.socket_drops, "the nodes' sockets and ports"),
+    ];
+    let named = |(count, place): (Option<u64>, _)| {
+        Some(format!("{} in {place}", count.filter(|n| *n > 0)?))
+    };
+    let places: Vec<_> = places.into_iter().filter_map(named).collect();
+    (!places.is_empty()).then(|| {
+        format!(
+            "full buffers dropped packets on top of the loss asked for, {}",
+            places.join(" and ")
+        )
+    })
+}
+
+fn late(totals: &NetworkTotals, config: &RunConfig) -> Option<String> {
+    let LateMs { p50, p99, .. } = totals.late_ms.clone()?;
+    let (profile, nodes) = (config.network.profile(), config.impaired_nodes());
+    let delays: Vec<_> = profile
+        .links_among(&nodes)
+        .map(|link| link.delay.millis())
+        .collect();
+    let share = TOLERATED_SHARE * delays.iter().sum::<f64>() / delays.len().max(1) as f64;
+    (p50 > share.max(TOLERATED_MEDIAN_MS) || p99 > share.max(TOLERATED_P99_MS)).then(|| {
+        format!(
+            "the switch ran late, by {p50} ms at the median and {p99} ms at the 99th percentile"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use transports::link::Conditions;
+
+    use super::*;
+
+    fn warnings(delay: &str, change: impl FnOnce(&mut Observed)) -> String {
+        let (mut config, mut observed) = (RunConfig::default(), Observed::default());
+        config.network.delay = delay.parse().ok();
+        let conditions = Conditions {
+            loss: "1%".parse().unwrap(),
+            ..Conditions::default()
+        };
+        observed.links.expose(&conditions, 100_000);
+        observed.links.lost = 1_000;
+        change(&mut observed);
+        let (totals, warnings) = observed.check(&config.resolve().unwrap());
+        assert_eq!(totals.distorted, !warnings.is_empty());
+        warnings.concat()
+    }
+
+    #[test]
+    fn a_network_that_departs_from_its_settings_says_how() {
+        assert_eq!(warnings("0", |seen| seen.links.lost = 1_150), "");
+        assert!(warnings("0", |seen| seen.links.lost = 1_170).contains("1.17% of packets"));
+        assert!(warnings("0", |seen| seen.switch_drops = Some(3)).ends_with("3 in the switch"));
+        let run_late = |seen: &mut Observed| seen.lateness = Some([Duration::from_millis(1); 3]);
+        assert!(warnings("10ms", run_late).contains("ran late, by 1 ms"));
+        assert_eq!(warnings("30ms", run_late), "");
+    }
+}

@@ -1,0 +1,111 @@
+//! From a process's samples to its part of the result.
+
+use std::time::Duration;
+
+use transports::Counters;
+
+use super::{NodeResult, NodeSeries, ProcessUsage, round};
+use crate::{
+    node::control::{Name, Readings, Sample},
+    run::record::NodeRecord,
+};
+
+/// The time between two samples of one process.
+#[derive(Clone, Copy)]
+pub(super) struct Interval<'a> {
+    pub first: &'a Sample,
+    pub last: &'a Sample,
+}
+
+impl Interval<'_> {
+    fn seconds(&self) -> f64 {
+        (self.last.at - self.first.at).as_secs_f64()
+    }
+
+    /// By how much a count grew.
+    pub fn growth(&self, count: impl Fn(&Readings) -> Option<u64>) -> u64 {
+        let [first, last] = [self.first, self.last].map(|s| count(&s.readings).unwrap_or(0));
+        last.saturating_sub(first)
+    }
+
+    pub fn consensus(&self) -> Counters {
+        self.last.readings.consensus - self.first.readings.consensus
+    }
+
+    pub fn clients(&self) -> Counters {
+        self.last.readings.clients - self.first.readings.clients
+    }
+
+    fn traffic(&self) -> Counters {
+        self.consensus() + self.clients()
+    }
+
+    fn percent(&self, time: impl Fn(&Sample) -> Option<Duration>) -> Option<f64> {
+        let spent = time(self.last)?.saturating_sub(time(self.first)?);
+        (self.seconds() > 0.0).then(|| round(100.0 * spent.as_secs_f64() / self.seconds()))
+    }
+
+    fn cpu_percent(&self) -> Option<f64> {
+        self.percent(|sample| Some(sample.usage.cpu))
+    }
+}
+
+fn mib(kib: Option<u64>) -> Option<f64> {
+    kib.map(|kib| round(kib as f64 / 1024.0))
+}
+
+impl NodeRecord {
+    /// All of the measured time that the process reported on.
+    pub(super) fn whole(&self) -> Option<Interval<'_>> {
+        Some(Interval {
+            first: self.samples.first()?,
+            last: self.samples.last()?,
+        })
+    }
+
+    fn seconds(&self) -> impl Iterator<Item = Interval<'_>> {
+        let pairs = self.samples.iter().zip(self.samples.iter().skip(1));
+        pairs.map(|(first, last)| Interval { first, last })
+    }
+
+    pub(crate) fn usage(&self) -> ProcessUsage {
+        self.whole()
+            .map_or_else(ProcessUsage::default, |whole| ProcessUsage {
+                cpu_percent: whole.cpu_percent(),
+                cpu_wait_percent: whole.percent(|sample| sample.usage.cpu_wait),
+                max_rss_mib: mib(whole.last.usage.max_rss_kib),
+            })
+    }
+
+    /// A sliver of a second at the end could show any rate, so it does not count.
+    fn peak_mbit_per_s(&self, bytes: fn(Counters) -> u64) -> Option<f64> {
+        let long_enough = self.seconds().filter(|second| second.seconds() >= 0.5);
+        let intervals = long_enough.chain(self.whole().filter(|whole| whole.seconds() > 0.0));
+        let rates = intervals.map(|one| bytes(one.traffic()) as f64 * 8e-6 / one.seconds());
+        rates.reduce(f64::max).map(round)
+    }
+
+    pub(super) fn result(&self, name: Name) -> NodeResult {
+        let whole = self.whole();
+        let status = whole.and_then(|whole| whole.last.readings.replica.as_ref());
+        NodeResult {
+            name: name.to_string(),
+            usage: self.usage(),
+            tx_bytes: whole.map(|whole| whole.traffic().bytes_sent),
+            rx_bytes: whole.map(|whole| whole.traffic().bytes_received),
+            peak_tx_mbit_per_s: self.peak_mbit_per_s(|traffic| traffic.bytes_sent),
+            peak_rx_mbit_per_s: self.peak_mbit_per_s(|traffic| traffic.bytes_received),
+            height: status.map(|status| status.height),
+            crashed: self.crashed,
+            per_second: NodeSeries {
+                cpu_percent: self
+                    .seconds()
+                    .map(|s| s.cpu_percent().unwrap_or(0.0))
+                    .collect(),
+                rss_mib: self.seconds().map(|s| mib(s.last.usage.rss_kib)).collect(),
+                tx_bytes: self.seconds().map(|s| s.traffic().bytes_sent).collect(),
+                rx_bytes: self.seconds().map(|s| s.traffic().bytes_received).collect(),
+            },
+        }
+    }
+}

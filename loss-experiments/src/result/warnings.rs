@@ -1,0 +1,142 @@
+//! What a reader must know before trusting a result's figures.
+
+use transports::Io;
+
+use super::RunResult;
+use crate::Fault;
+
+/// The share of the time, in percent, from which CPUs count as the limit.
+const BUSY_PERCENT: f64 = 75.0;
+/// The same for two replicas, in whose turns the kernel's and the client's work is missing.
+const IN_TURN_PERCENT: f64 = 65.0;
+
+pub(super) fn about(result: &RunResult) -> Vec<String> {
+    let config = &result.config;
+    let idle_settings = config
+        .transport
+        .set
+        .iter()
+        .filter(|one| one.section().is_some_and(|s| s != config.proto.section()));
+    let mut warnings: Vec<_> = idle_settings
+        .map(|one| {
+            format!(
+                "--set {one} has no effect, since the replicas use {}",
+                config.proto
+            )
+        })
+        .collect();
+    let checks = [cores, full_queues, resets, garbage, rate, unfinished];
+    warnings.extend(checks.iter().filter_map(|check| check(result)));
+    warnings
+}
+
+/// Either one process always wants a core; or in half of the seconds the cores are full, or the
+/// two busiest replicas add up to most of the time. A leader and its followers work in turn, so
+/// then a round waits for nothing but CPUs, however many are idle.
+fn cores(result: &RunResult) -> Option<String> {
+    let (cores, nodes) = (result.machine.cores?, result.nodes.len());
+    if result.config.io.is_some_and(|io| io != Io::Socket) {
+        return (nodes > cores).then(|| {
+            format!(
+                "the cores were the limit: {nodes} nodes shared {cores} CPU cores, and those that \
+                 poll never sleep, so each hop waited for its turn"
+            )
+        });
+    }
+    let is_busy = |second: &usize| {
+        let cpu = |node: &super::NodeResult| node.per_second.cpu_percent.get(*second).copied();
+        let replicas = result.nodes.iter().filter(|node| node.height.is_some());
+        let mut replicas: Vec<_> = replicas.filter_map(cpu).collect();
+        replicas.sort_by(f64::total_cmp);
+        replicas.iter().rev().take(2).sum::<f64>() >= IN_TURN_PERCENT
+            || result.nodes.iter().filter_map(cpu).sum::<f64>() >= BUSY_PERCENT * cores as f64
+    };
+    let seconds = result.per_second.len();
+    let busy_seconds = (0..seconds).filter(is_busy).count();
+    let processes = || {
+        result
+            .nodes
+            .iter()
+            .map(|node| &node.usage)
+            .chain(&result.switch)
+    };
+    let mut demands = processes().filter_map(|one| Some(one.cpu_percent? + one.cpu_wait_percent?));
+    (2 * busy_seconds >= seconds.max(1) || demands.any(|demand| demand >= BUSY_PERCENT)).then(|| {
+        format!(
+            "the cores, not the network, were the limit: {} processes shared {cores} CPU cores, so \
+             these figures describe this machine",
+            processes().count(),
+        )
+    })
+}
+
+fn full_queues(result: &RunResult) -> Option<String> {
+    let count = result.transport.queue_full;
+    (count > 0 && result.config.fault.is_empty())
+        .then(|| format!("{count} messages were dropped because their queue was full"))
+}
+
+fn resets(result: &RunResult) -> Option<String> {
+    let count = result.transport.link_resets;
+    let has_crash = result
+        .config
+        .fault
+        .iter()
+        .any(|fault| matches!(fault, Fault::Crash { .. }));
+    (count > 0 && !has_crash).then(|| format!("links between replicas were reset {count} times"))
+}
+
+fn garbage(result: &RunResult) -> Option<String> {
+    let (consensus, rejected) = (&result.consensus, result.transport.rejected);
+    let (malformed, forged) = (consensus.malformed, consensus.bad_signatures);
+    (rejected + malformed + forged > 0).then(|| {
+        format!(
+            "nodes dropped {rejected} foreign or damaged packets, {malformed} malformed messages \
+             and {forged} bad signatures"
+        )
+    })
+}
+
+fn rate(result: &RunResult) -> Option<String> {
+    let (offered, reached) = (result.config.rate?, result.throughput_tps?);
+    let shortfall = (offered - reached) * result.measured_s;
+    (reached < 0.95 * offered && shortfall > 1.0).then(|| {
+        format!("only {reached:.0} of the {offered} requests offered each second completed")
+    })
+}
+
+fn unfinished(result: &RunResult) -> Option<String> {
+    let oldest = result.requests.oldest_unfinished_ms?;
+    (oldest > 1.5 * result.latency_ms.max?).then(|| {
+        format!(
+            "the latencies understate the tail: a request that had waited {oldest:.0} ms, longer \
+             than any that completed, was unfinished at the end"
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warns_of_cores(cores: usize, cpu: f64, wait: f64) -> bool {
+        let sample = include_str!("../../tests/samples/format-1/sweep/point-1-repeat-1/run.json");
+        let mut result: RunResult = serde_json::from_str(sample).unwrap();
+        result.machine.cores = Some(cores);
+        for node in &mut result.nodes {
+            (node.usage.cpu_percent, node.usage.cpu_wait_percent) = (Some(cpu), Some(wait));
+            node.per_second.cpu_percent = vec![cpu, 0.0];
+        }
+        about(&result)
+            .iter()
+            .any(|warning| warning.starts_with("the cores"))
+    }
+
+    #[test]
+    fn the_cores_are_the_limit_when_full_taken_by_others_or_used_in_turn() {
+        assert!(warns_of_cores(2, 35.0, 0.0));
+        assert!(warns_of_cores(2, 10.0, 70.0));
+        assert!(warns_of_cores(64, 45.0, 0.0));
+        assert!(!warns_of_cores(2, 25.0, 20.0));
+    }
+}

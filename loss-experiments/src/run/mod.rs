@@ -1,0 +1,116 @@
+//! The runner: builds the network, starts the nodes, and collects what they measure.
+
+mod agreement;
+pub(crate) mod record;
+
+use std::{
+    collections::BTreeSet,
+    path::Path,
+    sync::atomic::AtomicBool,
+    time::{Duration, Instant},
+};
+
+use consensus_shim::{ClientId, Keys};
+use record::{Cut, Record};
+
+use crate::{
+    LabError, Launcher, RunConfig, RunResult,
+    lab::{GLANCE, Halt, Lab, PATIENCE, entropy},
+    node::control::{Name, Order, Part},
+    recording::Recordings,
+};
+
+/// How long the last reports may take once the user has asked to stop.
+const PATIENCE_WHEN_STOPPED: Duration = Duration::from_secs(3);
+
+/// How far a run has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Since warm-up began.
+    pub elapsed: Duration,
+    /// Requests completed since warm-up ended.
+    pub completed: u64,
+}
+
+/// Carries out a run, whose capture, trace and samples go to `folder`. Setting `interrupt` ends it early, with what has been measured.
+///
+/// An error means that nothing ran. Once the nodes are up, whatever happens is a result.
+pub fn run(
+    config: RunConfig,
+    folder: &Path,
+    launcher: &Launcher,
+    interrupt: &AtomicBool,
+    on_progress: impl FnMut(Progress),
+) -> Result<RunResult, LabError> {
+    let (called, mut lab) = (Instant::now(), Lab::new(launcher, interrupt));
+    let mut record = Record::new(config.resolve()?);
+    let parts = parts(&record.config)?;
+    let recordings = Recordings::prepare(&record.config, folder)?;
+    (lab.spools, lab.key_log) = (recordings.spools(), recordings.own_key_log());
+    let mut start = None;
+    let brought_up = lab.bring_up(&mut record.config, parts);
+    match brought_up.and_then(|effective| Ok((effective, lab.start()?))) {
+        Ok((effective, at)) => {
+            start = Some(at);
+            (record.effective, record.setup_s) = (effective, Some(called.elapsed().as_secs_f64()));
+            measure(&mut lab, &mut record, on_progress);
+        }
+        Err(Halt::Interrupted) => record.cut = Some(Cut::Interrupted),
+        Err(Halt::Error(error)) => return Err(error),
+    }
+    record.warnings.append(&mut lab.warnings);
+    drop(lab);
+    if let Some(start) = start {
+        let samples = record.nodes.values().filter_map(|node| node.samples.last());
+        let stops = samples.flat_map(|sample| sample.stopped.clone()).collect();
+        record.warnings.extend(recordings.finish(
+            &record.config,
+            start + record.config.warmup.0,
+            stops,
+        ));
+    }
+    Ok(RunResult::from_record(record))
+}
+
+pub(crate) fn parts(config: &RunConfig) -> Result<Vec<(Name, Part)>, LabError> {
+    let keys = Keys::deal(config.sig, config.replicas, entropy()?);
+    let replicas = config.committee().members().zip(keys);
+    let replicas = replicas.map(|(id, keys)| (Name::Replica(id), Part::Replica(id, keys)));
+    let clients = (0..config.clients)
+        .map(ClientId)
+        .map(|id| (Name::Client(id), Part::Client(id)));
+    Ok(replicas.chain(clients).collect())
+}
+
+fn measure(lab: &mut Lab<'_>, record: &mut Record, mut on_progress: impl FnMut(Progress)) {
+    let start = Instant::now();
+    let mut give_up = start + record.config.warmup.0 + record.config.duration.0 + PATIENCE;
+    let mut running: BTreeSet<_> = lab.processes.names().collect();
+
+    let mut is_stopping = false;
+    while let Some(&late) = running.first() {
+        if let Some((name, report)) = lab.processes.next_report(GLANCE) {
+            if running.contains(&name) && record.file(name, report) {
+                running.remove(&name);
+            }
+        } else if Instant::now() > give_up {
+            record
+                .cut
+                .get_or_insert(Cut::Failed(format!("{late} did not report at the end")));
+            return;
+        }
+        if lab.is_interrupted() {
+            record.cut.get_or_insert(Cut::Interrupted);
+        }
+        if record.cut.is_some() && !is_stopping {
+            is_stopping = true;
+            give_up = Instant::now() + PATIENCE_WHEN_STOPPED;
+            lab.processes.order(&Order::Stop, |_| true);
+        }
+        on_progress(Progress {
+            elapsed: start.elapsed(),
+            completed: record.completed(),
+        });
+    }
+}

@@ -1,0 +1,89 @@
+//! All that the processes of a run have reported.
+
+use std::{collections::BTreeMap, time::SystemTime};
+
+use transports::Effective;
+
+use super::agreement::Agreement;
+use crate::{
+    RunConfig,
+    node::control::{Name, Report, Sample},
+    result::Latencies,
+};
+
+/// Why a run ended before its time.
+#[derive(Debug)]
+pub(crate) enum Cut {
+    Interrupted,
+    Failed(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct NodeRecord {
+    pub samples: Vec<Sample>,
+    pub crashed: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub config: RunConfig,
+    pub started: SystemTime,
+    /// From the call to the first request.
+    pub setup_s: Option<f64>,
+    pub nodes: BTreeMap<Name, NodeRecord>,
+    pub effective: Option<Effective>,
+    pub latencies: Vec<Latencies>,
+    pub agreement: Agreement,
+    pub cut: Option<Cut>,
+    pub warnings: Vec<String>,
+}
+
+impl Record {
+    pub fn new(config: RunConfig) -> Self {
+        Self {
+            agreement: Agreement::new(config.committee().members()),
+            config,
+            started: SystemTime::now(),
+            setup_s: None,
+            nodes: BTreeMap::new(),
+            effective: None,
+            latencies: Vec::new(),
+            cut: None,
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Files a report of the measurement, and says whether it is the process's last.
+    pub fn file(&mut self, name: Name, report: Report) -> bool {
+        let node = self.nodes.entry(name).or_default();
+        match (report, name) {
+            (Report::Sample(sample), _) => node.samples.push(*sample),
+            (Report::Committed(commits), Name::Replica(id)) => self.agreement.record(id, &commits),
+            (Report::Crashing, Name::Replica(id)) => {
+                node.crashed = true;
+                self.agreement.retire(id);
+                return true;
+            }
+            (Report::Finished(latencies), _) => {
+                self.latencies.extend(latencies);
+                return true;
+            }
+            (Report::Failed(error), _) => {
+                self.cut
+                    .get_or_insert(Cut::Failed(format!("{name} failed: {error}")));
+                return true;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Requests completed in the measured time so far.
+    pub fn completed(&self) -> u64 {
+        let latest = self
+            .nodes
+            .values()
+            .filter_map(|node| node.samples.last()?.readings.client);
+        latest.map(|client| client.completed).sum()
+    }
+}

@@ -1,0 +1,82 @@
+//! One backend for all points of a sweep, since figures from two are not comparable.
+
+use std::sync::atomic::AtomicBool;
+
+use crate::{
+    Backend, LabError, Launcher, RunConfig,
+    experiment::Point,
+    lab::{Halt, Lab},
+};
+
+/// The most kinds of network that are tried out.
+const MAX_TRIALS: usize = 8;
+
+fn left_open(points: &[Point]) -> impl Iterator<Item = &RunConfig> {
+    points
+        .iter()
+        .map(|point| &point.config)
+        .filter(|config| config.network.backend == Backend::Auto)
+}
+
+/// The backends that could do every point that names none, best first.
+pub(super) fn candidates(points: &[Point]) -> Result<Vec<Backend>, LabError> {
+    let mut able = Backend::ALL.to_vec();
+    for config in left_open(points) {
+        let own = config.backends()?;
+        able.retain(|backend| own.contains(backend));
+    }
+    let why = "no one backend can do all points; name a backend for each, or split the sweep";
+    (!able.is_empty())
+        .then_some(able)
+        .ok_or_else(|| LabError::BadInput(why.to_owned()))
+}
+
+/// The first of the candidates that this machine has. Those that points name must work too.
+pub(super) fn choose(
+    points: &[Point],
+    candidates: &[Backend],
+    launcher: &Launcher,
+    warnings: &mut Vec<String>,
+) -> Result<Backend, LabError> {
+    let (never, mut candidates, mut tried) =
+        (AtomicBool::new(false), candidates.to_vec(), Vec::new());
+    for Point { config, .. } in points {
+        let RunConfig {
+            network, transport, ..
+        } = config;
+        // What decides which of the kernel's parts a network needs.
+        let kind = (
+            (
+                network.backend,
+                network.name.clone(),
+                transport.dpdk_device.clone(),
+            ),
+            (
+                network.burst != Some(Default::default()),
+                network.bandwidth != Some(Default::default()),
+            ),
+            config.impairment().outages.is_empty(),
+        );
+        if tried.contains(&kind) || (tried.len() >= MAX_TRIALS && network.backend == Backend::Auto)
+        {
+            continue;
+        }
+        tried.push(kind);
+        let (mut lab, mut settled) = (Lab::new(launcher, &never), config.clone());
+        settled.network.notes.clear();
+        let is_open = network.backend == Backend::Auto;
+        let backends = if is_open {
+            candidates.clone()
+        } else {
+            vec![network.backend]
+        };
+        if let Err(Halt::Error(error)) = lab.build_network(&mut settled, &backends) {
+            return Err(error);
+        }
+        if is_open {
+            candidates.retain(|backend| *backend >= settled.network.backend);
+            warnings.append(&mut lab.warnings);
+        }
+    }
+    Ok(candidates[0])
+}

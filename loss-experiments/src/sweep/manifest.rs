@@ -1,0 +1,106 @@
+//! `sweep.json`: which experiment a folder belongs to.
+
+use std::{
+    fs::{self, File},
+    io::ErrorKind,
+    path::Path,
+};
+
+use rustix::fs::{FlockOperation, flock};
+use serde::{Deserialize, Serialize};
+
+use super::Shard;
+use crate::{
+    Backend, LabError,
+    files::{self, StoredError},
+};
+
+pub(crate) const FILE_NAME: &str = "sweep.json";
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    format: u32,
+    pub title: Option<String>,
+    /// Of the points and the number of repeats.
+    pub fingerprint: String,
+    pub runs: usize,
+    /// What `auto` came to.
+    pub backend: Backend,
+}
+
+impl Manifest {
+    pub fn new(title: Option<String>, fingerprint: String, runs: usize, backend: Backend) -> Self {
+        Self {
+            format: FORMAT,
+            title,
+            fingerprint,
+            runs,
+            backend,
+        }
+    }
+
+    pub fn load(folder: &Path) -> Result<Self, StoredError> {
+        files::load_json(&folder.join(FILE_NAME), FORMAT, |manifest: &Self| {
+            manifest.format
+        })
+    }
+
+    /// That of `folder`, if the experiment with `fingerprint` has begun there. Anyone else's
+    /// results are an error.
+    pub fn find(folder: &Path, fingerprint: &str) -> Result<Option<Self>, LabError> {
+        let refuse = |why| {
+            Err(LabError::BadInput(format!(
+                "{} {why}; choose another --out",
+                folder.display()
+            )))
+        };
+        let has_result = |folder: &Path| folder.join(crate::result::FILE_NAME).exists();
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        // In this order, since a shard beside this one writes the manifest before any result.
+        let has_results = has_result(folder) || entries.any(|entry| has_result(&entry.path()));
+        if !folder.join(FILE_NAME).exists() {
+            return if has_results {
+                refuse("already holds other results")
+            } else {
+                Ok(None)
+            };
+        }
+        match Self::load(folder)? {
+            found if found.fingerprint == fingerprint => Ok(Some(found)),
+            _ => refuse("holds another experiment, or this one before it was changed"),
+        }
+    }
+
+    /// Writes this to `folder`, unless another shard was first, and gives what is there then.
+    pub fn establish(self, folder: &Path) -> Result<Self, LabError> {
+        let (path, text) = (folder.join(FILE_NAME), files::to_json(&self));
+        match fs::create_dir_all(folder).and_then(|()| files::create(&path, text.as_bytes())) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists || !path.exists() => {
+                Err(LabError::BadInput(format!(
+                    "cannot keep results in {}: {error}",
+                    folder.display()
+                )))
+            }
+            _ => Ok(Self::find(folder, &self.fingerprint)?.unwrap_or(self)),
+        }
+    }
+}
+
+/// Keeps `folder` from another sweep while the file is open. Shards can share it.
+pub(super) fn lock(folder: &Path, shard: Shard) -> Result<File, LabError> {
+    let (file, is_whole) = (File::open(folder)?, shard == Shard::ALL);
+    let kind = if is_whole {
+        FlockOperation::NonBlockingLockExclusive
+    } else {
+        FlockOperation::NonBlockingLockShared
+    };
+    match flock(&file, kind) {
+        Err(rustix::io::Errno::WOULDBLOCK) => Err(LabError::BadInput(format!(
+            "{} is in use by another sweep",
+            folder.display()
+        ))),
+        // Any other error is a file system without locks.
+        _ => Ok(file),
+    }
+}

@@ -1,0 +1,255 @@
+//! Runs an experiment, and takes it up again where it was left.
+//!
+//! A run is finished once its folder has a `run.json`, which is written whole or not at all. That
+//! is all the state there is, so it does not matter how a sweep was ended.
+
+mod backend;
+pub(crate) mod manifest;
+mod shard;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use manifest::Manifest;
+use sha2::{Digest, Sha256};
+pub use shard::Shard;
+
+use crate::{
+    Backend, LabError, Launcher, ResultFolder, RunResult,
+    experiment::{Experiment, Point},
+    files::StoredError,
+    recording,
+    result::{self, RunStatus, SweepPlace},
+    run::record::{Cut, Record},
+};
+
+/// About what it takes to build a network, link the nodes and store a result.
+const OVERHEAD: Duration = Duration::from_millis(200);
+
+/// From one repeat's seed to the next: far enough not to meet another of an axis of seeds.
+const SEED_STEP: u64 = 1_000_000;
+
+/// An experiment whose every point has been checked, with the folder that it goes to.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Sweep {
+    /// For the report.
+    pub title: Option<String>,
+    /// In the order of a round.
+    pub points: Vec<Point>,
+    /// The number of rounds.
+    pub repeats: u32,
+    /// Where the results go.
+    pub folder: PathBuf,
+    /// The runs of this shard that are not finished, in their order.
+    pub pending: Vec<Job>,
+    /// How each of the others ended.
+    pub finished: Vec<RunStatus>,
+    /// What the user should know before it starts.
+    pub warnings: Vec<String>,
+    shard: Shard,
+    fingerprint: String,
+    backends: Vec<Backend>,
+}
+
+/// One run of a sweep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its place in [`Sweep::points`].
+    pub point: usize,
+    /// Counted from 1.
+    pub repeat: u32,
+}
+
+/// What a sweep is doing.
+#[derive(Debug, Clone, Copy)]
+pub enum Step<'a> {
+    /// The next pending run has gone on for so long.
+    Running(Job, Duration),
+    /// It has ended, and is saved.
+    Saved(Job, &'a RunResult),
+}
+
+impl Sweep {
+    /// Checks every point and sees what is left to do, without writing anything. Without `out`,
+    /// the folder is one under `results/` that follows from the experiment.
+    pub fn plan(
+        experiment: &Experiment,
+        out: Option<&Path>,
+        shard: Shard,
+    ) -> Result<Self, LabError> {
+        let points = experiment.points()?;
+        let start = Sha256::new_with_prefix(experiment.repeats.to_be_bytes());
+        let hash = points
+            .iter()
+            .fold(start, |hash, point| hash.chain_update(point.identity));
+        let fingerprint = format!("{:x}", hash.finalize())[..16].to_owned();
+        let stem = Path::new(&experiment.name)
+            .file_stem()
+            .map(|stem| stem.to_string_lossy());
+        let name = format!(
+            "{}-{}",
+            file_name(&stem.unwrap_or("sweep".into())),
+            &fingerprint[..8]
+        );
+        let folder = out.map_or_else(|| Path::new("results").join(name), Path::to_owned);
+        let begun = Manifest::find(&folder, &fingerprint)?;
+        let mut sweep = Self {
+            title: experiment.title.clone(),
+            backends: begun
+                .map_or_else(|| backend::candidates(&points), |it| Ok(vec![it.backend]))?,
+            points,
+            repeats: experiment.repeats,
+            folder,
+            pending: Vec::new(),
+            finished: Vec::new(),
+            warnings: Vec::new(),
+            shard,
+            fingerprint,
+        };
+        sweep.take_stock()?;
+        Ok(sweep)
+    }
+
+    /// About how long `job` takes.
+    pub fn time_for(&self, job: Job) -> Duration {
+        let config = &self.points[job.point].config;
+        config.warmup.0 + config.duration.0 + OVERHEAD
+    }
+
+    /// Carries out the pending runs until `interrupt` is set. One that is cut short is not kept.
+    pub fn run(
+        &self,
+        launcher: &Launcher,
+        interrupt: &AtomicBool,
+        mut on_step: impl FnMut(Step<'_>),
+    ) -> Result<(), LabError> {
+        let mut notes = Vec::new();
+        let backend = backend::choose(&self.points, &self.backends, launcher, &mut notes)?;
+        let runs = self.points.len() * self.repeats as usize;
+        let manifest = Manifest::new(self.title.clone(), self.fingerprint.clone(), runs, backend);
+        let backend = manifest.establish(&self.folder)?.backend;
+        let _lock = manifest::lock(&self.folder, self.shard)?;
+        let stop = |error| {
+            LabError::Failed(format!(
+                "{error}; the finished runs are kept, and the same command resumes"
+            ))
+        };
+        for &job in self
+            .pending
+            .iter()
+            .take_while(|_| !interrupt.load(Ordering::Relaxed))
+        {
+            let folder = self.claim(job).map_err(stop)?;
+            let mut result = self.run_one(job, backend, launcher, interrupt, &mut on_step);
+            if result.status != RunStatus::Interrupted {
+                result.warnings.extend(notes.iter().cloned());
+                folder.save(&result).map_err(stop)?;
+                on_step(Step::Saved(job, &result));
+            }
+        }
+        Ok(())
+    }
+
+    fn run_one(
+        &self,
+        job: Job,
+        backend: Backend,
+        launcher: &Launcher,
+        interrupt: &AtomicBool,
+        on_step: &mut impl FnMut(Step<'_>),
+    ) -> RunResult {
+        let mut config = self.points[job.point].config.clone();
+        let network = &mut config.network;
+        if network.backend == Backend::Auto {
+            network.backend = backend;
+        }
+        // With one seed, all repeats would lose the same packets, and agree more than they should.
+        network.seed = network
+            .seed
+            .map(|seed| seed.wrapping_add(SEED_STEP * u64::from(job.repeat - 1)));
+        let tell = |progress: crate::Progress| on_step(Step::Running(job, progress.elapsed));
+        let mut result = crate::run(
+            config.clone(),
+            &self.folder_of(job),
+            launcher,
+            interrupt,
+            tell,
+        )
+        .unwrap_or_else(|error| {
+            let mut record = Record::new(config);
+            record.cut = Some(Cut::Failed(error.to_string()));
+            RunResult::from_record(record)
+        });
+        let fingerprint = self.fingerprint.clone();
+        result.sweep = Some(SweepPlace {
+            fingerprint,
+            point: job.point + 1,
+            repeat: job.repeat,
+        });
+        result
+    }
+
+    /// Sorts this shard's runs, in rounds of one for each point, into finished and pending.
+    fn take_stock(&mut self) -> Result<(), LabError> {
+        let (points, shard) = (self.points.len(), self.shard);
+        let all = (1..=self.repeats)
+            .flat_map(|repeat| (0..points).map(move |point| Job { point, repeat }));
+        for job in all.filter(|job| shard.has(job.point, points, job.repeat as usize - 1)) {
+            match RunResult::read(&self.folder_of(job)) {
+                Ok(result) => self.finished.push(result.status),
+                Err(StoredError::Missing(_)) => self.pending.push(job),
+                Err(error @ StoredError::Damaged(_)) => {
+                    self.warnings.push(format!("{error}; it is run again"));
+                    self.pending.push(job);
+                }
+                Err(error @ StoredError::Newer(_)) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// A damaged result is put aside, not deleted. The recordings of an unfinished run are.
+    fn claim(&self, job: Job) -> Result<ResultFolder, LabError> {
+        let folder = self.folder_of(job);
+        if let Err(StoredError::Damaged(_)) = RunResult::read(&folder) {
+            let path = folder.join(result::FILE_NAME);
+            fs::rename(&path, path.with_extension("damaged"))?;
+        }
+        if !folder.join(result::FILE_NAME).exists() {
+            recording::Kind::ALL
+                .iter()
+                .for_each(|kind| drop(fs::remove_file(folder.join(kind.to_string()))));
+        }
+        ResultFolder::claim(&folder)
+    }
+
+    /// By numbers alone, since the same experiment may be written another way when it is resumed.
+    fn folder_of(&self, job: Job) -> PathBuf {
+        let digits = self.points.len().to_string().len();
+        self.folder.join(format!(
+            "point-{:0digits$}-repeat-{}",
+            job.point + 1,
+            job.repeat
+        ))
+    }
+}
+
+/// Letters and digits, with hyphens for all else.
+pub(crate) fn file_name(text: &str) -> String {
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase()
+        .chars()
+        .take(100)
+        .collect()
+}

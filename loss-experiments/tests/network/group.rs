@@ -1,0 +1,151 @@
+//! Three hosts on the switch, and the endpoints that tests start on them.
+
+use std::{future::poll_fn, net::SocketAddr, task::Poll};
+
+use loss_experiments::network::{
+    Carrier, Fabric, Forwarder, Impairment, Namespace, Port, Segment, Switch,
+};
+use profiles::{RtoProfile, network::Node};
+use tokio::sync::watch;
+use transports::{
+    Config, Credentials, Event, Io, PeerId, Protocol, Stack, dpdk::Device, link::Conditions,
+};
+
+use crate::peer::Peer;
+
+const HOSTS: u8 = 3;
+
+pub fn conditions(loss: &str) -> Conditions {
+    Conditions {
+        loss: loss.parse().unwrap(),
+        ..Conditions::default()
+    }
+}
+
+fn impairment(conditions: Conditions, seed: u64) -> Impairment {
+    let nodes = (0..HOSTS.into()).map(Node::Replica).collect();
+    let mut impairment = Impairment {
+        nodes,
+        seed,
+        ..Impairment::default()
+    };
+    impairment.profile.conditions = conditions;
+    impairment
+}
+
+pub struct Group {
+    pub stack: Stack,
+    pub profile: RtoProfile,
+    /// By peer; empty without TLS.
+    pub credentials: Vec<Option<Credentials>>,
+    /// Whether all are on the first host's loopback, where each impairs its own packets.
+    pub is_local: bool,
+    fabric: Fabric,
+    switch: watch::Sender<(Impairment, std::sync::mpsc::Sender<()>)>,
+}
+
+impl Group {
+    /// `words` are a protocol, then any of `tls`, a DPDK device, and changes to S50.
+    pub fn new(words: &str) -> Self {
+        let mut words = words.split_whitespace();
+        let mut stack = Stack::from(words.next().unwrap().parse::<Protocol>().unwrap());
+        let (mut profile, mut credentials) = (RtoProfile::load("S50").unwrap(), Vec::new());
+        for word in words {
+            match word {
+                "tls" => credentials = Credentials::deal((0..HOSTS.into()).map(PeerId)).unwrap(),
+                _ if word.contains('=') => profile.apply(&[word.parse().unwrap()]),
+                device => stack.device = device.parse().unwrap(),
+            }
+        }
+        let segments = [Segment {
+            hosts: HOSTS,
+            carrier: Carrier::Switch,
+            mtu: 1_500,
+            tcp_min_rto: None,
+        }];
+        let fabric = Fabric::build(&segments).unwrap();
+        let (done, is_open) = std::sync::mpsc::channel();
+        let (switch, orders) = watch::channel((impairment(Conditions::default(), 0), done));
+        std::thread::spawn(move || crate::runtime().block_on(run_switch(&segments, orders)));
+        is_open.recv().unwrap();
+        Self {
+            is_local: stack.io == Io::Dpdk && stack.device == Device::Memif,
+            stack,
+            profile,
+            credentials: credentials.into_iter().map(Some).collect(),
+            fabric,
+            switch,
+        }
+    }
+
+    pub fn address(&self, id: u16) -> SocketAddr {
+        match self.is_local {
+            true => ([127, 0, 0, 1], 7000 + id).into(),
+            false => (
+                Port {
+                    segment: 0,
+                    host: id as u8,
+                }
+                .address(),
+                7000,
+            )
+                .into(),
+        }
+    }
+
+    /// Moves this thread to the host of peer `id`.
+    pub fn visit(&self, id: u16) {
+        let host: &Namespace = &self.fabric.hosts[if self.is_local { 0 } else { id.into() }];
+        host.enter().unwrap();
+    }
+
+    pub fn start(&self, id: u16) -> Peer {
+        let members = (0..HOSTS.into()).map(|id| (PeerId(id), self.address(id)));
+        let mut config = Config::new(PeerId(id), members);
+        config.profile = self.profile.clone();
+        config.credentials = self.credentials.get(usize::from(id)).cloned().flatten();
+        self.visit(id);
+        Peer::start(self.stack.clone(), self.address(id), config)
+    }
+
+    /// Starts peers 0 and 1, and waits for their link.
+    pub fn linked_pair(&self) -> (Peer, Peer) {
+        let (first, second) = (self.start(0), self.start(1));
+        first.expect(Event::LinkUp(PeerId(1)));
+        second.expect(Event::LinkUp(PeerId(0)));
+        (first, second)
+    }
+
+    /// Subjects what `peers`, from 0 on, send to `conditions`.
+    pub fn impair(&self, peers: &[&Peer], conditions: Conditions, seed: u64) {
+        if self.is_local {
+            for (peer, id) in peers.iter().zip(0..) {
+                peer.with(move |t| t.impair(impairment(conditions, seed).uplink(id)))
+                    .unwrap();
+            }
+        } else {
+            let (done, is_done) = std::sync::mpsc::channel();
+            self.switch
+                .send((impairment(conditions, seed), done))
+                .unwrap();
+            is_done.recv().unwrap();
+        }
+    }
+}
+
+async fn run_switch(
+    segments: &[Segment],
+    mut orders: watch::Receiver<(Impairment, std::sync::mpsc::Sender<()>)>,
+) {
+    let mut switch = Switch::open(segments).unwrap();
+    loop {
+        let (impairment, done) = orders.borrow_and_update().clone();
+        switch.impair(&impairment).unwrap();
+        done.send(()).unwrap();
+        let turns = poll_fn(|cx| switch.turn(cx).map_or_else(Poll::Ready, |()| Poll::Pending));
+        tokio::select! {
+            error = turns => panic!("{error}"),
+            changed = orders.changed() => if changed.is_err() { return },
+        }
+    }
+}

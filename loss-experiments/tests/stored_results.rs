@@ -1,0 +1,82 @@
+//! Results of every released format open whole.
+#![allow(clippy::unwrap_used)]
+
+use std::path::Path;
+
+use loss_experiments::{
+    RunResult,
+    experiment::Experiment,
+    report::{self, ReportOptions},
+    sweep::{Shard, Sweep},
+};
+use serde_json::Value;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
+
+/// Later versions may add fields, but must keep each one that was stored.
+fn assert_kept(stored: &Value, now: &Value, path: &str) {
+    match stored {
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                assert_kept(value, &now[key], &format!("{path}.{key}"));
+            }
+        }
+        Value::Array(items) => {
+            assert_eq!(Some(items.len()), now.as_array().map(Vec::len), "{path}");
+            for (index, item) in items.iter().enumerate() {
+                assert_kept(item, &now[index], &format!("{path}[{index}]"));
+            }
+        }
+        _ => assert_eq!(stored, now, "{path}"),
+    }
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let folder = Path::new(SAMPLES).join("format-1/sweep/point-1-repeat-1");
+    let stored = serde_json::from_slice(&std::fs::read(folder.join("run.json")).unwrap()).unwrap();
+    let result = RunResult::load(&folder).unwrap();
+    assert_kept(&stored, &serde_json::to_value(result).unwrap(), "");
+}
+
+#[test]
+fn a_newer_format_is_refused_by_its_version() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("run.json"), r#"{"format": 2}"#).unwrap();
+    let error = RunResult::load(folder.path()).unwrap_err().to_string();
+    assert!(error.ends_with("format 2: this version reads 1"), "{error}");
+}
+
+#[test]
+fn a_sweep_of_format_1_is_resumed_and_reported_on() {
+    let experiment = Experiment::load(&format!("{SAMPLES}/format-1/experiment.toml")).unwrap();
+    let folder = Path::new(SAMPLES).join("format-1/sweep");
+    let sweep = Sweep::plan(&experiment, Some(&folder), Shard::ALL).unwrap();
+    assert_eq!((sweep.finished.len(), sweep.pending.len()), (1, 7));
+
+    let (out, mut options) = (tempfile::tempdir().unwrap(), ReportOptions::default());
+    options.out = Some(out.path().to_owned());
+    let report = report::write(&[folder], &options).unwrap();
+    assert_eq!(report.warnings, ["only 1 of the sweep's 8 runs are here"]);
+}
+
+#[test]
+fn a_trace_and_a_capture_of_format_1_open_whole() {
+    let folder = Path::new(SAMPLES).join("format-1/recorded");
+    let explanation = loss_experiments::explain::explain(&folder).unwrap();
+    assert!(explanation.warnings.is_empty());
+    assert!(
+        explanation
+            .stalls
+            .iter()
+            .any(|it| it.link.as_deref() == Some("r0->r1") && it.frame.is_some())
+    );
+    let (analysis, result) = (
+        loss_experiments::analyze(&folder).unwrap(),
+        RunResult::load(&folder).unwrap(),
+    );
+    assert_eq!(
+        analysis.messages["vote"],
+        result.consensus.messages_sent["vote"]
+    );
+}
