@@ -1,0 +1,43 @@
+# `make run` and `make test` each install what they need first. ARGS adds flags to the run:
+#   make run ARGS="--loss 1%"
+
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(abspath $(or $(CARGO_TARGET_DIR),target))/debian/usr/bin
+PREFIX ?= $(HOME)/.local
+
+.PHONY: run build install test test-full lint bench
+
+run: build
+	@cargo run --quiet --release --locked -- run --proto sctp --rto S50 $(ARGS)
+
+build:
+	@scripts/setup.sh build
+	@cargo build --release --locked
+
+install: build
+	install -D "$${CARGO_TARGET_DIR:-target}/release/transport-lab" "$(PREFIX)/bin/transport-lab"
+
+test: lint
+	cargo test --workspace --locked -- --skip conformance::
+	@# These mostly wait for timers, so more of them run at once than there are cores.
+	cargo test --workspace --locked --test network conformance:: -- --test-threads 6
+
+# The tests that need heavy tools or much time. Those named `kernel::` need netem and the kernel's SCTP.
+test-full:
+	@scripts/setup.sh test
+	@scripts/setup.sh full
+	cargo test --workspace --locked --tests -- --ignored --skip kernel:: --test-threads 1
+	cargo test --workspace --locked --test cli --test network \
+		--config "target.'cfg(unix)'.runner = '$(CURDIR)/scripts/with-netem.sh'" \
+		-- --ignored kernel:: --test-threads 1
+
+lint:
+	@scripts/setup.sh test
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- --deny warnings
+	cd dissectors && luacheck --quiet lua
+	shellcheck .ci/run scripts/*.sh docs/examples/*.sh
+
+bench: build
+	@scripts/setup.sh test
+	@scripts/setup.sh full
+	@cargo bench --locked --bench figures -- $(ARGS)

@@ -1,0 +1,36 @@
+//! Prints the tables of `docs/performance.md`. Name some of them to print only those.
+#![allow(clippy::print_stdout, clippy::unwrap_used)]
+
+mod measure;
+mod network;
+mod recordings;
+mod runs;
+mod sweeps;
+
+fn main() {
+    if std::env::var_os("LAB_HOST").is_some() {
+        return network::flood();
+    }
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|a| !a.starts_with('-'))
+        .collect();
+    for (name, print) in [
+        ("speed", runs::speed as fn()),
+        ("loss", runs::loss),
+        ("transports", runs::transports),
+        ("idle", runs::idle),
+        ("memory", runs::memory),
+        ("link", network::link),
+        ("switch", network::switch),
+        ("recording", recordings::cost),
+        ("reading", recordings::reading),
+        ("sweep", sweeps::overhead),
+        ("report", sweeps::report),
+    ] {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("\n## {name}\n");
+            print();
+        }
+    }
+}

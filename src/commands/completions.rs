@@ -1,0 +1,36 @@
+//! `transport-lab completions`.
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use loss_experiments::LabError;
+
+use crate::{Cli, Exit, output};
+
+/// Prints a completion script for a shell
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  source <(transport-lab completions bash)
+  transport-lab completions fish > ~/.config/fish/completions/transport-lab.fish")]
+pub struct Args {
+    /// The shell
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
+    let mut script = Vec::new();
+    clap_complete::generate(
+        args.shell,
+        &mut Cli::command(),
+        "transport-lab",
+        &mut script,
+    );
+    let script = String::from_utf8_lossy(&script);
+    if json {
+        output::print_json(&serde_json::json!({ "script": script }))?;
+    } else {
+        output::print(&script)?;
+    }
+    Ok(Exit::DONE)
+}

@@ -1,0 +1,73 @@
+//! `transport-lab run`.
+
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use loss_experiments::{LabError, Progress, ResultFolder, RunConfig, result::RunStatus};
+
+use crate::{Exit, output, summary};
+
+/// Runs HotStuff once, and measures it
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  transport-lab run --proto sctp --rto S50
+  transport-lab run --proto sctp --rto S50 --loss 1%
+  transport-lab run --proto rudp --tls --loss 2% --impair all --client-proto same
+  transport-lab run --proto tcp --set min=20ms --delay 5ms --rate 2000
+  transport-lab run -n 7 --leader rotating --view-timeout 500ms --fault crash:r0@2s
+  transport-lab run --json | jq .latency_ms.p99")]
+pub struct Args {
+    #[command(flatten)]
+    config: RunConfig,
+    /// The folder for run.json [default: a new one under results/]
+    #[arg(long, value_name = "DIR", help_heading = "Run")]
+    out: Option<PathBuf>,
+}
+
+pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
+    let config = args.config.resolve()?;
+    let (launcher, interrupt) = (super::launcher()?, super::interrupt()?);
+    let folder = match &args.out {
+        Some(path) => ResultFolder::claim(path)?,
+        None => ResultFolder::create_under(Path::new("results"), &config)?,
+    };
+
+    let (bar, warmup) = (progress_bar(&config), config.warmup.0);
+    let result = loss_experiments::run(
+        config,
+        folder.path(),
+        &launcher,
+        &interrupt,
+        |progress: Progress| {
+            bar.set_position(progress.elapsed.as_millis() as u64);
+            bar.set_message(match progress.elapsed < warmup {
+                true => "warming up".to_owned(),
+                false => format!("{} requests", output::grouped(progress.completed)),
+            });
+        },
+    );
+    bar.finish_and_clear();
+    let result = result?;
+
+    // Shown even if it cannot be saved.
+    let saved = folder.save(&result);
+    output::print(&if json {
+        result.to_json()
+    } else {
+        summary::of(&result)
+    })?;
+    output::note(&format!("saved {}", saved?.display()));
+    Ok(match result.status {
+        RunStatus::Ok => Exit::DONE,
+        RunStatus::Stalled | RunStatus::Failed => Exit::FAILED,
+        RunStatus::Interrupted => Exit::INTERRUPTED,
+    })
+}
+
+/// Drawn only on a terminal.
+fn progress_bar(config: &RunConfig) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}");
+    let length = (config.warmup.0 + config.duration.0).as_millis() as u64;
+    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

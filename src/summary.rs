@@ -1,0 +1,248 @@
+//! A result in a few lines.
+
+use loss_experiments::{
+    Impair, NetworkSettings, RunResult,
+    result::{NetworkTotals, NodeResult},
+};
+use profiles::{Percent, Span};
+use transports::Io;
+
+use crate::output::{figure, grouped, table, warnings};
+
+/// More nodes than this are shown by their busiest few.
+const MAX_NODE_ROWS: usize = 10;
+
+pub fn of(result: &RunResult) -> String {
+    let status = match &result.reason {
+        Some(reason) => format!("{}: {reason}", result.status),
+        None => result.status.to_string(),
+    };
+    let lines = [
+        ("run", run(result)),
+        ("transport", transport(result)),
+        ("network", links(result)),
+        ("status", status),
+        ("throughput", throughput(result)),
+        ("latency", latency(result)),
+        ("consensus", consensus(result)),
+        ("packets", traffic(result)),
+    ];
+    let rows = lines.map(|(label, text)| vec![label.to_owned(), text]);
+    let mut parts = vec![
+        table(&rows, 2),
+        nodes(&result.nodes),
+        warnings(&result.warnings),
+    ];
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn counted(count: u64, thing: &str) -> String {
+    format!(
+        "{} {thing}{}",
+        grouped(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
+fn run(result: &RunResult) -> String {
+    let config = &result.config;
+    let mut parts = vec![
+        config.consensus.to_string(),
+        counted(config.replicas.into(), "replica"),
+        format!("{} leader", config.leader),
+        format!("batch {}", config.batch),
+    ];
+    parts.extend(config.fault.iter().map(ToString::to_string));
+    parts.join(", ")
+}
+
+fn transport(result: &RunResult) -> String {
+    let (config, timers) = (&result.config, &result.timers_ms);
+    let changes: String = config
+        .transport
+        .set
+        .iter()
+        .map(|one| format!(" {one}"))
+        .collect();
+    let timers = [
+        ("initial", timers.initial),
+        ("min", timers.min),
+        ("max", timers.max),
+        ("ACK delay", timers.ack_delay),
+    ];
+    let known = timers
+        .iter()
+        .filter_map(|(name, ms)| Some(format!(", {name} {} ms", (*ms)?)));
+    let mut stack = config.proto.to_string();
+    match (config.io, &config.transport.dpdk_device) {
+        (_, Some(device)) => stack += &format!(" on DPDK {device}"),
+        (Some(Io::Poll), _) => stack += " on a polled socket",
+        _ => {}
+    }
+    stack.extend(
+        result
+            .transport
+            .security
+            .iter()
+            .map(|security| format!(" with {security}")),
+    );
+    format!(
+        "{stack}, profile {}{changes}{}",
+        config.transport.rto,
+        known.collect::<String>()
+    )
+}
+
+fn links(result: &RunResult) -> String {
+    let links = match result.config.impair {
+        Impair::Replicas => "between replicas",
+        Impair::All => "on all links",
+    };
+    format!("{}; {links}", network(&result.config.network))
+}
+
+/// The backend, the profile, and each setting that does anything.
+pub fn network(settings: &NetworkSettings) -> String {
+    let share = |name, value: Option<Percent>| {
+        Some(format!("{} {name}", value.filter(|v| *v != Percent::ZERO)?))
+    };
+    let time =
+        |name, value: Option<Span>| Some(format!("{} {name}", value.filter(|v| *v != Span::ZERO)?));
+    let NetworkSettings {
+        burst,
+        bandwidth,
+        mtu,
+        seed,
+        ..
+    } = *settings;
+    let parts = [
+        Some(format!("{}, {}", settings.backend, settings.name)),
+        share("loss", settings.loss),
+        burst
+            .filter(|burst| *burst != Default::default())
+            .map(|burst| format!("in bursts of {burst}")),
+        time("delay", settings.delay),
+        time("jitter", settings.jitter),
+        share("reordered", settings.reorder),
+        share("duplicated", settings.duplicate),
+        bandwidth
+            .filter(|rate| rate.bits_per_second().is_some())
+            .map(|rate| rate.to_string()),
+        mtu.filter(|mtu| *mtu != profiles::network::ETHERNET_MTU)
+            .map(|mtu| format!("MTU {mtu}")),
+        seed.map(|seed| format!("seed {seed}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn throughput(result: &RunResult) -> String {
+    let (rate, completed) = (
+        figure(result.throughput_tps),
+        grouped(result.requests.completed),
+    );
+    let load = match (result.config.rate, result.config.in_flight) {
+        (Some(rate), _) => format!("open loop at {rate}/s"),
+        (None, each) => {
+            let in_flight = each.unwrap_or(0) * usize::from(result.config.clients);
+            format!("closed loop with {} in flight", grouped(in_flight as u64))
+        }
+    };
+    format!(
+        "{rate} requests/s ({completed} in {} s, {load})",
+        result.measured_s
+    )
+}
+
+fn latency(result: &RunResult) -> String {
+    let ms = &result.latency_ms;
+    if ms.max.is_none() {
+        return "-".to_owned();
+    }
+    let [p50, p90, p99, p999, max, mean] =
+        [ms.p50, ms.p90, ms.p99, ms.p999, ms.max, ms.mean].map(figure);
+    format!("p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max}, mean {mean} ms")
+}
+
+fn consensus(result: &RunResult) -> String {
+    let consensus = &result.consensus;
+    let blocks = counted(consensus.blocks, "block");
+    let view_changes = counted(consensus.view_changes, "view change");
+    let chains = if consensus.agreement {
+        "all replicas agree"
+    } else {
+        "REPLICAS DISAGREE"
+    };
+    format!("{blocks}, {view_changes}, {chains}")
+}
+
+fn traffic(result: &RunResult) -> String {
+    let resent = match result.config.impair {
+        Impair::Replicas => result.transport.retransmissions,
+        Impair::All => result.transport.retransmissions + result.transport.client_retransmissions,
+    };
+    format!(
+        "{}, {} retransmitted",
+        packets(&result.network),
+        grouped(resent)
+    )
+}
+
+/// How many the links carried and dropped.
+pub fn packets(network: &NetworkTotals) -> String {
+    let cut = network.outage_drops.unwrap_or(0);
+    let counts = [
+        network.packets,
+        network.dropped.map(|dropped| dropped - cut),
+    ];
+    let [sent, lost] = counts.map(|count| count.map_or("-".to_owned(), grouped));
+    let mut text = format!("{sent} sent, {lost} lost");
+    if let Some(told) = network.configured_loss_percent.filter(|told| *told > 0.0) {
+        text += &format!(
+            " ({}% for {told}% configured)",
+            figure(network.observed_loss_percent)
+        );
+    }
+    text + &if cut > 0 {
+        format!(", {} cut off", grouped(cut))
+    } else {
+        String::new()
+    }
+}
+
+fn nodes(all: &[NodeResult]) -> String {
+    if all.is_empty() {
+        return String::new();
+    }
+    let mut shown: Vec<_> = all.iter().collect();
+    if all.len() > MAX_NODE_ROWS {
+        let cpu = |node: &NodeResult| node.usage.cpu_percent.unwrap_or(0.0);
+        shown.sort_by(|a, b| cpu(b).total_cmp(&cpu(a)));
+        shown.truncate(MAX_NODE_ROWS / 2);
+    }
+    let heading = [
+        "node",
+        "CPU %",
+        "memory MiB",
+        "peak out Mbit/s",
+        "peak in Mbit/s",
+    ];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for node in &shown {
+        let name = format!(
+            "{}{}",
+            node.name,
+            if node.crashed { " (crashed)" } else { "" }
+        );
+        let usage = [node.usage.cpu_percent, node.usage.max_rss_mib];
+        let peaks = [node.peak_tx_mbit_per_s, node.peak_rx_mbit_per_s];
+        rows.push([&[name][..], &usage.map(figure), &peaks.map(figure)].concat());
+    }
+    match all.len() - shown.len() {
+        0 => table(&rows, 1),
+        more => format!(
+            "{}and {more} less busy nodes in run.json\n",
+            table(&rows, 1)
+        ),
+    }
+}

@@ -1,0 +1,86 @@
+//! `bench transport`: which rows there are, and that they measure what they say.
+
+use serde_json::Value;
+
+use crate::support::{Lab, number, warns};
+
+fn bench(flags: &str) -> (Value, Vec<String>) {
+    let result = Lab::new()
+        .execute(&format!("bench transport --json --repeats 1 {flags}"))
+        .json(0);
+    let name =
+        |row: &Value| format!("{} {} {}", row["proto"], row["io"], row["size"]).replace('"', "");
+    let names = result["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(name)
+        .collect();
+    (result, names)
+}
+
+#[test]
+fn every_transport_stands_beside_the_raw_sockets() {
+    let (result, names) = bench("--duration 300ms");
+    let sockets =
+        ["raw-tcp", "raw-udp", "tcp", "sctp", "quic", "rudp"].map(|p| format!("{p} socket 128"));
+    assert_eq!(names[..6], sockets);
+    assert_eq!(
+        names[6..],
+        ["rudp poll 128", "udp socket 128", "dpdk dpdk 128"]
+    );
+    for row in result["rows"].as_array().unwrap() {
+        assert!(
+            number(row, "rtt_p50_us") > 0.0
+                && number(row, "rtt_p99_us") >= number(row, "rtt_p50_us")
+        );
+        let bits = number(row, "messages_per_s") * 128.0 * 8.0;
+        assert!(
+            bits > 0.0 && (bits / 1e6 - number(row, "mbit_per_s")).abs() < 0.01,
+            "{row}"
+        );
+    }
+}
+
+#[test]
+fn impairment_reaches_every_row() {
+    let (result, names) = bench("--proto quic --delay 5ms --duration 300ms");
+    assert_eq!(names.len(), 3);
+    for row in result["rows"].as_array().unwrap() {
+        assert!(number(row, "rtt_p50_us") >= 10_000.0, "{row}");
+    }
+}
+
+#[test]
+fn a_baseline_that_cannot_take_a_size_is_left_out_with_a_warning() {
+    let (result, names) = bench("--proto rudp --size 0,2KiB --duration 50ms --tls");
+    assert_eq!(
+        names,
+        [
+            "raw-udp socket 0",
+            "rudp socket 0",
+            "raw-tcp socket 2048",
+            "rudp socket 2048"
+        ]
+    );
+    assert!(warns(&result, "no row for raw-udp at 2KiB"));
+    assert_eq!(result["rows"][1]["security"], "DTLS 1.2");
+}
+
+#[test]
+fn what_was_asked_for_and_cannot_be_is_refused() {
+    for (flags, cause) in [
+        ("--proto rupd", "did you mean rudp?"),
+        ("--size 17MiB", "--size must be"),
+        ("--proto tcp --io dpdk", "tcp runs in the kernel"),
+        (
+            "--proto tcp --backend loopback --loss 1%",
+            "as --backend switch can",
+        ),
+        ("--rto nothing", "unknown RTO profile"),
+    ] {
+        Lab::new()
+            .execute(&format!("bench transport {flags}"))
+            .assert_refused(2, cause);
+    }
+}

@@ -1,0 +1,239 @@
+//! Captures of real runs, read by real tshark.
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
+use serde_json::Value;
+
+use crate::support::{Finished, Lab, number, warns};
+
+/// The lines that tshark prints for the capture in `out`, with the dissectors installed.
+fn tshark(lab: &Lab, arguments: &[&str]) -> Vec<String> {
+    let at_home = |command: &mut Command| {
+        command
+            .env("HOME", lab.path(""))
+            .env_remove("XDG_CACHE_HOME")
+            .output()
+            .unwrap()
+    };
+    let path = Finished::from(at_home(&mut lab.command("dissectors path"))).stdout;
+    assert!(
+        at_home(&mut lab.command("dissectors install"))
+            .status
+            .success()
+    );
+    let mut tshark = Command::new("tshark");
+    tshark
+        .arg(format!("-Xlua_script:{}", path.trim()))
+        .arg("-r")
+        .arg(lab.path("out/capture.pcapng"));
+    let finished = Finished::from(at_home(tshark.args(arguments)));
+    assert!(
+        finished.code == Some(0) && !finished.stderr.contains("Lua"),
+        "{}",
+        finished.stderr
+    );
+    finished.stdout.lines().map(str::to_owned).collect()
+}
+
+fn sum(analysis: &Value, field: &str) -> f64 {
+    analysis["flows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|flow| number(flow, field))
+        .sum()
+}
+
+/// Two large requests, the second of which is done long before the run is.
+fn is_dissected_whole(flags: &str) {
+    let (lab, protocol) = (
+        Lab::new(),
+        flags.split(' ').next().unwrap().replace("dpdk", "rudp"),
+    );
+    let load = "--rate 0.8 --payload 40KiB --blocks payloads --warmup 0 --duration 2400ms";
+    let run = format!(
+        "run --json --capture --out out --rto S50 --loss 3% --seed 7 {load} --proto {flags}"
+    );
+    let finished = lab.execute(&run);
+    // Plain udp may well stall.
+    let result = finished.json(if protocol == "udp" {
+        finished.code.unwrap()
+    } else {
+        0
+    });
+
+    let analysis = lab.execute("analyze out --json").json(0);
+    for kind in ["proposal", "vote"] {
+        let sent = result["consensus"]["messages_sent"][kind]
+            .as_u64()
+            .unwrap_or(0);
+        assert_eq!(analysis["messages"][kind], sent, "{kind}");
+    }
+    let flows = analysis["flows"].as_array().unwrap();
+    let leaders = flows
+        .iter()
+        .find(|flow| flow["from"] == "r0" && flow["to"] == "r1")
+        .unwrap();
+    assert!(
+        leaders["protocol"] == protocol && number(leaders, "payload_efficiency") > 0.4,
+        "{leaders}"
+    );
+    // The capture also has what the handshakes left on the links before the measurement began.
+    let (marked, counted) = (
+        sum(&analysis, "dropped"),
+        number(&result, "network/dropped"),
+    );
+    assert!(
+        counted > 0.0 && (counted..=counted + 3.0).contains(&marked),
+        "{marked} of {counted}"
+    );
+    assert_eq!(sum(&analysis, "retransmissions") > 0.0, protocol != "udp");
+
+    let wrong = "_ws.malformed || _ws.lua.error || hotstuff.malformed || hotstuff.continuation";
+    assert_eq!(tshark(&lab, &["-2", "-Y", wrong]), [""; 0]);
+    let has_secrets = result["config"]["tls"] == true;
+    let mode = fs::metadata(lab.path("out/capture.pcapng"))
+        .unwrap()
+        .permissions()
+        .mode();
+    assert!(!has_secrets || mode & 0o077 == 0);
+    assert_eq!(fs::read_dir(lab.path("out")).unwrap().count(), 2);
+}
+
+macro_rules! for_each {
+    ($($name:ident: $flags:literal,)+) => {$(
+        #[test]
+        #[ignore = "much work for tshark: make test-full"]
+        fn $name() {
+            is_dissected_whole($flags);
+        }
+    )+};
+}
+
+for_each! {
+    tcp: "tcp",
+    tcp_with_tls: "tcp --tls",
+    sctp: "sctp",
+    sctp_with_tls: "sctp --tls --client-proto same",
+    quic: "quic",
+    quic_with_a_stream_for_each_message: "quic --set quic.streams=per-message --backend loopback",
+    rudp: "rudp",
+    rudp_with_dtls: "rudp --tls",
+    udp: "udp",
+    udp_with_dtls: "udp --tls",
+    dpdk: "dpdk",
+    dpdk_with_dtls_on_memif: "dpdk --tls --backend loopback --client-proto same",
+}
+
+#[test]
+fn the_promised_filters_work_and_a_stall_names_its_frame() {
+    let lab = Lab::new();
+    let run = "run --json --proto rudp -n 2 --rto S50 --in-flight 1 --warmup 0 --duration 300ms";
+    lab.execute(&format!(
+        "{run} --fault drop:r0-r1@100ms --capture --trace --out out"
+    ))
+    .json(0);
+    let stalls = lab.execute("explain out --json").json(0)["stalls"].take();
+    let stall = stalls
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["cause"] == "loss")
+        .unwrap();
+    let filter = format!(
+        "rudp && hotstuff.type == \"proposal\" && hotstuff.view == {} && hotstuff.block",
+        stall["view"]
+    );
+    let fields = [
+        "-e",
+        "frame.number",
+        "-e",
+        "ip.dst_host",
+        "-e",
+        "frame.comment",
+    ];
+    let found = tshark(
+        &lab,
+        &[&["-Nn", "-Tfields", "-Y", &filter][..], &fields].concat(),
+    );
+    assert_eq!(
+        found,
+        [format!("{}\tr1\tdropped by the lab: loss", stall["frame"])]
+    );
+    assert!(tshark(&lab, &["-Y", "rudp.retransmission"])[0].contains("[Retransmission]"));
+}
+
+#[test]
+fn capturing_stops_at_its_limit_and_the_run_goes_on() {
+    let lab = Lab::new();
+    let result = lab
+        .execute("run --json --duration 1s --warmup 0 --capture --capture-limit 100kB --out out")
+        .json(0);
+    assert!(
+        warns(&result, "stops early, at its limit of 100kB")
+            && number(&result, "measured_s") == 1.0
+    );
+    assert!(
+        (90_000..=100_000).contains(&fs::metadata(lab.path("out/capture.pcapng")).unwrap().len())
+    );
+    assert_eq!(
+        lab.execute("analyze out --json").json(0)["warnings"][0],
+        Value::Null
+    );
+}
+
+#[test]
+fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
+    let lab = Lab::new();
+    let whole =
+        include_bytes!("../../loss-experiments/tests/samples/format-1/recorded/capture.pcapng");
+    let analyze =
+        |name: &str| Finished::from(lab.command("analyze --json --").arg(name).output().unwrap());
+    let name = "-r $(touch ran); 'x'";
+    fs::write(lab.path(name), whole)
+        .and(fs::write(lab.path("Lua"), &whole[..whole.len() / 2 + 1]))
+        .unwrap();
+    let all = analyze(name).json(0);
+    assert!(
+        Command::new("gzip")
+            .arg(lab.path(name))
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(analyze(&format!("{name}.gz")).json(0) == all && !lab.path("ran").exists());
+    let cut = analyze("Lua").json(0);
+    assert!(
+        warns(&cut, "cut short")
+            && (1.0..number(&all, "packets")).contains(&number(&cut, "packets"))
+    );
+
+    fs::write(lab.path("text"), "hello\n")
+        .and(fs::write(lab.path("empty"), ""))
+        .unwrap();
+    for (name, cause) in [
+        ("text", "is no capture"),
+        ("empty", "is empty"),
+        ("gone", "cannot read"),
+        (".", "--capture"),
+    ] {
+        analyze(name).assert_refused(2, cause);
+    }
+    Finished::from(lab.command("analyze Lua").env("PATH", "").output().unwrap())
+        .assert_refused(3, "install tshark");
+}
+
+#[test]
+fn samples_are_every_requests_latency() {
+    let lab = Lab::new();
+    let result = lab
+        .execute("run --json --samples --clients 2 --duration 300ms --warmup 100ms --out out")
+        .json(0);
+    let rows = crate::report::rows(&lab.path("out/samples.csv"));
+    assert_eq!(rows.len() as f64, number(&result, "requests/completed"));
+    let slowest = rows
+        .iter()
+        .map(|row| row["latency_ms"].parse().unwrap())
+        .fold(0.0, f64::max);
+    assert!((slowest - number(&result, "latency_ms/max")).abs() < 0.001);
+}

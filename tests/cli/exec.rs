@@ -1,0 +1,150 @@
+//! Other people's programs on the lab network.
+
+use std::{fs, process::Command};
+
+use crate::support::{Finished, Lab, number, wait_for};
+
+fn command(lab: &Lab, flags: &str, hosts: &[&str]) -> Command {
+    let mut command = lab.command(&format!("exec {flags}"));
+    command.args(hosts.iter().flat_map(|host| ["--host", host]));
+    command
+}
+
+pub fn exec(lab: &Lab, flags: &str, hosts: &[&str]) -> Finished {
+    command(lab, flags, hosts).output().unwrap().into()
+}
+
+/// The time of each answer in ping's output, by sequence number.
+pub fn answers(output: &str) -> Vec<(u32, f64)> {
+    let field = |line: &str, key| Some(line.split_once(key)?.1.split(' ').next()?.to_owned());
+    let answer = |line| {
+        Some((
+            field(line, "seq=")?.parse().ok()?,
+            field(line, "time=")?.parse().ok()?,
+        ))
+    };
+    output.lines().filter_map(answer).collect()
+}
+
+#[test]
+fn each_command_has_a_host_of_its_own_and_the_last_decides() {
+    let lab = Lab::new();
+    let report = "echo $LAB_HOST $LAB_ADDR $LAB_ADDR_0 $LAB_ADDR_2 $(ip -o -4 address show lab0)";
+    let first = format!("{report} >0; mv 0 first; sleep 100");
+    let last = format!("until [ -e first ]; do sleep 0.05; done; cat first; {report}; exit 42");
+    let finished = exec(&lab, "", &[&first, "exit 7", &last]);
+    assert_eq!(finished.code, Some(42));
+    let lines: Vec<_> = finished.stdout.lines().collect();
+    assert!(
+        lines[0].starts_with("0 10.1.0.1 10.1.0.1 10.1.0.3 ") && lines[0].contains("10.1.0.1/24")
+    );
+    assert!(
+        lines[1].starts_with("2 10.1.0.3 10.1.0.1 10.1.0.3 ") && lines[1].contains("10.1.0.3/24")
+    );
+    assert!(finished.stderr.contains("r1 exited with 7"));
+}
+
+#[test]
+fn the_other_commands_are_asked_once_to_end_and_given_time() {
+    let lab = Lab::new();
+    let server =
+        "sh -c 'trap \"sleep 0.2; echo tidied; exit\" TERM; touch up; sleep 100 & wait'; true";
+    let finished = exec(&lab, "", &[server, "until [ -e up ]; do sleep 0.05; done"]);
+    assert_eq!(finished.stdout, "tidied\n");
+}
+
+#[test]
+fn with_json_stdout_holds_nothing_else() {
+    let finished = exec(
+        &Lab::new(),
+        "--json --fault crash:r0@1h",
+        &["sleep 100", "echo hello"],
+    );
+    let result = finished.json(0);
+    assert!(finished.stderr.contains("hello") && result["hosts"][0]["exit_status"].is_null());
+    assert!(crate::support::warns(&result, "never came"));
+}
+
+#[test]
+fn a_pause_stops_a_program_and_a_crash_kills_it() {
+    let lab = Lab::new();
+    let clock = "while :; do date +%s%3N >>times; sleep 0.02; done";
+    let faults = "--json --fault pause:r0@500ms+1s --fault crash:r0@2500ms";
+    assert_eq!(
+        exec(&lab, faults, &[clock, "sleep 3"]).json(0)["hosts"][0]["exit_status"],
+        137
+    );
+    let text = fs::read_to_string(lab.path("times")).unwrap();
+    let times: Vec<u64> = text.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(times.windows(2).any(|pair| pair[1] - pair[0] >= 900));
+}
+
+#[test]
+fn not_even_a_daemon_outlives_a_sigkill() {
+    let lab = Lab::new();
+    let daemon = "setsid flock lock sh -c 'touch up; sleep 100' &";
+    let mut runner = command(&lab, "", &[daemon, "sleep 100"]).spawn().unwrap();
+    let is_free = || {
+        Command::new("flock")
+            .arg("-n")
+            .args([lab.path("lock"), "true".into()])
+            .status()
+    };
+    wait_for(|| lab.path("up").exists().then_some(()));
+    assert!(!is_free().unwrap().success());
+    runner.kill().and_then(|()| runner.wait()).unwrap();
+    wait_for(|| is_free().unwrap().success().then_some(()));
+}
+
+#[test]
+fn what_cannot_work_is_refused_before_any_command_runs() {
+    for (flags, cause) in [
+        ("--backend loopback", "as --backend switch can"),
+        ("--fault blackout:r2@1s+1s", "r0 to r1"),
+        ("--reorder 1%", "reorder needs a delay"),
+    ] {
+        let lab = Lab::new();
+        exec(&lab, flags, &["touch ran", "touch ran"]).assert_refused(2, cause);
+        assert!(lab.is_empty());
+    }
+}
+
+#[test]
+#[ignore = "needs ping: make test-full"]
+fn outages_and_slow_hosts_apply_and_a_seed_drops_the_same_packets() {
+    let ping = |flags| {
+        let hosts = ["true", "ping -n -c 100 -i 0.02 -W 0.5 $LAB_ADDR_0"];
+        answers(&exec(&Lab::new(), flags, &hosts).stdout)
+    };
+    let lossy = [
+        "--loss 20% --seed 7",
+        "--loss 20% --seed 7 --delay 1ms",
+        "--loss 20% --seed 8",
+    ];
+    let [first, again, other] =
+        lossy.map(|flags| ping(flags).iter().map(|a| a.0).collect::<Vec<_>>());
+    assert!(first == again && first != other && (40..90).contains(&first.len()));
+
+    let answered = ping("--fault blackout:r0@700ms+1s --fault slow:r0+10ms");
+    assert!((40..70).contains(&answered.len()) && answered.last().unwrap().0 == 100);
+    assert!(answered.iter().all(|(_, millis)| *millis >= 10.0));
+}
+
+#[test]
+#[ignore = "needs etcd: make test-full"]
+fn etcd_keeps_a_value_through_the_loss_of_a_member() {
+    let member = concat!(
+        "'",
+        env!("CARGO_MANIFEST_DIR"),
+        "/docs/examples/etcd-member.sh'"
+    );
+    let client = "export ETCDCTL_API=3
+        until etcdctl --endpoints $LAB_ADDR_1:2379 put early 1; do :; done; sleep 4
+        until etcdctl --endpoints $LAB_ADDR_1:2379 put late 2; do :; done
+        etcdctl --endpoints $LAB_ADDR_2:2379 get --print-value-only early z";
+    let flags = "--json --loss 1% --delay 5ms --fault crash:r0@3s";
+    let finished = exec(&Lab::new(), flags, &[member, member, member, client]);
+    let result = finished.json(0);
+    assert!(finished.stderr.ends_with("1\n2\n"), "{}", finished.stderr);
+    assert!(result["hosts"][0]["exit_status"] == 137 && number(&result, "network/packets") > 100.0);
+}

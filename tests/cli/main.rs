@@ -1,0 +1,20 @@
+//! The command, as a user runs it.
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod bench;
+mod browser;
+mod capture;
+mod exec;
+mod explain;
+mod faults;
+mod kernel;
+mod lifecycle;
+mod link;
+mod network;
+mod profiles;
+mod report;
+mod runs;
+mod support;
+mod sweep;
+mod transports;

@@ -1,0 +1,285 @@
+//! Reports, on results that are made up so that what they must say is known.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::support::Lab;
+
+const SAMPLE: &str =
+    include_str!("../../loss-experiments/tests/samples/format-1/sweep/point-1-repeat-1/run.json");
+
+/// Stores the sample as a run of its own under `all`, with the fields at these paths changed.
+pub fn store(lab: &Lab, changes: Value) {
+    let mut result: Value = serde_json::from_str(SAMPLE).unwrap();
+    result["sweep"].take();
+    for (path, value) in changes.as_object().unwrap() {
+        *result.pointer_mut(&format!("/{path}")).unwrap() = value.clone();
+    }
+    let count = fs::read_dir(lab.path("all")).map_or(0, Iterator::count);
+    let folder = lab.path(&format!("all/{count}"));
+    fs::create_dir_all(&folder)
+        .and_then(|()| fs::write(folder.join("run.json"), result.to_string()))
+        .unwrap();
+}
+
+pub fn rows(path: &Path) -> Vec<BTreeMap<String, String>> {
+    csv::Reader::from_path(path)
+        .unwrap()
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
+}
+
+fn store_repeats(lab: &Lab, proto: &str, loss: &str, rates: [u32; 3]) {
+    for rate in rates {
+        store(
+            lab,
+            json!({"config/proto": proto, "config/loss": loss, "config/rate": null, "throughput_tps": rate}),
+        );
+    }
+}
+
+#[test]
+fn the_ranking_names_a_winner_calls_a_tie_a_tie_and_leaves_out_what_stalled() {
+    let lab = Lab::new();
+    store_repeats(&lab, "tcp", "0%", [900, 1_000, 1_100]);
+    store_repeats(&lab, "sctp", "0%", [950, 1_050, 1_150]);
+    store_repeats(&lab, "udp", "0%", [90, 100, 110]);
+    store_repeats(&lab, "tcp", "1%", [800, 810, 820]);
+    store_repeats(&lab, "sctp", "1%", [400, 410, 420]);
+    store_repeats(&lab, "udp", "1%", [5_000; 3]);
+    store(
+        &lab,
+        json!({"config/proto": "udp", "config/rate": null, "status": "stalled", "reason": "it hung"}),
+    );
+
+    let answers = &lab.execute("report --json all").json(0)["answers"];
+    assert_eq!(
+        (&answers[0]["condition"], &answers[0]["best"]),
+        (&json!("loss 0%"), &json!(["sctp", "tcp"]))
+    );
+    assert_eq!(answers[1]["best"], json!(["tcp"]));
+    assert!(
+        answers[1]["verdict"]
+            .as_str()
+            .unwrap()
+            .ends_with("Did not finish well: udp.")
+    );
+    let page = fs::read_to_string(lab.path("all/report.html")).unwrap();
+    assert!(
+        ["it hung", "closed-loop latency", "hollow: a run stalled"]
+            .iter()
+            .all(|it| page.contains(it))
+    );
+
+    // A standard deviation of 100, and t = 4.3027 for two degrees of freedom.
+    let tcp = &rows(&lab.path("all/summary.csv"))[0];
+    assert_eq!(
+        [
+            &tcp["throughput_tps"],
+            &tcp["throughput_tps_ci95"],
+            &tcp["runs"]
+        ],
+        ["1000", "248.414", "3"]
+    );
+    let drawn = &rows(&lab.path("all/figures/throughput-over-loss.csv"))[0];
+    assert_eq!(
+        [&drawn["series"], &drawn["loss (%)"], &drawn["ci95_low"]],
+        ["tcp", "0", "751.586"]
+    );
+}
+
+#[test]
+fn at_a_fixed_rate_the_tail_decides_among_those_that_keep_up() {
+    let lab = Lab::new();
+    for (proto, rate, tail) in [("udp", 10, 1), ("rudp", 50, 5), ("tcp", 50, 9)].repeat(2) {
+        store(
+            &lab,
+            json!({"config/proto": proto, "throughput_tps": rate, "latency_ms/p99": tail}),
+        );
+    }
+    let verdict = &lab.execute("report --json all").json(0)["answers"][0]["verdict"];
+    assert_eq!(
+        verdict,
+        "Lowest p99: rudp (5.00 ms). Fell behind the rate: udp."
+    );
+}
+
+#[test]
+fn requests_in_flight_are_an_axis_unless_they_only_follow_the_batch() {
+    for (batches, axis) in [([50, 50, 50], "in-flight"), ([25, 50, 100], "batch")] {
+        let lab = Lab::new();
+        for (batch, count) in batches.into_iter().zip([100, 200, 400]) {
+            store(
+                &lab,
+                json!({"config/batch": batch, "config/in_flight": count, "config/rate": null}),
+            );
+        }
+        lab.execute("report --json all").json(0);
+        let drawn = rows(&lab.path(&format!("all/figures/throughput-over-{axis}.csv")));
+        let steps: Vec<u32> = drawn
+            .iter()
+            .map(|row| row[&format!("{axis} (requests)")].parse().unwrap())
+            .collect();
+        assert!(
+            steps.len() == 3
+                && steps.is_sorted()
+                && drawn.iter().all(|row| row["series"] == "sctp S50")
+        );
+    }
+}
+
+#[test]
+fn a_single_run_has_a_report_with_every_kind_of_figure_but_an_axis() {
+    let lab = Lab::new();
+    lab.execute("run --json --duration 300ms --out one").json(0);
+    let report = lab.execute("report --json one/run.json").json(0);
+    for name in [
+        "latency-cdf",
+        "throughput-over-time",
+        "latency-scatter",
+        "latency-against-throughput-p99",
+        "cpu-by-role",
+        "peak-bandwidth-by-role-sent",
+    ] {
+        assert!(
+            report["figures"]
+                .to_string()
+                .contains(&format!("{name}.svg")),
+            "{name}"
+        );
+        assert!(!rows(&lab.path(&format!("one/figures/{name}.csv"))).is_empty());
+    }
+    let page = fs::read_to_string(lab.path("one/report.html")).unwrap();
+    assert!(
+        !page.contains("<script")
+            && !page
+                .replace("http://www.w3.org/2000/svg", "")
+                .contains("//")
+    );
+}
+
+#[test]
+fn the_outlier_filter_is_for_lossless_runs_and_says_so() {
+    let lab = Lab::new();
+    // The quartiles are 2 and 4, so the upper fence is 7.
+    let histogram = json!([[2.0, 40], [3.0, 20], [4.0, 30], [7.0, 5], [7.1, 5]]);
+    for loss in ["0%", "1%"] {
+        let (flag, link) = ("config/loss", "config/network_profile/conditions/loss");
+        store(
+            &lab,
+            json!({flag: loss, link: loss, "network/dropped": 0, "latency_histogram": histogram, "latency_ms/max": 7.1}),
+        );
+    }
+    let report = |flags: &str| {
+        lab.execute(&format!("report --json all {flags}")).json(0);
+        let [page, figure] = ["report.html", "figures/latency-over-loss-mean.svg"]
+            .map(|name| fs::read_to_string(lab.path("all").join(name)).unwrap());
+        let cells = |row: &BTreeMap<String, String>| {
+            format!("{} {}", row["max_ms"], row["outliers_removed"])
+        };
+        let is_labelled = [
+            page.contains("Outliers are filtered"),
+            figure.contains("outliers dropped"),
+        ];
+        (
+            rows(&lab.path("all/results.csv"))
+                .iter()
+                .map(cells)
+                .collect::<Vec<_>>()
+                .join(","),
+            is_labelled,
+        )
+    };
+    assert_eq!(
+        report("--filter-outliers"),
+        ("7 5,7.1 ".to_owned(), [true; 2])
+    );
+    assert_eq!(report(""), ("7.1 ,7.1 ".to_owned(), [false; 2]));
+}
+
+#[test]
+fn a_damaged_result_is_named_and_skipped_and_a_newer_one_is_refused() {
+    let lab = Lab::new();
+    (0..3).for_each(|_| store(&lab, json!({})));
+    fs::write(lab.path("all/0/run.json"), "")
+        .and(fs::write(lab.path("all/1/run.json"), &SAMPLE[..500]))
+        .unwrap();
+    let finished = lab.execute("report --json all");
+    assert_eq!(finished.json(0)["runs"], 1);
+    assert!(
+        [
+            "all/0/run.json is damaged: it is empty",
+            "all/1/run.json is damaged"
+        ]
+        .iter()
+        .all(|it| finished.stderr.contains(it))
+    );
+    lab.execute("report all/0")
+        .assert_refused(2, "no usable run.json");
+    lab.execute("report gone")
+        .assert_refused(2, "cannot read gone");
+    store(&lab, json!({"format": 2}));
+    lab.execute("report all")
+        .assert_refused(2, "format 2: this version reads 1");
+}
+
+#[test]
+fn titles_and_names_stay_text() {
+    let (lab, name) = (Lab::new(), "=cmd|<b>\"&\u{1}");
+    for rto in [name, "../../S50"] {
+        store(&lab, json!({"config/rto": rto, "warnings": ["@<i>"]}));
+    }
+    let report = lab
+        .execute("report --json all --title <script>x</script>")
+        .json(0);
+    let figures = report["figures"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|path| path.as_str().unwrap());
+    for file in figures.chain(["all/report.html"]) {
+        let text = fs::read_to_string(lab.path(file)).unwrap();
+        assert!(
+            ["<b>", "<i>", "<script", "\u{1}"]
+                .iter()
+                .all(|raw| !text.contains(raw))
+                && !file.contains(".."),
+            "{file}"
+        );
+    }
+    assert!(
+        fs::read_to_string(lab.path("all/report.html"))
+            .unwrap()
+            .contains("=cmd|&lt;b&gt;&quot;&amp;")
+    );
+    for table in ["results.csv", "summary.csv", "figures/latency-cdf.csv"] {
+        let cells: Vec<_> = rows(&lab.path("all").join(table))
+            .into_iter()
+            .flat_map(BTreeMap::into_values)
+            .collect();
+        assert!(
+            cells.iter().any(|cell| cell.starts_with("'=cmd"))
+                && !cells.iter().any(|cell| cell.starts_with(['=', '@']))
+        );
+    }
+}
+
+#[test]
+fn a_new_report_removes_its_own_outdated_figures_and_no_other_file() {
+    let lab = Lab::new();
+    store(&lab, json!({}));
+    lab.execute("report --json all").json(0);
+    fs::copy(
+        lab.path("all/figures/latency-scatter.svg"),
+        lab.path("all/figures/mine.svg"),
+    )
+    .unwrap();
+    store(&lab, json!({"config/batch": 7}));
+    lab.execute("report --json all").json(0);
+    assert_eq!(
+        ["latency-scatter.svg", "mine.svg"].map(|it| lab.path("all/figures").join(it).exists()),
+        [false, true]
+    );
+}

@@ -1,0 +1,123 @@
+//! Runs the command in a folder of its own.
+
+use std::{
+    path::PathBuf,
+    process::{Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_transport-lab");
+
+pub struct Lab(TempDir);
+
+impl Lab {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.path().read_dir().unwrap().next().is_none()
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        self.command_under(&[], arguments)
+    }
+
+    /// Has `wrapper` start the command.
+    pub fn command_under(&self, wrapper: &[&str], arguments: &str) -> Command {
+        let mut words = wrapper
+            .iter()
+            .copied()
+            .chain([PROGRAM])
+            .chain(arguments.split_whitespace());
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).current_dir(&self.0);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        command
+    }
+
+    pub fn execute(&self, arguments: &str) -> Finished {
+        self.command(arguments).output().unwrap().into()
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Finished {
+    fn from(output: Output) -> Self {
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Finished {
+    /// All of stdout as one JSON document, given that the exit status is `code`.
+    pub fn json(&self, code: i32) -> Value {
+        assert_eq!(self.code, Some(code), "{}{}", self.stderr, self.stdout);
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn assert_refused(&self, code: i32, cause: &str) {
+        assert_eq!(
+            (self.code, &*self.stdout),
+            (Some(code), ""),
+            "{}",
+            self.stderr
+        );
+        assert!(self.stderr.contains(cause), "{}", self.stderr);
+    }
+}
+
+/// The result of a short run that ends well. `flags` win over the defaults here.
+pub fn run(flags: &str) -> Value {
+    let arguments = format!("run --json --warmup 200ms --duration 1s {flags}");
+    let result = Lab::new().execute(&arguments).json(0);
+    assert_eq!(result["consensus"]["agreement"], true);
+    result
+}
+
+/// The number at a path such as `latency_ms/p50`.
+pub fn number(result: &Value, path: &str) -> f64 {
+    let value = result.pointer(&format!("/{path}"));
+    value
+        .and_then(Value::as_f64)
+        .unwrap_or_else(|| panic!("{path} is {value:?}"))
+}
+
+pub fn numbers(list: &Value) -> Vec<f64> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+pub fn warns(result: &Value, text: &str) -> bool {
+    let mut warnings = result["warnings"].as_array().unwrap().iter();
+    warnings.any(|warning| warning.as_str().unwrap().contains(text))
+}
+
+pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        match look() {
+            Some(found) => return found,
+            None => assert!(start.elapsed() < Duration::from_secs(30), "waited in vain"),
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

@@ -1,0 +1,231 @@
+//! Sweeps: their order, their shards, and how they are resumed.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{
+    report::rows,
+    support::{Finished, Lab, wait_for},
+};
+
+const SMALL: &str =
+    "sweep --json --proto tcp,rudp --rate 200 --warmup 0 --duration 300ms --repeats 2";
+
+/// The text of each result, by its folder.
+fn results(folder: &Path) -> BTreeMap<String, String> {
+    let read = |entry: fs::DirEntry| {
+        Some((
+            entry.file_name().into_string().ok()?,
+            fs::read_to_string(entry.path().join("run.json")).ok()?,
+        ))
+    };
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(read)
+        .collect()
+}
+
+#[test]
+fn repeats_take_turns_and_a_stalled_point_does_not_end_the_sweep() {
+    let lab = Lab::new();
+    let finished = lab.execute(&format!(
+        "{SMALL} --proto rudp --loss 100%,0 --seed 7 --out out"
+    ));
+    assert_eq!(finished.json(0)["stalled"], 2);
+    let order: Vec<_> = finished
+        .stderr
+        .lines()
+        .filter_map(|line| line.split_once("] ")?.1.split(':').next())
+        .collect();
+    assert_eq!(
+        order,
+        ["loss 100% #1", "loss 0 #1", "loss 100% #2", "loss 0 #2"]
+    );
+
+    let cells = |row: &BTreeMap<String, String>| {
+        ["proto", "rto", "loss_percent", "repeat", "seed", "status"]
+            .map(|it| row[it].clone())
+            .join(" ")
+    };
+    let table = rows(&lab.path("out/results.csv"));
+    let expected = [
+        "0 1 7 ok",
+        "0 2 1000007 ok",
+        "100 1 7 stalled",
+        "100 2 1000007 stalled",
+    ];
+    assert_eq!(
+        table.iter().map(cells).collect::<Vec<_>>(),
+        expected.map(|rest| format!("rudp Default {rest}"))
+    );
+    assert!(
+        table[0]["throughput_tps"].parse::<f64>().unwrap() > 0.0 && table[2]["p99_ms"].is_empty()
+    );
+    assert!(
+        fs::read_to_string(lab.path("out/report.html"))
+            .unwrap()
+            .contains("2 runs stalled")
+    );
+}
+
+#[test]
+fn a_dry_run_shows_the_grid_and_one_bad_point_stops_all_before_any_runs() {
+    let lab = Lab::new();
+    let plan = lab
+        .execute(
+            "sweep --json --dry-run --tls rto-loss --loss 0,1% --set min=5ms,9ms --duration 2s",
+        )
+        .json(0);
+    assert_eq!(
+        (&plan["runs"], &plan["points"][2]["set"]),
+        (&(4 * 2 * 2 * 3).into(), &"min=9ms".into())
+    );
+    assert!((144.0..200.0).contains(&plan["estimated_s"].as_f64().unwrap()));
+    lab.execute(&format!("{SMALL} -n 4,65"))
+        .assert_refused(2, "(at proto tcp, replicas 65)");
+    lab.execute("sweep quik")
+        .assert_refused(2, "did you mean quick?");
+    lab.execute("sweep --shard 3/2")
+        .assert_refused(2, "I at most N");
+    assert!(lab.is_empty());
+}
+
+#[test]
+fn a_set_on_the_command_line_replaces_that_value_of_the_file() {
+    let lab = Lab::new();
+    fs::write(
+        lab.path("e.toml"),
+        "set = [['min=10ms', 'max=9s'], ['min=20ms', 'max=9s']]",
+    )
+    .unwrap();
+    for (flags, runs) in [
+        ("", 6),
+        ("--set min=30ms", 3),
+        ("--set none", 3),
+        ("--set max=8s", 6),
+    ] {
+        assert_eq!(
+            lab.execute(&format!("sweep e.toml --json --dry-run {flags}"))
+                .json(0)["runs"],
+            runs,
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn the_same_command_resumes_without_losing_or_repeating_a_run() {
+    for (signal, code) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
+        let (lab, command) = (Lab::new(), format!("{SMALL} --repeats 3"));
+        let sweep = lab.command(&command).spawn().unwrap();
+        let folder =
+            wait_for(|| Some(fs::read_dir(lab.path("results")).ok()?.next()?.ok()?.path()));
+        wait_for(|| (!results(&folder).is_empty()).then_some(()));
+        kill_process(Pid::from_child(&sweep), signal).unwrap();
+        assert_eq!(Finished::from(sweep.wait_with_output().unwrap()).code, code);
+
+        let before = results(&folder);
+        let resumed = lab.execute(&command);
+        assert_eq!(resumed.json(0)["finished"], 6);
+        assert_eq!(resumed.stderr.matches("left]").count(), 6 - before.len());
+        let after = results(&folder);
+        assert!(after.len() == 6 && before.iter().all(|(name, text)| after[name] == *text));
+    }
+}
+
+#[test]
+fn a_full_disk_stops_a_sweep_and_it_resumes_once_there_is_room() {
+    let lab = Lab::new();
+    let script = r#"mkdir disk && mount -t tmpfs -o size=32k tmpfs disk || exit 9
+        "$@" 2>first; [ $? = 1 ] || exit 8; ls disk/out/*/run.json | wc -l >kept
+        mount -o remount,size=32m disk && "$@""#;
+    let wrapper = [
+        "unshare",
+        "--user",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        "sh",
+    ];
+    let resumed = Finished::from(
+        lab.command_under(&wrapper, &format!("{SMALL} --out disk/out"))
+            .output()
+            .unwrap(),
+    );
+    assert_eq!(resumed.json(0)["finished"], 4);
+    let [first, kept] = ["first", "kept"].map(|name| fs::read_to_string(lab.path(name)).unwrap());
+    assert!(
+        first.contains("No space left") && first.contains("the same command resumes"),
+        "{first}"
+    );
+    assert_eq!(
+        resumed.stderr.matches("left]").count(),
+        4 - kept.trim().parse::<usize>().unwrap()
+    );
+}
+
+#[test]
+fn a_changed_experiment_is_kept_out_and_a_damaged_run_is_done_again() {
+    let (lab, command) = (
+        Lab::new(),
+        format!("{SMALL} --repeats 1 --rto mine.toml --out out"),
+    );
+    fs::write(lab.path("mine.toml"), "min = '20ms'").unwrap();
+    lab.execute(&command).json(0);
+    fs::write(lab.path("out/point-2-repeat-1/run.json"), "{").unwrap();
+    let again = lab.execute(&command.replace("tcp,rudp", "TCP,Rudp"));
+    assert!(
+        again.json(0)["finished"] == 2
+            && again
+                .stderr
+                .contains("point-2-repeat-1/run.json is damaged")
+    );
+    assert!(lab.path("out/point-2-repeat-1/run.damaged").exists());
+
+    let before = results(&lab.path("out"));
+    lab.execute(&format!("{command} --batch 7"))
+        .assert_refused(2, "before it was changed");
+    fs::write(lab.path("mine.toml"), "min = '30ms'").unwrap();
+    lab.execute(&command)
+        .assert_refused(2, "before it was changed");
+    lab.execute("sweep --out out/point-1-repeat-1")
+        .assert_refused(2, "already holds other results");
+    assert_eq!(results(&lab.path("out")), before);
+}
+
+#[test]
+fn shards_share_out_the_runs_and_report_joins_them() {
+    let lab = Lab::new();
+    fs::write(lab.path("mine.toml"), "min = '20ms'").unwrap();
+    let start = |shard: usize, out| {
+        let path = format!("{}mine.toml", "./".repeat(shard));
+        lab.command(&format!(
+            "{SMALL} --rto {path} --shard {shard}/2 --out {out}"
+        ))
+        .spawn()
+        .unwrap()
+    };
+    for sweep in [
+        start(1, "a"),
+        start(2, "b"),
+        start(0, "both"),
+        start(1, "both"),
+    ] {
+        assert_eq!(
+            Finished::from(sweep.wait_with_output().unwrap()).json(0)["finished"],
+            2
+        );
+    }
+    for folders in ["a b a --out joined", "both"] {
+        let report = lab.execute(&format!("report --json {folders}")).json(0);
+        assert!(
+            report["runs"] == 4 && report["points"] == 2 && report["warnings"][0].is_null(),
+            "{report}"
+        );
+    }
+}

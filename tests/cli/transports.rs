@@ -1,0 +1,148 @@
+//! The same HotStuff over every protocol, I/O and kind of security.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::{
+    runs::assert_loss_within_5_sigma,
+    support::{Finished, Lab, number, run, warns},
+};
+
+#[test]
+fn hotstuff_commits_over_every_protocol_with_and_without_tls() {
+    let (tls, dtls) = (json!("TLS 1.3"), json!("DTLS 1.2"));
+    for (proto, secure) in [
+        ("tcp", &tls),
+        ("sctp", &tls),
+        ("quic", &tls),
+        ("rudp", &dtls),
+        ("udp", &dtls),
+        ("dpdk", &dtls),
+    ] {
+        let plain = if proto == "quic" { &tls } else { &json!(null) };
+        for (flags, security) in [("", plain), ("--tls --client-proto same", secure)] {
+            let result = run(&format!("--proto {proto} {flags} --duration 500ms"));
+            assert_eq!(
+                &result["transport"]["security"], security,
+                "{proto} {flags}"
+            );
+            assert_eq!(number(&result, "consensus/malformed"), 0.0);
+        }
+    }
+}
+
+#[test]
+fn loss_applies_on_every_kind_of_io() {
+    for (flags, device) in [
+        (
+            "--proto dpdk --backend loopback --client-proto same --impair all",
+            json!("memif"),
+        ),
+        ("--proto dpdk --backend switch", json!("af_packet")),
+        ("--proto sctp --io dpdk --dpdk-device memif", json!("memif")),
+        (
+            "--proto quic --io dpdk --backend switch",
+            json!("af_packet"),
+        ),
+        (
+            "--proto rudp --io poll --client-proto same --impair all",
+            json!(null),
+        ),
+    ] {
+        let result = run(&format!("{flags} --rto S50 --loss 4% --duration 1500ms"));
+        assert_eq!(result["config"]["dpdk_device"], device, "{flags}");
+        assert!(
+            number(&result, "transport/retransmissions") > 0.0,
+            "{flags}"
+        );
+        assert_loss_within_5_sigma(&result, 0.04);
+    }
+}
+
+#[test]
+fn af_xdp_works_for_root_and_tells_anyone_else_what_it_needs() {
+    let arguments = "run --json --proto dpdk --dpdk-device af_xdp --loss 2% --duration 1s";
+    let finished = Lab::new().execute(arguments);
+    if rustix::process::geteuid().is_root() {
+        let result = finished.json(0);
+        assert_loss_within_5_sigma(&result, 0.02);
+        assert!(number(&result, "consensus/blocks") > 20.0);
+    } else {
+        finished.assert_refused(3, "af_xdp needs root");
+    }
+}
+
+#[test]
+fn in_a_saturated_run_over_rudp_under_5_percent_of_packets_are_bare_acks() {
+    // A machine that is busy with other work keeps replies waiting, but not in every run.
+    let share = |_| {
+        let result = run("--proto rudp --duration 2s");
+        number(&result, "transport/bare_acks") / number(&result, "transport/packets")
+    };
+    assert!((0..5).map(share).any(|share| share < 0.05));
+}
+
+#[test]
+fn udp_is_the_control_that_loss_stops() {
+    let arguments = "run --json --proto udp --rto S50 --loss 30% --warmup 1s --duration 1s";
+    let result = Lab::new().execute(arguments).json(1);
+    assert_eq!(number(&result, "transport/retransmissions"), 0.0);
+    assert!(
+        result["timers_ms"]["min"].is_null() && warns(&result, "udp: min (50ms) is not applicable")
+    );
+}
+
+#[test]
+fn keys_are_logged_on_request_and_stored_nowhere_else() {
+    let lab = Lab::new();
+    let arguments =
+        "run --json --proto quic --key-log keys --rate 50 --warmup 0 --duration 1s --out out";
+    let finished = lab.execute(arguments);
+    finished.json(0);
+    let log = std::fs::read_to_string(lab.path("keys")).unwrap();
+    // Both ends of six links.
+    assert!(log.matches("CLIENT_TRAFFIC_SECRET_0 ").count() >= 12);
+    assert_eq!(
+        lab.path("keys").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert!(
+        log.lines()
+            .all(|line| !finished.stdout.contains(line.rsplit(' ').next().unwrap()))
+    );
+}
+
+#[test]
+fn without_dpdk_it_says_what_to_install_and_the_rest_works() {
+    // In a mount namespace of the test's own, DPDK's main library reads as empty.
+    let script = r#"mount --bind /dev/null "$(pkg-config --variable=libdir libdpdk-libs)/librte_eal.so" && exec "$@""#;
+    let execute = |arguments: &str| {
+        let wrapper = [
+            "unshare",
+            "--user",
+            "--map-root-user",
+            "--mount",
+            "sh",
+            "-c",
+            script,
+            "sh",
+        ];
+        Finished::from(
+            Lab::new()
+                .command_under(&wrapper, arguments)
+                .output()
+                .unwrap(),
+        )
+    };
+    execute("run --proto dpdk").assert_refused(3, "apt-get install libdpdk-dev");
+    execute("run --proto sctp --io dpdk").assert_refused(3, "apt-get install libdpdk-dev");
+    let bench = execute("bench transport --json --duration 20ms --repeats 1").json(0);
+    assert!(warns(&bench, "no row for dpdk"));
+}
+
+#[test]
+fn a_network_card_that_is_not_there_is_not_replaced_by_anything() {
+    let refused = Lab::new().execute("run --proto dpdk -n 1 --dpdk-device ffff:ff:1f.7");
+    refused.assert_refused(3, "there is no PCI device ffff:ff:1f.7");
+}
