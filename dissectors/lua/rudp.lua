@@ -8,7 +8,9 @@ local fields, experts, uint = protocol.fields, protocol.experts, bytes.uint
 
 local rudp = {}
 local VERSION = 0x71
-local FIXED_BYTES, RANGE_BYTES, NACK_BYTES, SEGMENT_BYTES = 35, 4, 6, 19
+local FIXED_BYTES, GAPS_BYTES, RANGE_BYTES, NACK_BYTES, SEGMENT_BYTES = 35, 8, 4, 6, 19
+local ACK, GAPS = 4, 8
+local RESENT, COPY = 1, 2
 
 local function read_segment(raw, header, offset)
   local length, count = uint(raw, header + 6, 4), uint(raw, header + 10, 2)
@@ -16,20 +18,21 @@ local function read_segment(raw, header, offset)
   local size = math.min(full, length - index * full)
   return index < count and size >= 0 and {
     header = header, offset = offset, size = size, count = count, index = index,
-    message = uint(raw, header, 6), is_resent = raw:byte(header + 15) ~= 0,
+    message = uint(raw, header, 6), reason = raw:byte(header + 15),
   }
 end
 
 -- Nil unless all lengths add up to that of `raw`.
 local function read(raw)
-  if #raw < FIXED_BYTES or raw:byte(1) ~= VERSION or raw:byte(6) > 7 then
+  if #raw < FIXED_BYTES or raw:byte(1) ~= VERSION or raw:byte(6) >= 2 * GAPS then
     return nil
   end
   local ranges, nacks, segments = raw:byte(33, 35)
+  local first_range = FIXED_BYTES + (raw:byte(6) >= GAPS and GAPS_BYTES or 0)
   local packet = {
     checksum = uint(raw, 1, 4), flags = raw:byte(6), from = uint(raw, 6, 4), to = uint(raw, 10, 4),
     number = uint(raw, 14, 4), mark = uint(raw, 26, 6), ranges = {}, segments = {},
-    nacks = nacks, first_nack = FIXED_BYTES + ranges * RANGE_BYTES,
+    nacks = nacks, first_nack = first_range + ranges * RANGE_BYTES,
   }
   local first_segment = packet.first_nack + nacks * NACK_BYTES
   local offset = first_segment + segments * SEGMENT_BYTES
@@ -37,7 +40,7 @@ local function read(raw)
     return nil
   end
   for index = 1, ranges do
-    local at = FIXED_BYTES + (index - 1) * RANGE_BYTES
+    local at = first_range + (index - 1) * RANGE_BYTES
     local start = packet.mark + uint(raw, at, 2)
     packet.ranges[index] = { at = at, start = start, ending = start + uint(raw, at + 2, 2) }
   end
@@ -58,11 +61,14 @@ local function show_header(tvb, tree, packet, found)
   }) do
     tree:add(part[1], tvb(part[2], part[3]))
   end
-  if packet.flags >= 4 then
+  if packet.flags % GAPS >= ACK then
     tree:add(fields.newest, tvb(18, 4))
     tree:add(fields.held, tvb(22, 4))
   end
   tree:add(fields.mark, tvb(26, 6))
+  if packet.flags >= GAPS then
+    tree:add(fields.gaps, tvb(FIXED_BYTES, GAPS_BYTES))
+  end
   for _, range in ipairs(packet.ranges) do
     local text = bytes.decimal(range.start) .. " to " .. bytes.decimal(range.ending - 1)
     tree:add(fields.range, tvb(range.at, RANGE_BYTES), text)
@@ -82,7 +88,9 @@ local function show_segment(tvb, tree, segment, finding)
   item:add(fields.length, tvb(at + 6, 4))
   item:add(fields.count, tvb(at + 10, 2))
   item:add(fields.index, tvb(at + 12, 2))
-  if segment.is_resent then
+  if segment.reason == COPY then
+    item:add(fields.copy, tvb(at + 14, 1))
+  elseif segment.reason == RESENT then
     item:add(fields.retransmission, tvb(at + 14, 1)):add_proto_expert_info(experts.retransmission)
     if finding.resent_after then
       item:add(fields.resent_after, bytes.time(finding.resent_after)):set_generated()
@@ -105,7 +113,7 @@ local function describe(packet)
   if first then
     local more = #packet.segments > 1 and " and " .. #packet.segments - 1 .. " more" or ""
     return string.format("%smessage %.0f, segment %d of %d%s",
-      first.is_resent and "[Retransmission] " or "",
+      ({ [RESENT] = "[Retransmission] ", [COPY] = "[Copy] " })[first.reason] or "",
       first.message, first.index + 1, first.count, more)
   end
   local kind = ({ "Ping", "Close", "Close" })[packet.flags % 4]

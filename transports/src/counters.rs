@@ -86,6 +86,8 @@ totals! {
         bytes_received: u64,
         /// Packets that carried data for a second or later time.
         retransmissions: u64,
+        /// RUDP packets that repeated another unasked, in case it is lost.
+        copies: u64,
         /// RUDP packets that carried nothing but an acknowledgement.
         bare_acks: u64,
         /// Messages refused because a peer's queue was full.

@@ -162,6 +162,7 @@ impl Record {
 
     fn transport(&self) -> TransportTotals {
         let (consensus, clients) = self.traffic();
+        let is_rudp = matches!(self.config.proto, Protocol::Rudp | Protocol::Dpdk);
         // A client keeps what its queue refuses.
         let replies = self
             .wholes()
@@ -169,8 +170,8 @@ impl Record {
         TransportTotals {
             retransmissions: consensus.retransmissions,
             packets: consensus.packets_sent,
-            bare_acks: matches!(self.config.proto, Protocol::Rudp | Protocol::Dpdk)
-                .then_some(consensus.bare_acks),
+            bare_acks: is_rudp.then_some(consensus.bare_acks),
+            copies: is_rudp.then_some(consensus.copies),
             security: self.effective.as_ref().and_then(|e| e.security.clone()),
             client_retransmissions: clients.retransmissions,
             link_resets: consensus.link_resets,

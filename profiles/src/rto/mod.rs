@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ProfileError, Span, document::Document};
 pub use sections::{
-    QuicCongestion, QuicSection, QuicStreams, RudpSection, SctpSection, Section, TcpSection,
+    QuicCongestion, QuicSection, QuicStreams, RudpCongestion, RudpSection, SctpSection, Section,
+    TcpSection,
 };
 pub use setting::{Override, SettingError};
 
@@ -17,6 +18,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("TCPmock", include_str!("../../rto/TCPmock.toml")),
     ("S100", include_str!("../../rto/S100.toml")),
     ("S50", include_str!("../../rto/S50.toml")),
+    ("Fast", include_str!("../../rto/Fast.toml")),
 ];
 
 /// Retransmission timers. In a profile, `None` leaves the transport's stock value.

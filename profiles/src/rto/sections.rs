@@ -41,6 +41,16 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// RUDP's congestion controllers.
+    pub enum RudpCongestion("congestion controller") {
+        /// It sends whatever its fixed windows allow.
+        None = "none",
+        /// CUBIC, with a window that never falls below the initial one.
+        Cubic = "cubic",
+    }
+}
+
 /// Declares a section: its timers, and its options with their defaults.
 macro_rules! sections {
     ($($(#[$meta:meta])* $name:ident {
@@ -94,5 +104,15 @@ sections! {
     RudpSection {
         /// The most packets under way to one peer. The default fits a memif ring.
         window: u16 = 1000,
+        /// Whether only the segments that were lost are resent, and not their whole message.
+        selective: bool = false,
+        /// Whether a packet counts as lost once a later one has arrived.
+        gaps: bool = false,
+        /// How often the last packet is resent before a timeout.
+        probes: u8 = 0,
+        /// The most copies of a packet that are sent unasked, where loss makes them pay.
+        copies: u8 = 0,
+        /// The congestion controller.
+        congestion: RudpCongestion = RudpCongestion::None,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{QuicCongestion, QuicStreams, RtoProfile, Section};
+use super::{QuicCongestion, QuicStreams, RtoProfile, RudpCongestion, Section};
 use crate::{
     Span,
     names::{self, UnknownName},
@@ -41,6 +41,11 @@ enum Value {
     QuicStreams(QuicStreams),
     QuicCongestion(QuicCongestion),
     RudpWindow(u16),
+    RudpSelective(bool),
+    RudpGaps(bool),
+    RudpProbes(u8),
+    RudpCopies(u8),
+    RudpCongestion(RudpCongestion),
 }
 
 type Parser = fn(&str) -> Result<Value, String>;
@@ -67,6 +72,15 @@ const OPTION_KEYS: &[(&str, Parser)] = &[
         parse(text).map(Value::QuicCongestion)
     }),
     ("rudp.window", |text| count(text).map(Value::RudpWindow)),
+    ("rudp.selective", |text| {
+        switch(text).map(Value::RudpSelective)
+    }),
+    ("rudp.gaps", |text| switch(text).map(Value::RudpGaps)),
+    ("rudp.probes", |text| few(text).map(Value::RudpProbes)),
+    ("rudp.copies", |text| few(text).map(Value::RudpCopies)),
+    ("rudp.congestion", |text| {
+        parse(text).map(Value::RudpCongestion)
+    }),
 ];
 
 fn parse<T: FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
@@ -91,6 +105,11 @@ fn switch(text: &str) -> Result<bool, String> {
 fn count(text: &str) -> Result<u16, String> {
     let count = text.parse().ok().filter(|count| *count > 0);
     count.ok_or_else(|| format!("expected a number from 1 to 65535, not {text:?}"))
+}
+
+fn few(text: &str) -> Result<u8, String> {
+    let count = text.parse().ok().filter(|count| *count <= 8);
+    count.ok_or_else(|| format!("expected a number from 0 to 8, not {text:?}"))
 }
 
 fn word(text: &str) -> Result<String, String> {
@@ -151,6 +170,11 @@ impl Override {
                 Value::QuicStreams(streams) => profile.quic.streams = streams,
                 Value::QuicCongestion(controller) => profile.quic.congestion = controller,
                 Value::RudpWindow(packets) => profile.rudp.window = packets,
+                Value::RudpSelective(on) => profile.rudp.selective = on,
+                Value::RudpGaps(on) => profile.rudp.gaps = on,
+                Value::RudpProbes(count) => profile.rudp.probes = count,
+                Value::RudpCopies(count) => profile.rudp.copies = count,
+                Value::RudpCongestion(controller) => profile.rudp.congestion = controller,
             }
         }
     }

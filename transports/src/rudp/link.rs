@@ -8,7 +8,11 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{Settings, packet::Packet, session::Session};
+use super::{
+    Settings,
+    packet::{Packet, Reason},
+    session::Session,
+};
 use crate::{PeerId, datagram::Output, queue::SendQueue};
 
 const FIRST_PING_RETRY: Duration = Duration::from_millis(10);
@@ -76,7 +80,7 @@ impl Link {
         }
         // A late packet from the peer's earlier self can take the offer that its new self was given.
         let is_mistaken = |one: &Session| {
-            one.local == packet.to && one.remote != packet.from && !one.path.has_estimate()
+            one.local == packet.to && one.remote != packet.from && !one.has_estimate()
         };
         if self.session.as_ref().is_some_and(is_mistaken) {
             self.replace_session(None, now, out);
@@ -103,10 +107,7 @@ impl Link {
     }
 
     fn next_ping(&self) -> Option<Instant> {
-        let is_settled = self
-            .session
-            .as_ref()
-            .is_some_and(|one| one.path.has_estimate());
+        let is_settled = self.session.as_ref().is_some_and(|one| one.has_estimate());
         (!is_settled).then_some(self.ping_at)
     }
 
@@ -141,10 +142,11 @@ impl Link {
             }
             return;
         };
-        session.sender.on_timeout(&mut session.path, now);
+        session.run_timers(now);
         let next = || session.next_packet(&mut self.queue, std::mem::take(&mut is_ping), now);
         for packet in std::iter::from_fn(next).take(BURST) {
-            out.counters.retransmissions += u64::from(packet.segments.iter().any(|s| s.is_resent));
+            out.counters.retransmissions += u64::from(packet.has(Reason::Resent));
+            out.counters.copies += u64::from(packet.has(Reason::Copy));
             out.counters.bare_acks += u64::from(!packet.asks_for_ack());
             emit(packet.encode(group));
         }

@@ -15,12 +15,20 @@
 //! - Windows bound the memory at both ends, back-off has a cap, and a peer that stays silent is
 //!   resent only the oldest message.
 //!
+//! A profile can add what the thesis lacks. Each is an option of its own, and off by default:
+//! selective retransmission (`sender`), loss detection from gaps and tail probes (`path`), copies
+//! of a flight's last packets (`redundancy`), and congestion control (`cubic`).
+//!
 //! It has no socket, clock or random source. Without retransmission it is the `udp` transport.
 
+mod arrivals;
+mod cubic;
 mod link;
 mod packet;
 mod path;
 mod receiver;
+mod redundancy;
+mod round_trip;
 mod sender;
 mod session;
 
@@ -31,7 +39,10 @@ use std::{
 
 use bytes::Bytes;
 use link::Link;
-use profiles::{Protocol, RtoProfile, Section, Span, Timers};
+use profiles::{
+    Protocol, RtoProfile, Section, Span, Timers,
+    rto::{RudpCongestion, RudpSection},
+};
 
 use crate::{
     Config, Counters, Effective, Event, PeerId, SendError, SetupError,
@@ -59,6 +70,21 @@ struct Settings {
     min: Duration,
     max: Duration,
     ack_delay: Duration,
+    is_selective: bool,
+    heeds_gaps: bool,
+    probes: u8,
+    copies: u8,
+    congestion: RudpCongestion,
+}
+
+/// Plain UDP acknowledges nothing, so it has no use for any option.
+fn options(protocol: Protocol, profile: &RtoProfile) -> RudpSection {
+    let mut options = profile.rudp.clone();
+    if protocol == Protocol::Udp {
+        options = RudpSection::default();
+        options.timers = profile.rudp.timers;
+    }
+    options
 }
 
 pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effective, SetupError> {
@@ -76,10 +102,14 @@ pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effect
         };
     }
     effective.note_departures(protocol, &asked, |_| "nothing is retransmitted");
-    if protocol == Protocol::Udp && profile.rudp.window != RtoProfile::default().rudp.window {
+    let options = options(protocol, profile);
+    if options != profile.rudp {
         effective
             .departures
-            .push("udp: window is not applicable: nothing is acknowledged".to_owned());
+            .push("udp: rudp's options are not applicable: nothing is acknowledged".to_owned());
+    }
+    if options.congestion != RudpCongestion::None {
+        effective.congestion_control = Some(options.congestion.to_string());
     }
     Ok(effective)
 }
@@ -108,16 +138,21 @@ impl Rudp {
             "segments would be too small for a receiver to accept"
         );
         let effective = preview(protocol, &config.profile)?;
-        let timers = effective.timers;
+        let (timers, options) = (effective.timers, options(protocol, &config.profile));
         let settings = Settings {
             is_reliable: protocol != Protocol::Udp,
             group: config.group,
             packet_bytes,
-            window_packets: config.profile.rudp.window.into(),
+            window_packets: options.window.into(),
             initial: timers.initial.unwrap_or(STOCK_INITIAL).0,
             min: timers.min.unwrap_or(Span::ZERO).0,
             max: timers.max.unwrap_or(Span::MAX).0,
             ack_delay: timers.ack_delay.unwrap_or_default().0,
+            is_selective: options.selective,
+            heeds_gaps: options.gaps,
+            probes: options.probes,
+            copies: options.copies,
+            congestion: options.congestion,
         };
         let link = |&peer| {
             let queue = SendQueue::new(peer, config.queue_limit);

@@ -13,15 +13,18 @@ const VERSION: u8 = 0x71;
 const PING: u8 = 1;
 const CLOSE: u8 = 2;
 const ACK: u8 = 4;
+const GAPS: u8 = 8;
 const CHECKSUM: Range<usize> = 1..5;
 
 const FIXED_BYTES: usize = 35;
+const GAPS_BYTES: usize = 8;
 const RANGE_BYTES: usize = 4;
 const NUMBER_BYTES: usize = 6;
 pub const SEGMENT_HEADER_BYTES: usize = 19;
 pub const MAX_RANGES: usize = 8;
 /// All that a packet can need beside the data of one segment, unless it has NACKs.
-pub const MAX_OVERHEAD_BYTES: usize = FIXED_BYTES + MAX_RANGES * RANGE_BYTES + SEGMENT_HEADER_BYTES;
+pub const MAX_OVERHEAD_BYTES: usize =
+    FIXED_BYTES + GAPS_BYTES + MAX_RANGES * RANGE_BYTES + SEGMENT_HEADER_BYTES;
 /// Keeps a receiver's bookkeeping small beside the data.
 const MIN_SEGMENT_BYTES: usize = 256;
 
@@ -59,12 +62,29 @@ impl Shape {
     }
 }
 
+/// Why a segment is in a packet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    New = 0,
+    /// It seems to have been lost.
+    Resent = 1,
+    /// It has only just been sent, and may be lost.
+    Copy = 2,
+}
+
+/// Names a segment.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Piece {
+    pub message: u64,
+    pub index: u16,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Segment {
     pub message: u64,
     pub shape: Shape,
     pub index: u16,
-    pub is_resent: bool,
+    pub reason: Reason,
     /// `None` if it arrived damaged or cut short.
     pub data: Option<Bytes>,
 }
@@ -74,6 +94,18 @@ pub struct Segment {
 pub struct Ack {
     pub packet: u32,
     pub held: Duration,
+    /// Which of the 64 packets before it have not come. The lowest bit is the nearest.
+    pub gaps: u64,
+}
+
+impl Ack {
+    /// Whether packet `number` has come, if this tells.
+    pub fn has(&self, number: u32) -> Option<bool> {
+        match self.packet.wrapping_sub(number) {
+            0 => Some(true),
+            behind => self.gaps.checked_shr(behind - 1).map(|gaps| gaps & 1 == 0),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -93,8 +125,12 @@ pub struct Packet {
     pub segments: Vec<Segment>,
 }
 
-fn header_bytes(ranges: usize, nacks: usize, segments: usize) -> usize {
-    FIXED_BYTES + ranges * RANGE_BYTES + nacks * NUMBER_BYTES + segments * SEGMENT_HEADER_BYTES
+fn header_bytes(has_gaps: bool, ranges: usize, nacks: usize, segments: usize) -> usize {
+    FIXED_BYTES
+        + usize::from(has_gaps) * GAPS_BYTES
+        + ranges * RANGE_BYTES
+        + nacks * NUMBER_BYTES
+        + segments * SEGMENT_HEADER_BYTES
 }
 
 /// It covers the group, so that another group's packets do not pass.
@@ -108,7 +144,25 @@ fn checksum(group: u64, headers: &[u8]) -> [u8; 4] {
 
 impl Packet {
     pub fn header_bytes(&self) -> usize {
-        header_bytes(self.ranges.len(), self.nacks.len(), self.segments.len())
+        header_bytes(
+            self.gaps() != 0,
+            self.ranges.len(),
+            self.nacks.len(),
+            self.segments.len(),
+        )
+    }
+
+    pub fn bytes(&self) -> usize {
+        let data = self.segments.iter().flat_map(|segment| &segment.data);
+        self.header_bytes() + data.map(Bytes::len).sum::<usize>()
+    }
+
+    fn gaps(&self) -> u64 {
+        self.ack.map_or(0, |ack| ack.gaps)
+    }
+
+    pub fn has(&self, reason: Reason) -> bool {
+        self.segments.iter().any(|segment| segment.reason == reason)
     }
 
     pub fn asks_for_ack(&self) -> bool {
@@ -116,15 +170,16 @@ impl Packet {
     }
 
     pub fn encode(&self, group: u64) -> Bytes {
-        let data = || self.segments.iter().flat_map(|segment| &segment.data);
-        let mut out =
-            Vec::with_capacity(self.header_bytes() + data().map(Bytes::len).sum::<usize>());
+        let mut out = Vec::with_capacity(self.bytes());
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         let held = self.ack.map_or(0, |ack| ack.held.as_micros());
         out.put_u8(VERSION);
         out.put_u32(0);
         out.put_u8(
-            flag(self.is_ping, PING) | flag(self.is_close, CLOSE) | flag(self.ack.is_some(), ACK),
+            flag(self.is_ping, PING)
+                | flag(self.is_close, CLOSE)
+                | flag(self.ack.is_some(), ACK)
+                | flag(self.gaps() != 0, GAPS),
         );
         out.put_u32(self.from);
         out.put_u32(self.to);
@@ -135,6 +190,9 @@ impl Packet {
         out.extend(
             [self.ranges.len(), self.nacks.len(), self.segments.len()].map(|count| count as u8),
         );
+        if self.gaps() != 0 {
+            out.put_u64(self.gaps());
+        }
         for range in &self.ranges {
             out.put_u16((range.start - self.mark) as u16);
             out.put_u16((range.end - range.start) as u16);
@@ -147,25 +205,30 @@ impl Packet {
             .for_each(|segment| segment.write_header(&mut out));
         let checksum = checksum(group, &out);
         out[CHECKSUM].copy_from_slice(&checksum);
-        data().for_each(|data| out.put_slice(data));
+        let data = self.segments.iter().flat_map(|segment| &segment.data);
+        data.for_each(|data| out.put_slice(data));
         out.into()
     }
 
     /// `None` unless the headers are whole, sound and of this group.
     pub fn decode(bytes: &[u8], group: u64) -> Option<Self> {
-        let &[VERSION, .., ranges, nacks, segments] = bytes.first_chunk::<FIXED_BYTES>()? else {
+        let &[VERSION, _, _, _, _, flags, .., ranges, nacks, segments] =
+            bytes.first_chunk::<FIXED_BYTES>()?
+        else {
             return None;
         };
-        let length = header_bytes(ranges.into(), nacks.into(), segments.into());
+        let has_gaps = flags & GAPS != 0;
+        let length = header_bytes(has_gaps, ranges.into(), nacks.into(), segments.into());
         let (headers, data) = bytes.split_at_checked(length)?;
         if headers[CHECKSUM] != checksum(group, headers) {
             return None;
         }
         let (mut headers, mut data) = (&headers[CHECKSUM.end..], Bytes::copy_from_slice(data));
-        let flags = headers.get_u8();
+        headers.advance(1);
         let [from, to, number, acked, held] = [(); 5].map(|()| headers.get_u32());
         let mark = headers.get_uint(NUMBER_BYTES);
         headers.advance(3);
+        let gaps = if has_gaps { headers.get_u64() } else { 0 };
         let range = |_| {
             let start = mark + u64::from(headers.get_u16());
             start..start + u64::from(headers.get_u16())
@@ -177,6 +240,7 @@ impl Packet {
         let ack = Ack {
             packet: acked,
             held: Duration::from_micros(held.into()),
+            gaps,
         };
         data.is_empty().then_some(Self {
             from,
@@ -194,12 +258,19 @@ impl Packet {
 }
 
 impl Segment {
+    pub fn piece(&self) -> Piece {
+        Piece {
+            message: self.message,
+            index: self.index,
+        }
+    }
+
     fn write_header(&self, out: &mut Vec<u8>) {
         out.put_uint(self.message, NUMBER_BYTES);
         out.put_u32(self.shape.length);
         out.put_u16(self.shape.count);
         out.put_u16(self.index);
-        out.put_u8(self.is_resent.into());
+        out.put_u8(self.reason as u8);
         out.put_u32(crc32c::crc32c(self.data.as_deref().unwrap_or_default()));
     }
 
@@ -209,8 +280,8 @@ impl Segment {
             length: headers.get_u32(),
             count: headers.get_u16(),
         };
-        let (index, is_resent, checksum) =
-            (headers.get_u16(), headers.get_u8() != 0, headers.get_u32());
+        let (index, reason, checksum) = (headers.get_u16(), headers.get_u8(), headers.get_u32());
+        let reason = *[Reason::New, Reason::Resent, Reason::Copy].get(usize::from(reason))?;
         let length = shape.has(index).then(|| shape.range(index).len())?;
         let data = Some(data.split_to(length.min(data.len())));
         let data = data.filter(|data| data.len() == length && crc32c::crc32c(data) == checksum);
@@ -218,7 +289,7 @@ impl Segment {
             message,
             shape,
             index,
-            is_resent,
+            reason,
             data,
         })
     }
@@ -238,7 +309,7 @@ mod tests {
                 message,
                 shape,
                 index: count - 1,
-                is_resent: true,
+                reason: Reason::Resent,
                 data,
             }
         };
@@ -251,6 +322,7 @@ mod tests {
             ack: Some(Ack {
                 packet: 4,
                 held: Duration::from_micros(5),
+                gaps: 6,
             }),
             mark: 1 << 40,
             ranges: vec![(1 << 40) + 2..(1 << 40) + 5, (1 << 40) + 7..(1 << 40) + 8],
@@ -262,7 +334,7 @@ mod tests {
     #[test]
     fn a_packet_reads_back_in_its_own_group_alone() {
         let bytes = sample().encode(7);
-        assert_eq!(bytes.len(), 35 + 2 * 4 + 6 + 3 * 19 + 300 + 9);
+        assert_eq!(bytes.len(), 35 + 8 + 2 * 4 + 6 + 3 * 19 + 300 + 9);
         assert_eq!(Packet::decode(&bytes, 7), Some(sample()));
         assert_eq!(Packet::decode(&bytes, 8), None);
     }

@@ -152,7 +152,7 @@ impl Receiver {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{super::packet::Reason, *};
 
     fn first_half(message: u64, length: usize) -> Segment {
         let shape = Shape::new(length, 1_000);
@@ -161,7 +161,7 @@ mod tests {
             message,
             shape,
             index: 0,
-            is_resent: false,
+            reason: Reason::New,
             data,
         }
     }

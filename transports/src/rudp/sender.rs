@@ -3,15 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     ops::Range,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 
 use super::{
     Settings, WINDOW_BYTES, WINDOW_MESSAGES,
-    packet::{MAX_OVERHEAD_BYTES, SEGMENT_HEADER_BYTES, Segment, Shape},
-    path::Path,
+    packet::{MAX_OVERHEAD_BYTES, Piece, Reason, SEGMENT_HEADER_BYTES, Segment, Shape},
+    path::{Path, Verdict},
 };
 use crate::queue::SendQueue;
 
@@ -25,11 +25,29 @@ struct Outgoing {
     resends: u64,
     /// How many segments of the current pass have gone.
     sent: u16,
+    /// Which segments are known to have arrived. It stays empty until one is.
+    arrived: Vec<bool>,
     /// Once a pass is through: when that was, and when the next is due.
     waiting: Option<Range<Instant>>,
 }
 
 impl Outgoing {
+    fn has_arrived(&self, index: u16) -> bool {
+        self.arrived.get(usize::from(index)) == Some(&true)
+    }
+
+    /// `None` unless it fits into `room` bytes with its header.
+    fn segment(&self, piece: Piece, reason: Reason, room: usize) -> Option<Segment> {
+        let range = self.shape.range(piece.index);
+        (SEGMENT_HEADER_BYTES + range.len() <= room).then(|| Segment {
+            message: piece.message,
+            shape: self.shape,
+            index: piece.index,
+            reason,
+            data: Some(self.data.slice(range)),
+        })
+    }
+
     /// Each pass starts elsewhere, so that a buffer that always overflows at the same point of a
     /// burst does not always lose the same segments. The step is the golden ratio's.
     fn next_index(&self) -> u16 {
@@ -46,6 +64,8 @@ pub struct Sender {
     next_message: u64,
     /// The messages that are in a pass.
     to_send: VecDeque<u64>,
+    /// Single segments to resend. They go first.
+    singles: VecDeque<Piece>,
     timers: BTreeSet<(Instant, u64)>,
     last_back_off: Option<Instant>,
     silent_timeouts: u32,
@@ -59,6 +79,7 @@ impl Sender {
             bytes: 0,
             next_message: 0,
             to_send: VecDeque::new(),
+            singles: VecDeque::new(),
             timers: BTreeSet::new(),
             last_back_off: None,
             silent_timeouts: 0,
@@ -70,11 +91,28 @@ impl Sender {
     }
 
     pub fn has_segments(&self, queue: &SendQueue) -> bool {
-        !self.to_send.is_empty() || (!queue.is_empty() && self.has_room())
+        !self.singles.is_empty()
+            || !self.to_send.is_empty()
+            || (!queue.is_empty() && self.has_room())
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         self.timers.first().map(|(at, _)| *at)
+    }
+
+    pub fn needs(&self, piece: &Piece) -> bool {
+        let message = self.unacknowledged.get(&piece.message);
+        message.is_some_and(|message| !message.has_arrived(piece.index))
+    }
+
+    /// Moves past the segments that were to be sent next, but have arrived meanwhile.
+    pub fn skip_arrived(&mut self, timeout: Duration, now: Instant) {
+        while self.singles.front().is_some_and(|piece| !self.needs(piece)) {
+            self.singles.pop_front();
+        }
+        while self.next_of_pass().is_some_and(|piece| !self.needs(&piece)) {
+            self.advance_pass(timeout, now);
+        }
     }
 
     /// Takes the next segment, if it fits into `room` bytes with its header.
@@ -82,34 +120,94 @@ impl Sender {
         &mut self,
         queue: &mut SendQueue,
         room: usize,
-        path: &Path,
+        timeout: Duration,
         now: Instant,
     ) -> Option<Segment> {
+        self.skip_arrived(timeout, now);
+        if let Some(&piece) = self.singles.front() {
+            let message = self.unacknowledged.get(&piece.message)?;
+            let segment = message.segment(piece, Reason::Resent, room)?;
+            self.singles.pop_front();
+            if self.stop_waiting(piece.message).is_some() {
+                self.wait(piece.message, now..now + timeout);
+            }
+            return Some(segment);
+        }
         if self.to_send.is_empty() && self.has_room() {
             self.begin(queue.pop()?);
         }
-        let number = *self.to_send.front()?;
-        let message = self.unacknowledged.get_mut(&number)?;
-        let (shape, index) = (message.shape, message.next_index());
-        if SEGMENT_HEADER_BYTES + shape.range(index).len() > room {
-            return None;
-        }
-        let segment = Segment {
-            message: number,
-            shape,
-            index,
-            is_resent: message.resends > 0,
-            data: Some(message.data.slice(shape.range(index))),
+        let piece = self.next_of_pass()?;
+        let message = self.unacknowledged.get(&piece.message)?;
+        let reason = if message.resends > 0 {
+            Reason::Resent
+        } else {
+            Reason::New
+        };
+        let segment = message.segment(piece, reason, room)?;
+        self.advance_pass(timeout, now);
+        Some(segment)
+    }
+
+    fn next_of_pass(&self) -> Option<Piece> {
+        let message = *self.to_send.front()?;
+        let index = self.unacknowledged.get(&message)?.next_index();
+        Some(Piece { message, index })
+    }
+
+    fn advance_pass(&mut self, timeout: Duration, now: Instant) {
+        let number = self.to_send[0];
+        let Some(message) = self.unacknowledged.get_mut(&number) else {
+            return;
         };
         message.sent += 1;
-        if message.sent == shape.count {
+        if message.sent == message.shape.count {
             self.to_send.pop_front();
             match self.settings.is_reliable {
-                true => self.wait(number, now..now + path.timeout()),
+                true => self.wait(number, now..now + timeout),
                 false => self.forget(number..number + 1),
             }
         }
-        Some(segment)
+    }
+
+    /// Learns what became of the packet that had `pieces`.
+    pub fn on_verdict(&mut self, verdict: Verdict, pieces: &[Piece]) {
+        let Settings {
+            is_selective,
+            heeds_gaps,
+            ..
+        } = self.settings;
+        match verdict {
+            Verdict::Arrived if is_selective => {
+                pieces.iter().for_each(|piece| self.note_arrival(piece))
+            }
+            Verdict::Arrived => {}
+            _ if !heeds_gaps => {}
+            _ if is_selective => self.resend_singly(pieces),
+            _ => pieces.iter().for_each(|piece| self.resend(piece.message)),
+        }
+    }
+
+    fn note_arrival(&mut self, piece: &Piece) {
+        if let Some(message) = self.unacknowledged.get_mut(&piece.message) {
+            message.arrived.resize(message.shape.count.into(), false);
+            message.arrived[usize::from(piece.index)] = true;
+        }
+    }
+
+    pub fn resend_singly(&mut self, pieces: &[Piece]) {
+        for piece in pieces {
+            // A packet and its copy, lost together, are resent once.
+            if self.needs(piece)
+                && !self
+                    .singles
+                    .iter()
+                    .rev()
+                    .take(256)
+                    .any(|other| other == piece)
+            {
+                self.singles.push_back(*piece);
+            }
+        }
     }
 
     /// Takes what any packet from the peer says.
@@ -131,12 +229,12 @@ impl Sender {
             if self.last_back_off.is_none_or(|last| last <= waited.start) {
                 self.last_back_off = Some(now);
                 self.silent_timeouts += 1;
-                path.back_off();
+                path.back_off(waited.start, now);
             }
             if self.silent_timeouts <= SILENT_TIMEOUTS || self.oldest() == number {
                 self.start_pass(number);
             } else {
-                self.wait(number, waited.start..now + path.timeout());
+                self.wait(number, waited.start..now + path.round_trip.timeout());
             }
         }
     }
@@ -161,6 +259,7 @@ impl Sender {
             shape,
             resends: 0,
             sent: 0,
+            arrived: Vec::new(),
             waiting: None,
         };
         self.unacknowledged.insert(self.next_message, message);
