@@ -1,15 +1,20 @@
 //! Prints the tables of `docs/performance.md`. Name some of them to print only those.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
+mod fast;
 mod measure;
 mod network;
 mod recordings;
 mod runs;
+mod stream;
 mod sweeps;
 
 fn main() {
     if std::env::var_os("LAB_HOST").is_some() {
-        return network::flood();
+        return match std::env::args().nth(1).as_deref() {
+            Some("stream") => stream::play_host(),
+            _ => network::flood(),
+        };
     }
     let wanted: Vec<_> = std::env::args()
         .skip(1)
@@ -18,6 +23,11 @@ fn main() {
     for (name, print) in [
         ("speed", runs::speed as fn()),
         ("loss", runs::loss),
+        ("fast", fast::under_loss),
+        ("fast-wan", fast::on_a_wan),
+        ("fast-options", fast::options),
+        ("stream", stream::sharing),
+        ("scaling", runs::scaling),
         ("transports", runs::transports),
         ("idle", runs::idle),
         ("memory", runs::memory),

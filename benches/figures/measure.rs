@@ -40,11 +40,23 @@ pub fn interleaved(rows: &[impl AsRef<str>]) -> Vec<Vec<Value>> {
     results
 }
 
+pub fn number(result: &Value, pointer: &str) -> f64 {
+    result
+        .pointer(pointer)
+        .and_then(Value::as_f64)
+        .unwrap_or(f64::NAN)
+}
+
 pub fn median(results: &[Value], pointer: &str) -> f64 {
-    let values = results
+    median_of(results, |result| number(result, pointer))
+}
+
+pub fn median_of<T>(results: &[T], figure: impl Fn(&T) -> f64) -> f64 {
+    let mut values: Vec<_> = results
         .iter()
-        .filter_map(|result| result.pointer(pointer)?.as_f64());
-    let mut values: Vec<_> = values.collect();
+        .map(figure)
+        .filter(|value| !value.is_nan())
+        .collect();
     values.sort_by(f64::total_cmp);
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }

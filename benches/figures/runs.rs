@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::measure::{REPEATS, SECONDS, execute, interleaved, median};
+use crate::measure::{REPEATS, SECONDS, execute, interleaved, median, median_of, number};
 
 fn compare_runs(rows: &[&str]) {
     println!("| Flags | Requests/s | p50, ms | p99, ms | Max, ms | Set-up, s |");
@@ -25,6 +25,7 @@ fn compare_runs(rows: &[&str]) {
 pub fn speed() {
     compare_runs(&[
         "--backend loopback --proto tcp",
+        "--backend loopback --proto tcp --batch 400 --in-flight 4000",
         "--backend loopback --proto sctp",
         "--backend loopback --proto quic",
         "--backend loopback --proto rudp",
@@ -37,9 +38,13 @@ pub fn loss() {
     compare_runs(&[
         "--loss 2% --proto sctp --rto Default",
         "--loss 2% --proto sctp --rto S50",
+        "--loss 2% --proto sctp --rto Fast",
         "--loss 2% --proto tcp --rto Default",
+        "--loss 2% --proto tcp --rto Fast",
         "--loss 2% --proto quic --rto Default",
+        "--loss 2% --proto quic --rto Fast",
         "--loss 2% --proto rudp --rto Default",
+        "--loss 2% --proto rudp --rto Fast",
     ]);
 }
 
@@ -57,12 +62,41 @@ pub fn transports() {
     }
 }
 
-/// The most that any of the four replicas has of `field`.
+/// The most that any replica has of `field`.
 fn most_of_a_replica(result: &Value, field: &str) -> f64 {
-    let replicas = result["nodes"].as_array().unwrap().iter().take(4);
+    let replicas = result["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|node| node["height"].is_u64());
     replicas
         .filter_map(|node| node[field].as_f64())
         .fold(0.0, f64::max)
+}
+
+pub fn scaling() {
+    println!(
+        "| Replicas | Quorum | Leader, CPU ms a block | Follower, CPU ms a block | Largest replica, MiB |"
+    );
+    println!("|--:|--:|--:|--:|--:|");
+    let sizes = [4, 16, 64];
+    let rows = sizes.map(|n| format!("run --backend loopback --duration {SECONDS}s -n {n}"));
+    for (n, results) in sizes.into_iter().zip(interleaved(&rows)) {
+        let per_block = |replicas: std::ops::Range<usize>| {
+            median_of(&results, |result| {
+                let percent = |node| number(result, &format!("/nodes/{node}/cpu_percent"));
+                let percent = replicas.clone().map(percent).sum::<f64>() / replicas.len() as f64;
+                10.0 * percent * f64::from(SECONDS) / number(result, "/consensus/blocks")
+            })
+        };
+        let memory = median_of(&results, |result| most_of_a_replica(result, "max_rss_mib"));
+        println!(
+            "| {n} | {} | {:.2} | {:.2} | {memory:.0} |",
+            n - (n - 1) / 3,
+            per_block(0..1),
+            per_block(1..n)
+        );
+    }
 }
 
 pub fn idle() {

@@ -103,7 +103,13 @@ impl Block {
     /// Looks up the requests by their hashes, and says whether all are at hand now.
     pub(crate) fn complete<'a>(&mut self, find: impl Fn(&Digest) -> Option<&'a Request>) -> bool {
         if self.requests.is_none() {
-            self.requests = self.digests.iter().map(|d| find(d).cloned()).collect();
+            let mut found = Vec::with_capacity(self.digests.len());
+            found.extend(
+                self.digests
+                    .iter()
+                    .map_while(|digest| find(digest).cloned()),
+            );
+            self.requests = Some(found).filter(|found| found.len() == self.digests.len());
         }
         self.requests.is_some()
     }

@@ -32,7 +32,10 @@ use self::{
 };
 use crate::{
     Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, Outcome, ReplicaId,
-    Settings, Statement, View, rules::Rules, signature::Scheme, wire::Wire,
+    Settings, Statement, View,
+    rules::Rules,
+    signature::Scheme,
+    wire::{self, Wire},
 };
 
 /// What a replica wants done.
@@ -162,10 +165,9 @@ impl Replica {
         // Whatever view this has led to needs its timer.
         self.run_view_timer(now);
         self.fetch_what_is_missing(now);
-        while let Some((to, reply)) = self.executor.pop_done(now) {
-            let message = reply.encode();
-            self.actions.push_back(Action::Reply { to, message });
-        }
+        let replies = wire::encode_replies(std::iter::from_fn(|| self.executor.pop_done(now)));
+        self.actions
+            .extend(replies.map(|(to, message)| Action::Reply { to, message }));
     }
 
     /// When to tick again if no input comes. It holds from one tick to the next input.

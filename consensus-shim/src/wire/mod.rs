@@ -56,6 +56,24 @@ macro_rules! whole_messages {
 
 whole_messages!(Message, ClientMessage, Reply);
 
+/// Encodes each reply. They share one allocation, which would otherwise cost more than they do.
+pub(crate) fn encode_replies<T>(
+    replies: impl Iterator<Item = (T, Reply)>,
+) -> impl Iterator<Item = (T, Bytes)> {
+    let mut out = Vec::new();
+    let write = |(label, reply): (T, Reply)| {
+        let start = out.len();
+        out.put_u8(VERSION);
+        reply.write(&mut out);
+        (label, out.len() - start)
+    };
+    let lengths: Vec<_> = replies.map(write).collect();
+    let mut all = Bytes::from(out);
+    lengths
+        .into_iter()
+        .map(move |(label, length)| (label, all.split_to(length)))
+}
+
 fn decode<T: Field>(bytes: Bytes) -> Result<T, WireError> {
     let mut reader = Reader(bytes);
     if reader.read::<u8>()? != VERSION {

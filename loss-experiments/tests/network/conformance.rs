@@ -1,4 +1,4 @@
-//! What every reliable transport promises, under S50. A new one is a row at the end.
+//! What every reliable transport promises, under S50 and Fast. A new one is a row at the end.
 
 use std::{thread::sleep, time::Duration};
 
@@ -194,6 +194,10 @@ suite! {
     quic_per_message: "quic tls quic.streams=per-message",
     rudp: "rudp",
     rudp_dtls: "rudp tls",
+    tcp_fast: "tcp Fast",
+    sctp_fast: "sctp Fast",
+    quic_fast: "quic tls Fast",
+    rudp_fast: "rudp Fast",
     dpdk_memif: "dpdk memif",
     dpdk_af_packet_dtls: "dpdk af_packet tls",
 }

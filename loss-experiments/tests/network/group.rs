@@ -45,7 +45,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// `words` are a protocol, then any of `tls`, a DPDK device, and changes to S50.
+    /// `words` are a protocol, then any of `tls`, a DPDK device, `Fast` in place of S50, and changes.
     pub fn new(words: &str) -> Self {
         let mut words = words.split_whitespace();
         let mut stack = Stack::from(words.next().unwrap().parse::<Protocol>().unwrap());
@@ -53,6 +53,7 @@ impl Group {
         for word in words {
             match word {
                 "tls" => credentials = Credentials::deal((0..HOSTS.into()).map(PeerId)).unwrap(),
+                "Fast" => profile = RtoProfile::load(word).unwrap(),
                 _ if word.contains('=') => profile.apply(&[word.parse().unwrap()]),
                 device => stack.device = device.parse().unwrap(),
             }

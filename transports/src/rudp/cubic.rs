@@ -17,6 +17,9 @@ const RENO_GROWTH: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
 #[derive(Debug, Clone, Copy)]
 struct Epoch {
     start: Instant,
+    /// The seconds since then in which the window was in use.
+    busy_seconds: f64,
+    last_delivery: Instant,
     /// The window that the curve levels off at, and after how many seconds.
     plateau: f64,
     seconds_to_plateau: f64,
@@ -30,6 +33,8 @@ pub struct Cubic {
     /// Slow start ends here.
     threshold: f64,
     epoch: Option<Epoch>,
+    /// Until the next acknowledgement shows whether the timeout had a cause.
+    timed_out: Option<Instant>,
 }
 
 impl Cubic {
@@ -38,11 +43,12 @@ impl Cubic {
             window: LEAST_WINDOW,
             threshold: f64::INFINITY,
             epoch: None,
+            timed_out: None,
         }
     }
 
     pub fn window(&self) -> f64 {
-        self.window
+        self.timed_out.map_or(self.window, |_| LEAST_WINDOW)
     }
 
     fn is_recovering(&self, sent: Instant) -> bool {
@@ -51,6 +57,10 @@ impl Cubic {
 
     /// `packets` that left at `sent` have arrived, while `under_way` were.
     pub fn on_delivered(&mut self, packets: f64, under_way: f64, sent: Instant, now: Instant) {
+        if self.timed_out.take().is_some_and(|at| at <= sent) {
+            self.on_lost(sent, now);
+            self.window = LEAST_WINDOW;
+        }
         // A window that is not used has not shown that it could be larger.
         if self.is_recovering(sent) || under_way < self.window / 2.0 {
             return;
@@ -63,7 +73,9 @@ impl Cubic {
             self.window += packets;
             return;
         };
-        let in_a_round_trip = ((now - epoch.start) + (now - sent)).as_secs_f64();
+        epoch.busy_seconds += (now - sent.max(epoch.last_delivery)).as_secs_f64();
+        epoch.last_delivery = now;
+        let in_a_round_trip = epoch.busy_seconds + (now - sent).as_secs_f64();
         let curve = C * (in_a_round_trip - epoch.seconds_to_plateau).powi(3) + epoch.plateau;
         let target = curve.clamp(self.window, 1.5 * self.window);
         epoch.reno += RENO_GROWTH * packets / self.window;
@@ -85,14 +97,36 @@ impl Cubic {
         self.threshold = self.window;
         self.epoch = Some(Epoch {
             start: now,
+            busy_seconds: 0.0,
+            last_delivery: now,
             plateau,
             seconds_to_plateau: ((plateau - self.window).max(0.0) / C).cbrt(),
             reno: self.window,
         });
     }
 
-    pub fn on_timeout(&mut self, sent: Instant, now: Instant) {
-        self.on_lost(sent, now);
-        self.window = LEAST_WINDOW;
+    pub fn on_timeout(&mut self, now: Instant) {
+        self.timed_out.get_or_insert(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_timeout_costs_the_window_only_if_what_was_sent_before_it_is_lost() {
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        for (sent, window) in [(1, 101.0), (6, LEAST_WINDOW)] {
+            let mut cubic = Cubic::new();
+            cubic.on_delivered(90.0, 10.0, at(0), at(1));
+            cubic.on_timeout(at(5));
+            assert_eq!(cubic.window(), LEAST_WINDOW);
+            cubic.on_delivered(1.0, 100.0, at(sent), at(9));
+            assert_eq!(cubic.window(), window);
+        }
     }
 }

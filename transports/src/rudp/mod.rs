@@ -33,7 +33,7 @@ mod sender;
 mod session;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -117,6 +117,8 @@ pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effect
 /// RUDP, or plain UDP in RUDP's packets, as a datagram protocol.
 pub struct Rudp {
     links: BTreeMap<PeerId, Link>,
+    /// The links that may have something to do. In a large group, most have not.
+    active: BTreeSet<PeerId>,
     out: Output,
     effective: Effective,
 }
@@ -160,6 +162,7 @@ impl Rudp {
         };
         Ok(Self {
             links: config.peers.keys().map(link).collect(),
+            active: config.peers.keys().copied().collect(),
             out: Output::default(),
             effective,
         })
@@ -169,19 +172,24 @@ impl Rudp {
 impl DatagramProtocol for Rudp {
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
+        self.active.insert(to);
         link.queue.push(message, &mut self.out.counters)
     }
 
     fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant) {
         let link = self.links.get_mut(&from);
+        self.active.extend(link.is_some().then_some(from));
         let is_sound = link.is_some_and(|link| link.handle(packet, now, &mut self.out));
         self.out.counters.rejected += u64::from(!is_sound);
     }
 
     fn poll_transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>) {
-        for (peer, link) in &mut self.links {
-            link.transmit(now, &mut self.out, |packet| packets.push((*peer, packet)));
-        }
+        self.active.retain(|peer| {
+            self.links.get_mut(peer).is_some_and(|link| {
+                link.transmit(now, &mut self.out, |packet| packets.push((*peer, packet)));
+                link.deadline().is_some()
+            })
+        });
     }
 
     fn poll_event(&mut self) -> Option<Event> {
@@ -189,7 +197,10 @@ impl DatagramProtocol for Rudp {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        self.links.values().filter_map(Link::deadline).min()
+        self.active
+            .iter()
+            .filter_map(|peer| self.links[peer].deadline())
+            .min()
     }
 
     fn drain(&mut self) -> bool {
@@ -202,6 +213,7 @@ impl DatagramProtocol for Rudp {
             .iter_mut()
             .map(|(peer, link)| Some((*peer, link.close()?)));
         packets.extend(farewells.flatten());
+        self.active.extend(self.links.keys());
     }
 
     fn counters(&self) -> Counters {

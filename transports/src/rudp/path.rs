@@ -162,11 +162,10 @@ impl Path {
         Some(lost.pieces)
     }
 
-    /// A message that was sent at `sent` has timed out.
-    pub fn back_off(&mut self, sent: Instant, now: Instant) {
+    pub fn back_off(&mut self, now: Instant) {
         self.round_trip.back_off();
         if let Some(congestion) = &mut self.congestion {
-            congestion.on_timeout(sent, now);
+            congestion.on_timeout(now);
         }
     }
 

@@ -229,7 +229,7 @@ impl Sender {
             if self.last_back_off.is_none_or(|last| last <= waited.start) {
                 self.last_back_off = Some(now);
                 self.silent_timeouts += 1;
-                path.back_off(waited.start, now);
+                path.back_off(now);
             }
             if self.silent_timeouts <= SILENT_TIMEOUTS || self.oldest() == number {
                 self.start_pass(number);

@@ -6,6 +6,7 @@ mod damage;
 mod link;
 mod pair;
 mod rudp;
+mod rudp_fast;
 mod sctp;
 mod security;
 mod settings;

@@ -204,6 +204,14 @@ fn udp_never_resends_or_acknowledges() {
     assert_eq!(pair.receive(1), message(2, 4_000));
 }
 
+const OPTIONS: [&str; 5] = [
+    "rudp.selective=true",
+    "rudp.gaps=true",
+    "rudp.probes=3",
+    "rudp.copies=2",
+    "rudp.congestion=cubic",
+];
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
@@ -216,10 +224,14 @@ proptest! {
         seed: u64,
         loss in 0.0..0.4,
         window in prop_oneof![Just(1u16), Just(8), Just(1_000)],
+        options in proptest::sample::subsequence(&OPTIONS[..], 0..=OPTIONS.len()),
         lengths in vec(prop_oneof![0..50usize, 0..20_000usize], 1..40),
     ) {
         let mut pair = Pair::new(Protocol::Rudp, "Default", false);
-        pair.configs.iter_mut().for_each(|config| config.profile.rudp.window = window);
+        for config in &mut pair.configs {
+            config.profile.rudp.window = window;
+            config.profile.apply(&Vec::from_iter(options.iter().map(|one| one.parse().unwrap())));
+        }
         pair.ends = vec![pair.start(0), pair.start(1)];
         let mut sent: Vec<_> = lengths.iter().zip(0..).map(|(length, tag)| message(tag, *length)).collect();
         let (mut rng, mut unsent) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), sent.clone());
