@@ -4,7 +4,7 @@
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(abspath $(or $(CARGO_TARGET_DIR),target))/debian/usr/bin
 PREFIX ?= $(HOME)/.local
 
-.PHONY: run build install test test-full lint bench
+.PHONY: run build install test test-full lint bench twins
 
 run: build
 	@cargo run --quiet --release --locked -- run --proto sctp --rto S50 $(ARGS)
@@ -41,3 +41,8 @@ bench: build
 	@scripts/setup.sh test
 	@scripts/setup.sh full
 	@cargo bench --locked --bench figures -- $(ARGS)
+
+SEEDS ?= 0..100000
+twins:
+	@scripts/setup.sh build
+	TWINS=$(SEEDS) cargo test --locked -p consensus-shim --test suite twins_never

@@ -17,8 +17,15 @@ pub fn of(result: &RunResult) -> String {
         Some(reason) => format!("{}: {reason}", result.status),
         None => result.status.to_string(),
     };
+    let status = status
+        + if result.simulated {
+            "; SIMULATED, in virtual time"
+        } else {
+            ""
+        };
     let lines = [
         ("run", run(result)),
+        ("signatures", signatures(result)),
         ("transport", transport(result)),
         ("network", links(result)),
         ("status", status),
@@ -46,15 +53,36 @@ fn counted(count: u64, thing: &str) -> String {
 }
 
 fn run(result: &RunResult) -> String {
-    let config = &result.config;
+    let (config, protocol) = (&result.config, &result.config.protocol);
     let mut parts = vec![
-        config.consensus.to_string(),
+        protocol.consensus.to_string(),
         counted(config.replicas.into(), "replica"),
-        format!("{} leader", config.leader),
+        format!("{} leader", protocol.leader),
         format!("batch {}", config.batch),
     ];
+    parts.extend(
+        protocol
+            .fanout
+            .map(|fanout| format!("tree of fanout {fanout}")),
+    );
     parts.extend(config.fault.iter().map(ToString::to_string));
     parts.join(", ")
+}
+
+fn signatures(result: &RunResult) -> String {
+    let (protocol, consensus) = (&result.config.protocol, &result.consensus);
+    let culprits = consensus.bad_voters.join(" and ");
+    let parts = [
+        Some(protocol.scheme().to_string()),
+        protocol.verify.map(|when| format!("verify {when}")),
+        consensus
+            .certificate_bytes
+            .map(|bytes| format!("certificates of {} B", grouped(bytes as u64))),
+        (consensus.signing_retries > 0)
+            .then(|| counted(consensus.signing_retries, "new signer set")),
+        (!culprits.is_empty()).then(|| format!("bad votes from {culprits}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 fn transport(result: &RunResult) -> String {
@@ -99,7 +127,15 @@ fn links(result: &RunResult) -> String {
         Impair::Replicas => "between replicas",
         Impair::All => "on all links",
     };
-    format!("{}; {links}", network(&result.config.network))
+    let fingerprint = result
+        .fingerprint
+        .as_ref()
+        .map(|hash| format!("; fingerprint {}", &hash[..16]));
+    format!(
+        "{}; {links}{}",
+        network(&result.config.network),
+        fingerprint.unwrap_or_default()
+    )
 }
 
 /// The backend, the profile, and each setting that does anything.
@@ -173,7 +209,11 @@ fn consensus(result: &RunResult) -> String {
     } else {
         "REPLICAS DISAGREE"
     };
-    format!("{blocks}, {view_changes}, {chains}")
+    let unlocks = (consensus.unlocks > 0).then(|| counted(consensus.unlocks, "unlock") + ", ");
+    format!(
+        "{blocks}, {view_changes}, {}{chains}",
+        unlocks.unwrap_or_default()
+    )
 }
 
 fn traffic(result: &RunResult) -> String {

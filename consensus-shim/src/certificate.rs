@@ -11,10 +11,13 @@ pub enum Statement {
     Proposal(BlockRef),
     /// "I vote for this block."
     Vote(BlockRef),
-    /// "I have given up on this view."
-    Timeout(View),
+    /// "I have given up on the first view, and the second is my highest certified one." Only
+    /// Jolteon tells that; the others put view 0.
+    Timeout(View, View),
     /// "I have entered this view, and know of no higher certified block than this."
     NewView(View, BlockRef),
+    /// "I have entered this view", in Wendy, where the choice of keys says the rest.
+    Entered(View),
     /// "The checkpoints with this hash are mine."
     Checkpoints(Digest),
 }
@@ -25,7 +28,15 @@ impl Statement {
         let (kind, view, block) = match *self {
             Self::Proposal(block) => ("proposal", block.view, block),
             Self::Vote(block) => ("vote", block.view, block),
-            Self::Timeout(view) => ("timeout", view, BlockRef::GENESIS),
+            Self::Timeout(view, certified) => (
+                "timeout",
+                view,
+                BlockRef {
+                    view: certified,
+                    ..BlockRef::GENESIS
+                },
+            ),
+            Self::Entered(view) => ("entered", view, BlockRef::GENESIS),
             Self::NewView(view, block) => ("new-view", view, block),
             Self::Checkpoints(id) => ("checkpoints", View(0), BlockRef { view: View(0), id }),
         };
@@ -36,9 +47,9 @@ impl Statement {
 
 /// A set of replicas as a bitmap: `r0` is the lowest bit of the first byte.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Signers(pub Bytes);
+pub struct Bitmap(pub Bytes);
 
-impl Signers {
+impl Bitmap {
     /// The members, in rising order. A bitmap cannot name one twice.
     pub fn iter(&self) -> impl Iterator<Item = ReplicaId> {
         let is_set = |id: &u16| {
@@ -50,7 +61,7 @@ impl Signers {
     }
 }
 
-impl FromIterator<ReplicaId> for Signers {
+impl FromIterator<ReplicaId> for Bitmap {
     fn from_iter<I: IntoIterator<Item = ReplicaId>>(members: I) -> Self {
         let mut bitmap = Vec::new();
         for index in members.into_iter().map(ReplicaId::index) {
@@ -61,11 +72,51 @@ impl FromIterator<ReplicaId> for Signers {
     }
 }
 
+/// Who has signed a proof.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Roll {
+    /// It does not tell: its signature is the committee's, which takes a quorum to make.
+    #[default]
+    Untold,
+    /// These.
+    Signers(Bitmap),
+    /// All but these.
+    Absent(Bitmap),
+}
+
+impl Roll {
+    /// The signers in rising order, if it tells them, and names none beyond so many `replicas`.
+    pub fn signers(&self, replicas: usize) -> Option<Vec<ReplicaId>> {
+        let bitmap = self
+            .bitmap()
+            .filter(|bitmap| bitmap.0.len() <= replicas.div_ceil(8))?;
+        let named: Vec<_> = bitmap.iter().collect();
+        named
+            .last()
+            .is_none_or(|last| last.index() < replicas)
+            .then_some(())?;
+        let everyone = (0..replicas as u16).map(ReplicaId);
+        Some(match self {
+            Self::Absent(_) => everyone
+                .filter(|id| named.binary_search(id).is_err())
+                .collect(),
+            _ => named,
+        })
+    }
+
+    fn bitmap(&self) -> Option<&Bitmap> {
+        match self {
+            Self::Untold => None,
+            Self::Signers(bitmap) | Self::Absent(bitmap) => Some(bitmap),
+        }
+    }
+}
+
 /// Votes, combined by a signature scheme.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Proof {
     /// Who voted.
-    pub signers: Signers,
+    pub roll: Roll,
     /// Opaque to all but the scheme.
     pub signatures: Bytes,
 }
@@ -73,7 +124,18 @@ pub struct Proof {
 impl Proof {
     /// The size of the signatures and the signer set.
     pub fn bytes(&self) -> usize {
-        self.signers.0.len() + self.signatures.len()
+        self.roll.bitmap().map_or(0, |bitmap| bitmap.0.len()) + self.signatures.len()
+    }
+
+    pub(crate) fn of_committee(signature: Bytes) -> Self {
+        Self {
+            roll: Roll::Untold,
+            signatures: signature,
+        }
+    }
+
+    pub(crate) fn committee_signature(&self) -> Option<&[u8]> {
+        (self.roll == Roll::Untold).then_some(&self.signatures)
     }
 }
 
@@ -94,4 +156,27 @@ impl Certificate {
             proof: Proof::default(),
         }
     }
+}
+
+/// One replica's part in Jolteon's timeout certificate.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SignedTimeout {
+    /// Who.
+    pub signer: ReplicaId,
+    /// The view that it has given up on, with all before.
+    pub view: View,
+    /// Its highest certified view at that time.
+    pub certified: View,
+    /// Over [`Statement::Timeout`].
+    pub signature: Bytes,
+}
+
+/// One replica's part in Wendy's no-commit proof.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Claim {
+    /// Who.
+    pub signer: ReplicaId,
+    /// How far its highest certified view was below the view that it entered. For all that are
+    /// out of range, this is the least such difference.
+    pub difference: u64,
 }

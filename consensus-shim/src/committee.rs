@@ -2,7 +2,7 @@
 
 use profiles::named_enum;
 
-use crate::{ReplicaId, View};
+use crate::{ReplicaId, Tree, View};
 
 named_enum! {
     /// How long a leader leads.
@@ -22,6 +22,8 @@ named_enum! {
 pub struct Committee {
     size: u16,
     term_views: u64,
+    fanout: Option<u16>,
+    script: Option<[u8; 16]>,
 }
 
 impl Committee {
@@ -39,7 +41,34 @@ impl Committee {
             // which a leader commits although its neighbours in the order are down.
             LeaderPolicy::Rotating => 4,
         };
-        Self { size, term_views }
+        Self {
+            size,
+            term_views,
+            fanout: None,
+            script: None,
+        }
+    }
+
+    /// The same in trees: one for each bin of inner nodes, then stars under f + 1 leaders, and so on
+    /// again. The bins promise a good tree only to fewer faults than there are bins.
+    ///
+    /// # Panics
+    ///
+    /// If `fanout` is 0.
+    pub fn in_trees(self, fanout: u16) -> Self {
+        assert!(fanout > 0, "a tree needs branches");
+        Self {
+            fanout: Some(fanout),
+            ..self
+        }
+    }
+
+    /// The same, but that each of the first terms has the leader and the tree of the term named.
+    pub fn scripted(self, terms: [u8; 16]) -> Self {
+        Self {
+            script: Some(terms),
+            ..self
+        }
     }
 
     /// n.
@@ -69,12 +98,45 @@ impl Committee {
 
     /// Who proposes in `view`, and collects the votes of the view before.
     pub fn leader(&self, view: View) -> ReplicaId {
-        ReplicaId((self.term(view) % u64::from(self.size)) as u16)
+        self.arrangement(view).0
+    }
+
+    /// The tree of `view`, unless it has a star.
+    pub fn tree(&self, view: View) -> Option<Tree> {
+        self.arrangement(view).1
+    }
+
+    fn arrangement(&self, view: View) -> (ReplicaId, Option<Tree>) {
+        let term = self.term(view) as usize;
+        let scripted = self.script.as_ref().and_then(|script| script.get(term));
+        let term = scripted.map_or(term, |term| (*term).into());
+        let star = |turn: usize| (ReplicaId((turn % self.size()) as u16), None);
+        let Some(fanout) = self.fanout.map(usize::from) else {
+            return star(term);
+        };
+        let bins = Tree::bins(self.size(), fanout);
+        match term % (bins + self.faults() + 1) {
+            bin if bin < bins => {
+                let tree = Tree::of_bin(self.size(), fanout, bin);
+                (tree.root(), Some(tree))
+            }
+            turn => star(turn - bins + 1),
+        }
+    }
+
+    /// The bits that hold the view difference across a few failed terms, for Wendy's keys.
+    pub fn difference_bits(&self) -> u8 {
+        (4 * self.term_views).next_power_of_two().ilog2().max(8) as u8
     }
 
     /// Where a view change from `view` leads.
     pub fn next_term(&self, view: View) -> View {
         View((self.term(view) + 1) * self.term_views + 1)
+    }
+
+    /// The last view of the term that `view` is in.
+    pub fn end_of_term(&self, view: View) -> View {
+        View(self.next_term(view).0 - 1)
     }
 
     /// Whether a view change can lead to `view`.
@@ -97,6 +159,27 @@ mod tests {
             let committee = Committee::new(size, LeaderPolicy::Fixed);
             assert!(2 * committee.quorum() - committee.size() > committee.faults());
         }
+    }
+
+    #[test]
+    fn after_a_tree_for_each_bin_come_stars_under_f_plus_one_leaders() {
+        let committee = Committee::new(7, LeaderPolicy::Fixed).in_trees(2);
+        let views = std::iter::successors(Some(View(1)), |view| Some(committee.next_term(*view)));
+        let terms: Vec<_> = views
+            .take(6)
+            .map(|view| (committee.leader(view).0, committee.tree(view).is_some()))
+            .collect();
+        assert_eq!(
+            terms,
+            [
+                (0, true),
+                (3, true),
+                (1, false),
+                (2, false),
+                (3, false),
+                (0, true)
+            ]
+        );
     }
 
     #[test]

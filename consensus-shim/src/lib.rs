@@ -1,4 +1,4 @@
-//! Chained HotStuff as a state machine, with drivers that run it on any transport.
+//! HotStuff and its kin as state machines, with drivers that run them on any transport.
 //!
 //! A [`Replica`] and a [`Client`] have no socket, clock, thread or random source: messages and
 //! the time go in, messages and a deadline come out. The [`driver`]s connect them to the world.
@@ -8,11 +8,11 @@
 //! use std::time::Instant;
 //!
 //! use consensus_shim::{Action, ClientId, Keys, Replica, ReplicaId, Settings, wire::Wire};
-//! use consensus_shim::{ClientMessage, Request, SignatureScheme};
+//! use consensus_shim::{ClientMessage, KeyPlan, Request, SignatureScheme};
 //!
 //! let settings = Settings::new(1);
-//! let keys = Keys::deal(SignatureScheme::Secp256k1, 1, [7; 32]).remove(0);
-//! let mut replica = Replica::new(ReplicaId(0), settings, keys.into_scheme()?);
+//! let keys = Keys::deal(KeyPlan::new(SignatureScheme::Secp256k1, 1), [7; 32]).remove(0);
+//! let mut replica = Replica::new(ReplicaId(0), settings, keys.into_signer()?);
 //!
 //! let request = Request { client: ClientId(0), sequence: 0, payload: "".into() };
 //! let mut now = Instant::now();
@@ -29,6 +29,7 @@
 //! ```
 
 mod block;
+pub mod byzantine;
 mod certificate;
 mod checkpoint;
 mod client;
@@ -40,16 +41,18 @@ mod replica;
 pub mod rules;
 mod settings;
 pub mod signature;
+mod topology;
 pub mod wire;
 
 pub use block::{Block, BlockRef, Request};
-pub use certificate::{Certificate, Proof, Signers, Statement};
+pub use certificate::{Bitmap, Certificate, Claim, Proof, Roll, SignedTimeout, Statement};
 pub use checkpoint::{Checkpoint, Executed};
 pub use client::{Client, Load, Unfinished};
 pub use committee::{Committee, LeaderPolicy};
 pub use ids::{ClientId, Digest, ReplicaId, View};
-pub use message::{ClientMessage, Message, Outcome, Reply};
+pub use message::{ClientMessage, Message, Outcome, Proposal, Reply, Vote};
 pub use replica::{Action, Awaited, BlockTree, Replica, Status, Tallies, Wait};
 pub use rules::Consensus;
-pub use settings::{BlockContents, Settings};
-pub use signature::{Keys, SignatureScheme};
+pub use settings::{BlockContents, Settings, Verification};
+pub use signature::{KeyPlan, Keys, SignatureScheme};
+pub use topology::Tree;

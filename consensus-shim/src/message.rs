@@ -2,31 +2,50 @@
 
 use bytes::Bytes;
 
-use crate::{Block, BlockRef, Certificate, Checkpoint, Proof, Request, View};
+use crate::{Block, BlockRef, Certificate, Checkpoint, Claim, Proof, Request, SignedTimeout, View};
+
+/// The leader's block for a view.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Proposal {
+    /// The block.
+    pub block: Block,
+    /// Certifies the block's parent.
+    pub proof: Proof,
+    /// What the votes are to be signed with, if the scheme needs that and the leader has it.
+    pub context: Bytes,
+    /// In Jolteon, after a view change: a quorum's, in rising order.
+    pub timeouts: Vec<SignedTimeout>,
+    /// Over [`Statement::Proposal`](crate::Statement::Proposal).
+    pub signature: Bytes,
+}
+
+/// A replica's answer to a proposal that it accepts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Vote {
+    /// The block.
+    pub block: BlockRef,
+    /// 0 for the proposal's context, or else that of a [`Message::SignAgain`].
+    pub attempt: u8,
+    /// From [`Scheme::vote`](crate::signature::Scheme::vote).
+    pub signature: Bytes,
+    /// From [`Scheme::offer`](crate::signature::Scheme::offer).
+    pub offer: Bytes,
+}
 
 /// From one replica to another.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Message {
-    /// The leader's block for a view, to all.
-    Proposal {
-        /// The block.
-        block: Block,
-        /// Certifies the block's parent.
-        proof: Proof,
-        /// Over [`Statement::Proposal`](crate::Statement::Proposal).
-        signature: Bytes,
-    },
+    /// To all, directly or down the tree.
+    Proposal(Proposal),
     /// To the leader of the next view.
-    Vote {
-        /// The block.
-        block: BlockRef,
-        /// Over [`Statement::Vote`](crate::Statement::Vote).
-        signature: Bytes,
-    },
+    Vote(Vote),
     /// The sender has given up on a view; to all.
     Timeout {
         /// The view.
         view: View,
+        /// In Jolteon, the highest that the sender knows.
+        certificate: Option<Certificate>,
         /// Over [`Statement::Timeout`](crate::Statement::Timeout).
         signature: Bytes,
     },
@@ -36,7 +55,7 @@ pub enum Message {
         view: View,
         /// The highest that the sender knows.
         certificate: Certificate,
-        /// Over [`Statement::NewView`](crate::Statement::NewView).
+        /// Over [`Statement::NewView`](crate::Statement::NewView); in Wendy, a share.
         signature: Bytes,
     },
     /// The sender's highest certificate, for a replica that showed that it is behind.
@@ -55,6 +74,33 @@ pub enum Message {
         /// Those that the sender keeps.
         checkpoints: Vec<Checkpoint>,
         /// Over [`Statement::Checkpoints`](crate::Statement::Checkpoints).
+        signature: Bytes,
+    },
+    /// Asks all for their vote once more, since the last context has led to no certificate.
+    SignAgain {
+        /// The block.
+        block: BlockRef,
+        /// Counted from 1 in each view.
+        attempt: u8,
+        /// The new context.
+        context: Bytes,
+    },
+    /// Votes from the sender's part of the tree, to its parent. They may be fewer than a quorum.
+    Aggregate(Certificate),
+    /// In Wendy, to the leader: the sender is locked above the proposal's parent.
+    Nack {
+        /// The proposal's view.
+        view: View,
+        /// The highest that the sender knows.
+        certificate: Certificate,
+    },
+    /// Answers a NACK: a quorum entered the view without that lock, so its block did not commit.
+    NoCommit {
+        /// The view.
+        view: View,
+        /// In rising order of their signers.
+        claims: Vec<Claim>,
+        /// The sum of their shares.
         signature: Bytes,
     },
 }

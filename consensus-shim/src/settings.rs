@@ -17,6 +17,16 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// When a leader verifies votes.
+    pub enum Verification("way to verify") {
+        /// Each as it comes.
+        Each = "each",
+        /// A quorum's once they are combined, and each only if that fails.
+        Combined = "combined",
+    }
+}
+
 /// What a request takes in memory beside its payload, roughly.
 const REQUEST_OVERHEAD_BYTES: usize = 128;
 
@@ -40,6 +50,12 @@ pub struct Settings {
     pub blocks: BlockContents,
     /// How long a leader waits for a batch to fill.
     pub batch_wait: Duration,
+    /// When a leader verifies votes.
+    pub verification: Verification,
+    /// How long a leader that has a quorum's votes waits for the others'.
+    pub vote_wait: Duration,
+    /// How long a node in a tree waits for its children, for each level below it.
+    pub tree_wait: Duration,
     /// How long a replica with work to do waits for a view to end, before back-off.
     pub view_timeout: Duration,
     /// How long a committed request takes to execute.
@@ -60,6 +76,9 @@ impl Settings {
             payload: 0,
             blocks: BlockContents::Hashes,
             batch_wait: Duration::from_millis(1),
+            verification: Verification::Each,
+            vote_wait: Duration::ZERO,
+            tree_wait: Duration::from_millis(20),
             view_timeout: Duration::from_secs(5),
             execute: Duration::ZERO,
             checkpoint_blocks: 128,
@@ -69,7 +88,7 @@ impl Settings {
     /// Whether a full block fits one message, both as hashes and, to be fetched, as payloads.
     pub fn blocks_fit_a_message(&self) -> bool {
         let request = (wire::REQUEST_HEADER_BYTES + self.payload).max(32);
-        let certificate_and_headers = 256 + 128 * self.committee.size();
+        let certificate_and_headers = 256 + 256 * self.committee.size();
         self.batch.saturating_mul(request) <= MAX_MESSAGE_BYTES - certificate_and_headers
     }
 

@@ -67,13 +67,29 @@ local function certified(reader, tree)
 end
 
 local function proof(reader, tree)
-  local bitmap, item = reader:blob(tree, fields.signers)
-  for signer = 0, math.min(8 * #bitmap, 4096) - 1 do
-    if math.floor(bitmap:byte(math.floor(signer / 8) + 1) / 2 ^ (signer % 8)) % 2 == 1 then
-      item:add(fields.signer, signer):set_generated():set_text("Signer: r" .. signer)
+  local roll = reader:number(tree, fields.roll, 1)
+  if roll > 2 then
+    error({ "its certificate has an unknown roll" })
+  elseif roll > 0 then
+    local bitmap, item = reader:blob(tree, fields.signers)
+    local field, label = fields.signer, "Signer: r"
+    if roll == 2 then
+      field, label = fields.absent, "Absent: r"
+    end
+    for replica = 0, math.min(8 * #bitmap, 4096) - 1 do
+      if math.floor(bitmap:byte(math.floor(replica / 8) + 1) / 2 ^ (replica % 8)) % 2 == 1 then
+        item:add(field, replica):set_generated():set_text(label .. replica)
+      end
     end
   end
   reader:blob(tree, fields.signatures)
+end
+
+local function signed_timeout(reader, tree)
+  local item = reader:field(tree, fields.timeout_signer, 2)
+  reader:field(item, fields.timeout_view, 8)
+  reader:field(item, fields.timeout_certified, 8)
+  reader:blob(item, fields.timeout_signature)
 end
 
 local function view(reader, tree)
@@ -105,6 +121,10 @@ function layouts.proposal(reader, tree)
   certified(reader, tree)
   local count = requests(reader, tree)
   proof(reader, tree)
+  reader:blob(tree, fields.context)
+  if reader:list(tree, fields.timeouts, signed_timeout) > 0 then
+    tree:add_proto_expert_info(experts.view_change, "View change: timeouts open " .. text)
+  end
   reader:blob(tree, fields.signature)
   return text .. " (" .. count .. (count == 1 and " request)" or " requests)")
 end
@@ -112,12 +132,54 @@ end
 function layouts.vote(reader, tree)
   local text = view(reader, tree)
   reader:field(tree, fields.block, HASH_BYTES)
+  reader:field(tree, fields.attempt, 1)
+  reader:blob(tree, fields.signature)
+  reader:blob(tree, fields.offer)
+  return text
+end
+
+layouts["sign-again"] = function(reader, tree)
+  local text = view(reader, tree)
+  reader:field(tree, fields.block, HASH_BYTES)
+  local attempt = reader:number(tree, fields.attempt, 1)
+  reader:blob(tree, fields.context)
+  return text .. " (attempt " .. attempt .. ")"
+end
+
+-- It is no certificate yet, so it has none of their fields for the view and the block.
+function layouts.aggregate(reader, tree)
+  local text = view(reader, tree)
+  reader:field(tree, fields.block, HASH_BYTES)
+  proof(reader, tree)
+  return text
+end
+
+function layouts.nack(reader, tree)
+  local text = view(reader, tree)
+  local lock = bytes.decimal(certified(reader, tree))
+  proof(reader, tree)
+  tree:add_proto_expert_info(experts.view_change, "View change: a hidden lock on view " .. lock)
+  return text
+end
+
+layouts["no-commit"] = function(reader, tree)
+  local text = view(reader, tree)
+  reader:list(tree, fields.claims, function(_, list)
+    reader:field(reader:field(list, fields.claim_signer, 2), fields.difference, 8)
+  end)
   reader:blob(tree, fields.signature)
   return text
 end
 
 function layouts.timeout(reader, tree)
   local text = view(reader, tree)
+  local has_certificate = reader:number(tree, fields.has_certificate, 1)
+  if has_certificate > 1 then
+    error({ "its flag is neither 0 nor 1" })
+  elseif has_certificate == 1 then
+    certified(reader, tree)
+    proof(reader, tree)
+  end
   reader:blob(tree, fields.signature)
   tree:add_proto_expert_info(experts.view_change, "View change: the sender gives up on " .. text)
   return text
@@ -182,8 +244,15 @@ end
 -- The length that the message at `offset` must have, if `raw` shows enough of it to tell.
 function hotstuff.implied_length(raw, offset)
   local kind = raw:byte(offset + 2)
-  local fixed = ({ [2] = 46, [3] = 14, [32] = 16, [33] = 16, [34] = 22 })[kind]
+  local fixed = ({ [2] = 47, [32] = 16, [33] = 16, [34] = 22 })[kind]
+  if kind == 3 and raw:byte(offset + 11) == 0 then
+    fixed = 15
+  end
   local rest = fixed and bytes.uint(raw, offset + fixed - 4, 4)
+  if kind == 2 and rest then
+    fixed = fixed + rest + 4
+    rest = bytes.uint(raw, offset + fixed - 4, 4)
+  end
   return rest and fixed + rest
 end
 

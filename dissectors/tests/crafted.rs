@@ -4,8 +4,8 @@
 use std::{fs, path::PathBuf, process::Command, time::Duration};
 
 use consensus_shim::{
-    Block, BlockRef, Certificate, ClientId, ClientMessage, Digest, Message, Outcome, Proof,
-    ReplicaId, Reply, Request, View,
+    Block, BlockRef, Certificate, Claim, ClientId, ClientMessage, Digest, Message, Outcome, Proof,
+    Proposal, ReplicaId, Reply, Request, Roll, View, Vote,
     wire::{Kind, Wire},
 };
 use etherparse::PacketBuilder;
@@ -115,10 +115,12 @@ fn block(view: u64) -> BlockRef {
 }
 
 fn vote(view: u64) -> Vec<u8> {
-    Message::Vote {
+    Message::Vote(Vote {
         block: block(view),
+        attempt: 0,
         signature: vec![7; 64].into(),
-    }
+        offer: vec![8; 4].into(),
+    })
     .encode()
     .into()
 }
@@ -129,18 +131,20 @@ fn proposal(view: u64, requests: u64) -> Vec<u8> {
         block(view - 1),
         (0..requests).map(request).collect(),
     );
-    Message::Proposal {
+    Message::Proposal(Proposal {
         block,
         proof: certificate().proof,
+        context: Default::default(),
+        timeouts: Vec::new(),
         signature: vec![7; 64].into(),
-    }
+    })
     .encode()
     .into()
 }
 
 fn certificate() -> Certificate {
     let proof = Proof {
-        signers: [0, 2, 9].into_iter().map(ReplicaId).collect(),
+        roll: Roll::Signers([0, 2, 9].into_iter().map(ReplicaId).collect()),
         signatures: vec![7; 192].into(),
     };
     Certificate {
@@ -163,7 +167,35 @@ fn sample(kind: Kind) -> Vec<u8> {
     let message = match kind {
         Kind::Proposal => return proposal(5, 2),
         Kind::Vote => return vote(5),
-        Kind::Timeout => Message::Timeout { view, signature },
+        Kind::Timeout => Message::Timeout {
+            view,
+            certificate: None,
+            signature,
+        },
+        Kind::SignAgain => Message::SignAgain {
+            block: block(5),
+            attempt: 2,
+            context: signature,
+        },
+        Kind::Aggregate => {
+            let proof = Proof {
+                roll: Roll::Absent([ReplicaId(1)].into_iter().collect()),
+                signatures: signature,
+            };
+            Message::Aggregate(Certificate {
+                block: block(5),
+                proof,
+            })
+        }
+        Kind::Nack => Message::Nack { view, certificate },
+        Kind::NoCommit => Message::NoCommit {
+            view,
+            claims: vec![Claim {
+                signer: ReplicaId(1),
+                difference: 2,
+            }],
+            signature,
+        },
         Kind::NewView => Message::NewView {
             view,
             certificate,
@@ -232,6 +264,8 @@ fn every_type_of_message_is_dissected_to_its_last_byte() {
         details[..5],
         ["5 4 0,2,9", "5", "5   1", "5 4 0,2,9 1", "4 4 0,2,9"]
     );
+    let newer = capture.fields("hotstuff.attempt hotstuff.certificate.absent hotstuff.certificate.view hotstuff.claim.difference");
+    assert_eq!(newer[8..12], ["2", "1", "4", "2"]);
     assert_eq!(
         capture.fields("hotstuff.block")[1].replace(':', ""),
         "ab".repeat(32)
@@ -241,7 +275,7 @@ fn every_type_of_message_is_dissected_to_its_last_byte() {
 #[test]
 fn messages_are_found_however_segments_cut_them() {
     let stream = framed([vote(1), vote(2), proposal(3, 300), vote(3), vote(4)]);
-    let last = stream.len() - 114;
+    let last = stream.len() - framed([vote(4)]).len();
     // Two and a half; the middle of a long one, three times; up to half of a length; the rest.
     let capture = Capture::of_stream(LAB_PORT, &stream, &[0, 300, 1_700, 3_100, 4_500, last + 2]);
     assert_eq!(

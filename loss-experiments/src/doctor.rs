@@ -2,12 +2,13 @@
 
 use std::sync::atomic::AtomicBool;
 
+use consensus_shim::Keys;
 use serde::Serialize;
 use transports::Protocol;
 
 use crate::{
     Backend, LabError, Launcher, RunConfig,
-    lab::{Halt, Lab},
+    lab::{Halt, Lab, entropy},
     result::Machine,
     run::parts,
     tools::Tool,
@@ -17,7 +18,7 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// Each was built, with two replicas on it.
+    /// Each was built, with two replicas on it. `sim` needs nothing, and is not among them.
     pub backends: Vec<Check>,
     /// Each linked two replicas, with TLS.
     pub transports: Vec<Check>,
@@ -81,7 +82,7 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
     Diagnosis {
         backends: Backend::ALL
             .iter()
-            .filter(|one| **one != Backend::Auto)
+            .filter(|one| !matches!(one, Backend::Auto | Backend::Sim))
             .map(backend)
             .collect(),
         transports: Protocol::ALL.iter().map(transport).collect(),
@@ -99,7 +100,7 @@ fn link_up(
     (config.replicas, config.network.backend) = (2, backend);
     let (mut config, never) = (config.resolve()?, AtomicBool::new(false));
     config.transport.key_log = None;
-    let parts = parts(&config)?;
+    let parts = parts(&config, Keys::deal(config.key_plan(), entropy()?));
     match Lab::new(launcher, &never).bring_up(&mut config, parts) {
         Ok(effective) => Ok(effective
             .and_then(|one| one.security)

@@ -40,10 +40,13 @@ impl<'a> Hosts<'a> {
     /// Builds an impaired network with a host for each replica of `config`, and starts its clock.
     pub fn bring_up(mut lab: Lab<'a>, config: &mut RunConfig) -> Result<Self, Halt> {
         let mut backends = config.backends().unwrap_or_default();
-        backends.retain(|backend| *backend != Backend::Loopback);
+        backends.retain(|backend| matches!(backend, Backend::Netem | Backend::Switch));
         if backends.is_empty() {
-            let why = "the loopback backend cannot impair other programs, as --backend switch can";
-            return Err(LabError::BadInput(why.to_owned()).into());
+            let why = format!(
+                "the {} backend cannot impair other programs, as --backend switch can",
+                config.network.backend
+            );
+            return Err(LabError::BadInput(why).into());
         }
         Tool::NSENTER.find().and(Tool::UNSHARE.find())?;
         let Wiring::Namespaces {

@@ -36,11 +36,13 @@ mod recording;
 pub mod report;
 pub mod result;
 mod run;
+mod sim;
 pub mod sweep;
 mod tools;
 
 pub use config::{
-    Backend, ClientProto, DpdkDevices, Fault, Impair, NetworkSettings, RunConfig, TransportSettings,
+    Backend, ClientProto, DpdkDevices, Fault, Impair, KeyAggregation, NetworkSettings,
+    ProtocolSettings, RunConfig, Topology, TransportSettings,
 };
 pub use error::LabError;
 pub use lab::Launcher;
@@ -48,3 +50,4 @@ pub use node::serve_as_node;
 pub use recording::analyze;
 pub use result::{ResultFolder, RunResult};
 pub use run::{Progress, run};
+pub use sim::Charges;

@@ -110,6 +110,42 @@ macro_rules! for_each {
     )+};
 }
 
+#[test]
+fn every_scheme_and_protocol_is_dissected_through_a_view_change() {
+    for (flags, filter) in [
+        (
+            "--sig frost --consensus jolteon",
+            "hotstuff.context && hotstuff.certificate.roll == 0 || hotstuff.timeout.signer",
+        ),
+        (
+            "--topology tree --consensus wendy",
+            "hotstuff.certificate.absent",
+        ),
+    ] {
+        let (lab, trouble) = (
+            Lab::new(),
+            "--fault crash:r0@100ms --view-timeout 100ms --delay 5ms --rate 50",
+        );
+        let run = format!(
+            "run --json --capture --out out --backend sim --proto rudp --warmup 0 --duration 500ms {trouble} {flags}"
+        );
+        let sent = &lab.execute(&run).json(0)["consensus"]["messages_sent"];
+        let seen = &lab.execute("analyze out --json").json(0)["messages"];
+        assert!(
+            sent.as_object()
+                .unwrap()
+                .keys()
+                .all(|kind| seen[kind].as_u64() > Some(0)),
+            "{sent}, {seen}"
+        );
+        assert!(!tshark(&lab, &["-Y", filter]).is_empty());
+        assert_eq!(
+            tshark(&lab, &["-Y", "_ws.lua.error || hotstuff.malformed"]),
+            [""; 0]
+        );
+    }
+}
+
 for_each! {
     tcp: "tcp",
     tcp_with_tls: "tcp --tls",

@@ -121,3 +121,8 @@ pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(20));
     }
 }
+
+/// The same in virtual time.
+pub fn simulate(flags: &str) -> Value {
+    run(&format!("--backend sim --proto rudp --seed 1 {flags}"))
+}

@@ -35,6 +35,8 @@ pub struct Config {
     pub mtu: u16,
     /// With these, links are authenticated and encrypted, by TLS or DTLS. QUIC needs them.
     pub credentials: Option<Credentials>,
+    /// Makes QUIC's choices other than its keys repeatable, and so guessable. For simulations.
+    pub seed: Option<u64>,
 }
 
 impl Config {
@@ -49,6 +51,7 @@ impl Config {
             queue_limit: 4 << 20,
             mtu: ETHERNET_MTU,
             credentials: None,
+            seed: None,
         }
     }
 

@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod clock;
 mod config;
 mod counters;
 pub mod datagram;
@@ -44,6 +45,7 @@ pub mod tcp;
 mod timer;
 mod transport;
 
+pub use clock::Clock;
 pub use config::{Config, Effective, PeerId};
 pub use counters::Counters;
 pub use error::{SendError, SetupError};

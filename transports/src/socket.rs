@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Config, Io, Protocol, SetupError, Stack, Transport,
+    Config, Io, Protocol, SetupError, Stack, Timer, Transport,
     datagram::{DatagramProtocol, Driver, PacketIo, UdpIo},
     dpdk::{self, DpdkIo},
     quic::Quic,
@@ -75,7 +75,12 @@ impl Socket {
             (Bound::Dpdk(claim), _) => Box::new(DpdkIo::open(claim, &config)?),
         };
         let protocol = datagram_protocol(self.stack.protocol, &config)?;
-        Ok(Box::new(Driver::new(protocol, io, &config)?))
+        Ok(Box::new(Driver::new(
+            protocol,
+            io,
+            Box::new(Timer::new()?),
+            &config,
+        )))
     }
 }
 

@@ -13,6 +13,8 @@ use rustix::time::{
 };
 use tokio::io::{Interest, unix::AsyncFd};
 
+use crate::Clock;
+
 /// Wakes a task at a deadline that may move at every poll, by a timerfd.
 #[derive(Debug)]
 pub struct Timer {
@@ -60,9 +62,14 @@ impl Timer {
             ready!(self.fd.poll_read_ready(cx))?.clear_ready();
         }
     }
+}
 
-    /// Has `cx` woken at `deadline`, or at once if that has passed.
-    pub fn wake_at(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> io::Result<()> {
+impl Clock for Timer {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn wake_at(&mut self, cx: &mut Context<'_>, deadline: Option<Instant>) -> io::Result<()> {
         if self.poll_until(cx, deadline)?.is_ready() {
             cx.waker().wake_by_ref();
         }

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use transports::{Event, PeerId, Timer};
+use transports::{Clock, Event, PeerId};
 
 use super::{Network, TURN_EVENTS, replica_peer};
 use crate::{Client, ReplicaId};
@@ -20,18 +20,18 @@ pub struct ClientDriver {
     pub replicas: Network,
     /// Replicas whose queue is full.
     blocked: BTreeSet<PeerId>,
-    timer: Timer,
+    clock: Box<dyn Clock>,
 }
 
 impl ClientDriver {
-    /// A driver without a client yet, on the current tokio runtime.
-    pub fn new(replicas: Network) -> io::Result<Self> {
-        Ok(Self {
+    /// A driver without a client yet.
+    pub fn new(replicas: Network, clock: Box<dyn Clock>) -> Self {
+        Self {
             client: None,
             replicas,
             blocked: BTreeSet::new(),
-            timer: Timer::new()?,
-        })
+            clock,
+        }
     }
 
     /// Handles what has arrived and what is due. `cx` is woken when there is more.
@@ -48,7 +48,7 @@ impl ClientDriver {
         while let Some(event) = self.replicas.next_event(cx, &mut turn)? {
             match event {
                 Event::Message { from, message } => {
-                    let now = Instant::now();
+                    let now = self.clock.now();
                     if let Some(latency) = client.handle_reply(ReplicaId(from.0), message, now) {
                         on_completion(now, latency);
                     }
@@ -58,7 +58,7 @@ impl ClientDriver {
                 Event::LinkUp(_) => {}
             }
         }
-        client.tick(Instant::now(), |replica, message| {
+        client.tick(self.clock.now(), |replica, message| {
             let peer = replica_peer(replica);
             let is_sent = !self.blocked.contains(&peer)
                 && self.replicas.transport.send(peer, message).is_ok();
@@ -68,6 +68,6 @@ impl ClientDriver {
             is_sent
         });
         self.replicas.transport.flush(cx)?;
-        self.timer.wake_at(cx, client.deadline())
+        self.clock.wake_at(cx, client.deadline())
     }
 }

@@ -1,12 +1,12 @@
 //! Runs a replica.
 
-use std::{collections::BTreeMap, io, task::Context, time::Instant};
+use std::{collections::BTreeMap, io, task::Context};
 
 use bytes::Bytes;
-use transports::{Event, Timer};
+use transports::{Clock, Event};
 
 use super::{Network, Observation, Observer, TURN_EVENTS, client_peer, replica_peer};
-use crate::{Action, ClientId, Digest, Replica, ReplicaId, View, wire::Kind};
+use crate::{Action, ClientId, Digest, Replica, ReplicaId, View, byzantine::Adversary, wire::Kind};
 
 /// A message from a replica costs a thousand times what a request does.
 const TURN_MESSAGES: usize = 64;
@@ -19,27 +19,35 @@ pub struct ReplicaDriver {
     pub consensus: Network,
     /// Links with the clients.
     pub clients: Network,
+    /// What makes it Byzantine, if it is.
+    pub adversary: Option<Adversary>,
     /// Who is told of each step, if anyone.
     pub observer: Option<Observer>,
     /// The messages that the consensus network has taken, one for each receiver.
     pub sent: BTreeMap<Kind, u64>,
     /// As the observer was last told: the certified view, and whether a batch is waited for.
     observed: (View, bool),
-    timer: Timer,
+    clock: Box<dyn Clock>,
 }
 
 impl ReplicaDriver {
-    /// Joins the parts, on the current tokio runtime.
-    pub fn new(replica: Replica, consensus: Network, clients: Network) -> io::Result<Self> {
-        Ok(Self {
+    /// Joins the parts.
+    pub fn new(
+        replica: Replica,
+        consensus: Network,
+        clients: Network,
+        clock: Box<dyn Clock>,
+    ) -> Self {
+        Self {
             replica,
             consensus,
             clients,
+            adversary: None,
             observer: None,
             sent: BTreeMap::new(),
             observed: (View(0), false),
-            timer: Timer::new()?,
-        })
+            clock,
+        }
     }
 
     /// Handles what has arrived and what is due. `cx` is woken when there is more.
@@ -50,7 +58,7 @@ impl ReplicaDriver {
         mut on_commit: impl FnMut(u64, Digest),
     ) -> io::Result<()> {
         let (now, replicas) = (
-            Instant::now(),
+            self.clock.now(),
             self.replica.settings().committee.size() as u16,
         );
         // Requests first: a proposal that came with them cannot do without them.
@@ -70,16 +78,23 @@ impl ReplicaDriver {
                 if let Some((kind, view)) = Kind::peek(&message) {
                     self.tell(Observation::Received(ReplicaId(from.0), kind, view));
                 }
-                self.replica
-                    .handle_message(ReplicaId(from.0), message, Instant::now());
+                let (from, now) = (ReplicaId(from.0), self.clock.now());
+                if self
+                    .adversary
+                    .as_mut()
+                    .is_none_or(|it| it.admits(from, &message, now))
+                {
+                    self.replica.handle_message(from, message, now);
+                }
                 self.act(&mut on_commit);
             }
         }
-        self.replica.tick(Instant::now());
+        self.replica.tick(self.clock.now());
         self.act(&mut on_commit);
         self.consensus.transport.flush(cx)?;
         self.clients.transport.flush(cx)?;
-        self.timer.wake_at(cx, self.replica.deadline())
+        self.replica.preprocess();
+        self.clock.wake_at(cx, self.replica.deadline())
     }
 
     fn tell(&mut self, observation: Observation) {
@@ -112,12 +127,22 @@ impl ReplicaDriver {
         }
     }
 
+    fn next_action(&mut self) -> Option<Action> {
+        let Some(adversary) = &mut self.adversary else {
+            return self.replica.poll_action();
+        };
+        while let Some(action) = self.replica.poll_action() {
+            adversary.handle_action(action, self.clock.now());
+        }
+        adversary.poll_action()
+    }
+
     /// A message that a full queue refuses is lost, which the protocol tolerates and the
     /// transport counts.
     fn act(&mut self, on_commit: &mut impl FnMut(u64, Digest)) {
         let committee = self.replica.settings().committee;
         self.observe_state();
-        while let Some(action) = self.replica.poll_action() {
+        while let Some(action) = self.next_action() {
             match action {
                 Action::Send { to, message } => self.send(to, message),
                 Action::Broadcast(message) => {

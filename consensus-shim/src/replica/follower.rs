@@ -1,21 +1,33 @@
-//! What every replica does, the leader too: take blocks and certificates in, vote, and commit.
+//! What every replica does, the leader too: take blocks and certificates in, and commit.
 
 use std::time::Instant;
 
+use bytes::Bytes;
+
 use super::{Action, Handled, Offence, Replica, ledger::KEPT_CHECKPOINTS, require};
-use crate::{Block, BlockRef, Certificate, Message, Outcome, Proof, ReplicaId, Statement};
+use crate::{
+    Block, BlockRef, Certificate, Outcome, Proposal, ReplicaId, Statement, signature::Ballot,
+};
 
 impl Replica {
     pub(super) fn on_proposal(
         &mut self,
         from: ReplicaId,
-        block: Block,
-        proof: Proof,
-        signature: &[u8],
+        proposal: Proposal,
+        encoded: &Bytes,
         now: Instant,
     ) -> Handled {
+        let Proposal {
+            block,
+            proof,
+            context,
+            timeouts,
+            signature,
+        } = proposal;
         let (committee, view, parent) = (self.settings.committee, block.view(), block.parent());
-        require(from == committee.leader(view) && self.is_well_formed(&block))?;
+        let (leader, tree) = (committee.leader(view), committee.tree(view));
+        let source = tree.map_or(Some(leader), |tree| tree.parent(self.id));
+        require(Some(from) == source && self.is_well_formed(&block))?;
         let is_second_of_its_view = self
             .tree
             .of_view(view)
@@ -24,7 +36,7 @@ impl Replica {
         if view <= self.tree.root().view || is_second_of_its_view {
             return Ok(());
         }
-        self.verify(from, Statement::Proposal(block.reference()), signature)?;
+        self.verify(leader, Statement::Proposal(block.reference()), &signature)?;
         self.learn(
             Certificate {
                 block: parent,
@@ -32,8 +44,19 @@ impl Replica {
             },
             now,
         )?;
+        let reported = self.on_timeout_certificate(view, &timeouts)?;
+
         // The first block of a term may overtake the timeouts that lead there, but not by more.
         if view <= committee.next_term(self.pacemaker.view()) {
+            if let Some(tree) = tree {
+                self.pass_down(tree, block.reference(), encoded, now);
+            }
+            let ballot = Ballot {
+                block: block.reference(),
+                context,
+            };
+            self.rounds
+                .open(ballot, reported, self.pacemaker.view(), now);
             // More than peers keep: what falls out here, a checkpoint makes up for.
             let limit = (KEPT_CHECKPOINTS + 2) * self.settings.checkpoint_interval() + 8;
             self.waiting.trim_to(limit);
@@ -57,10 +80,7 @@ impl Replica {
         let Certificate { block, proof } = &certificate;
         if *block != self.highest.block && *block != BlockRef::GENESIS {
             let quorum = self.settings.committee.quorum();
-            if !self
-                .scheme
-                .verify_proof(&Statement::Vote(*block), proof, quorum)
-            {
+            if !self.scheme.verify_proof(*block, proof, quorum) {
                 return Err(Offence::BadSignature);
             }
             self.on_certificate(certificate, now);
@@ -102,24 +122,6 @@ impl Replica {
             self.apply_rules(reference, now);
         }
         self.vote(now);
-    }
-
-    /// Votes for the block of the current view, if there is one and that is allowed.
-    pub(super) fn vote(&mut self, now: Instant) {
-        let view = self.pacemaker.view();
-        let block = self.tree.of_view(view).filter(|block| {
-            view > self.voted && !self.pacemaker.has_given_up() && self.rules.may_vote(block)
-        });
-        let Some(block) = block.map(Block::reference) else {
-            return;
-        };
-        self.voted = view;
-        self.tallies.votes += 1;
-        let signature = self.scheme.sign(&Statement::Vote(block));
-        match self.settings.committee.leader(view.next()) {
-            collector if collector == self.id => self.collect_vote(self.id, block, signature, now),
-            collector => self.send(collector, &Message::Vote { block, signature }),
-        }
     }
 
     fn apply_rules(&mut self, certified: BlockRef, now: Instant) {

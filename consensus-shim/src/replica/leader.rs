@@ -1,23 +1,24 @@
-//! What a leader does: collect the votes of the view before its own, and propose.
+//! When a leader proposes, and what.
 
 use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Handled, Replica, latest::Latest, require};
+use super::{Action, Replica, latest::Latest, no_commit::NoCommit};
 use crate::{
-    Block, BlockContents, BlockRef, Certificate, Committee, Digest, Message, ReplicaId, Statement,
-    View,
+    Block, BlockContents, Committee, Message, Proposal, Statement, View, signature::Ballot,
+    wire::Wire,
 };
 
 #[derive(Debug)]
 pub(super) struct Leader {
-    /// The block and the signature of each replica's last vote.
-    pub votes: Latest<(Digest, Bytes)>,
-    /// The highest certified view that each replica reported after a view change.
-    pub new_views: Latest<View>,
+    /// The highest certified view that each replica reported after a view change, as it signed it.
+    pub new_views: Latest<(View, Bytes)>,
+    pub no_commit: Option<NoCommit>,
     /// When to propose a batch that is not full.
     pub batch_deadline: Option<Instant>,
+    /// When to stop waiting for the reports of more than a quorum.
+    pub opening_deadline: Option<Instant>,
     /// The view of the certificate that last committed requests. The others commit them only
     /// once a proposal shows them that certificate.
     pub news_in: View,
@@ -27,9 +28,10 @@ pub(super) struct Leader {
 impl Leader {
     pub fn new(committee: &Committee) -> Self {
         Self {
-            votes: Latest::new(committee),
             new_views: Latest::new(committee),
+            no_commit: None,
             batch_deadline: None,
+            opening_deadline: None,
             news_in: View::MAX,
             proposed: View(0),
         }
@@ -37,53 +39,35 @@ impl Leader {
 }
 
 impl Replica {
-    pub(super) fn on_vote(
-        &mut self,
-        from: ReplicaId,
-        block: BlockRef,
-        signature: Bytes,
-        now: Instant,
-    ) -> Handled {
-        require(self.settings.committee.leader(block.view.next()) == self.id)?;
-        if block.view > self.highest.block.view && self.leader.votes.is_news(from, block.view) {
-            self.verify(from, Statement::Vote(block), &signature)?;
-            self.collect_vote(from, block, signature, now);
-        }
-        Ok(())
-    }
-
-    pub(super) fn collect_vote(
-        &mut self,
-        from: ReplicaId,
-        block: BlockRef,
-        signature: Bytes,
-        now: Instant,
-    ) {
-        self.leader
-            .votes
-            .record(from, block.view, (block.id, signature));
-        let votes = || (self.leader.votes.about(block.view)).filter(|(_, vote)| vote.0 == block.id);
-        if votes().count() >= self.settings.committee.quorum() {
-            let votes: Vec<_> = votes()
-                .map(|(voter, vote)| (voter, vote.1.clone()))
-                .collect();
-            let proof = self.scheme.combine(&votes);
-            self.on_certificate(Certificate { block, proof }, now);
-        }
-    }
-
     /// Proposes if it is this replica's turn and the time has come, and says whether it did.
     pub(super) fn propose(&mut self, now: Instant) -> bool {
-        let deadline = self.leader.batch_deadline.take();
+        let (batch, opening) = (
+            self.leader.batch_deadline.take(),
+            self.leader.opening_deadline.take(),
+        );
         if !self.has_cause_to_propose() {
             return false;
         }
-        let deadline = deadline.unwrap_or(now + self.settings.batch_wait);
-        if now < deadline && self.is_worth_waiting() {
-            self.leader.batch_deadline = Some(deadline);
-            return false;
+        let batch = batch.unwrap_or(now + self.settings.batch_wait);
+        if self.must_hear_everyone() {
+            let opening = opening.unwrap_or(now + self.settings.view_timeout / 4);
+            self.leader.opening_deadline = Some(opening).filter(|opening| now < *opening);
+        } else {
+            self.leader.batch_deadline =
+                Some(batch).filter(|batch| now < *batch && self.is_worth_waiting());
         }
+        let is_time = self
+            .leader
+            .batch_deadline
+            .or(self.leader.opening_deadline)
+            .is_none();
+        if is_time {
+            self.send_proposal(now);
+        }
+        is_time
+    }
 
+    fn send_proposal(&mut self, now: Instant) {
         let (view, parent) = (self.pacemaker.view(), self.highest.block);
         let digests = self
             .pool
@@ -91,18 +75,34 @@ impl Replica {
         let hashes = Block::of_digests(view, parent, digests);
         let mut block = hashes.clone();
         block.complete(|digest| self.pool.get(digest));
-        self.broadcast(&Message::Proposal {
-            signature: self.scheme.sign(&Statement::Proposal(block.reference())),
+        let mut timeouts = Vec::new();
+        if parent.view.next() < view {
+            timeouts = self.timeout_certificate(view).unwrap_or_default();
+            self.keep_shares(view, parent.view);
+        }
+        let reported = timeouts.iter().map(|one| one.certified).max();
+        let ballot = Ballot {
+            block: block.reference(),
+            context: self.next_context(parent),
+        };
+        let proposal = Message::Proposal(Proposal {
+            signature: self.scheme.sign(&Statement::Proposal(ballot.block)),
             proof: self.highest.proof.clone(),
+            context: ballot.context.clone(),
+            timeouts,
             block: match self.settings.blocks {
                 BlockContents::Hashes => hashes,
                 BlockContents::Payloads => block.clone(),
             },
         });
+        match self.settings.committee.tree(view) {
+            Some(tree) => self.pass_down(tree, ballot.block, &proposal.encode(), now),
+            None => self.actions.push_back(Action::Broadcast(proposal.encode())),
+        }
         self.leader.proposed = view;
         self.tallies.proposals += 1;
+        self.rounds.open(ballot, reported, view, now);
         self.connect(block, now);
-        true
     }
 
     fn has_cause_to_propose(&self) -> bool {
@@ -115,14 +115,16 @@ impl Replica {
             && (self.has_work() || self.leader.news_in == parent.view || follows_view_change)
     }
 
+    /// After a view change, it takes a quorum's reports. Each has had its certificate learned.
     pub(super) fn may_extend_highest(&self) -> bool {
-        let (view, certified) = (self.pacemaker.view(), self.highest.block.view);
-        if certified.next() == view {
-            return true;
-        }
-        let reported: Vec<_> = self.leader.new_views.about(view).map(|(_, v)| *v).collect();
-        let opening = self.rules.opening(&self.settings.committee, &reported);
-        opening.is_some_and(|lowest| certified >= lowest)
+        let view = self.pacemaker.view();
+        self.highest.block.view.next() == view
+            || match self.certifies_timeouts() {
+                true => self.timeout_certificate(view).is_some(),
+                false => {
+                    self.leader.new_views.about(view).count() >= self.settings.committee.quorum()
+                }
+            }
     }
 
     /// Not if the batch is full, nor while empty blocks flush the pipeline and nothing new comes.

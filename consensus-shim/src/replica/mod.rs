@@ -1,20 +1,27 @@
 //! A replica: the machinery around the consensus rules.
 //!
 //! This file holds its state and its inputs and outputs. The work is in one file for each role:
-//! `follower` takes blocks in, votes and commits; `leader` collects votes and proposes;
-//! `view_change` replaces a leader; `catch_up` fetches what is missing.
+//! `leader` proposes; `follower` takes blocks in and commits; `voter` votes; `collector` makes
+//! certificates in a star, and `relay` in a tree; `view_change` replaces a leader, for Wendy with
+//! `no_commit`; `catch_up` fetches what is missing.
 
+mod ballot_box;
 mod catch_up;
+mod collector;
 mod executor;
 mod follower;
 mod latest;
 mod leader;
 mod ledger;
+mod no_commit;
 mod pacemaker;
 mod pool;
+mod relay;
+mod rounds;
 mod status;
 mod tree;
 mod view_change;
+mod voter;
 mod waiting;
 
 use std::{
@@ -27,14 +34,14 @@ pub use status::{Awaited, Status, Tallies, Wait};
 pub use tree::BlockTree;
 
 use self::{
-    catch_up::CatchUp, executor::Executor, leader::Leader, ledger::Ledger, pacemaker::Pacemaker,
-    pool::Pool, waiting::WaitingBlocks,
+    catch_up::CatchUp, collector::Collector, executor::Executor, leader::Leader, ledger::Ledger,
+    pacemaker::Pacemaker, pool::Pool, relay::Relay, rounds::Rounds, waiting::WaitingBlocks,
 };
 use crate::{
-    Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, Outcome, ReplicaId,
-    Settings, Statement, View,
-    rules::Rules,
-    signature::Scheme,
+    BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, Outcome,
+    ReplicaId, Settings, Statement,
+    rules::{Evidence, Rules},
+    signature::{Ballot, DifferenceScheme, Scheme, Signer},
     wire::{self, Wire},
 };
 
@@ -87,11 +94,14 @@ pub struct Replica {
     id: ReplicaId,
     settings: Settings,
     scheme: Box<dyn Scheme>,
+    /// If the rules have no-commit proofs.
+    differences: Option<Box<dyn DifferenceScheme>>,
     rules: Box<dyn Rules>,
     /// The certificate of the highest view.
     highest: Certificate,
-    /// The last view voted in.
-    voted: View,
+    /// The last block voted for.
+    voted: BlockRef,
+    rounds: Rounds,
     pacemaker: Pacemaker,
     pool: Pool,
     waiting: WaitingBlocks,
@@ -99,6 +109,8 @@ pub struct Replica {
     ledger: Ledger,
     executor: Executor,
     leader: Leader,
+    collector: Collector,
+    relay: Option<Relay>,
     catch_up: CatchUp,
     tallies: Tallies,
     actions: VecDeque<Action>,
@@ -106,25 +118,38 @@ pub struct Replica {
 
 impl Replica {
     /// A replica at genesis.
-    pub fn new(id: ReplicaId, settings: Settings, scheme: Box<dyn Scheme>) -> Self {
-        Self::with_rules(id, settings, scheme, settings.consensus.rules())
+    ///
+    /// # Panics
+    ///
+    /// If the protocol is Wendy, and `signer` has no keys for view differences.
+    pub fn new(id: ReplicaId, settings: Settings, signer: Signer) -> Self {
+        Self::with_rules(id, settings, signer, settings.consensus.rules())
     }
 
-    /// A replica at genesis that follows rules of the caller's own.
+    /// The same, with rules of the caller's own.
     pub fn with_rules(
         id: ReplicaId,
         settings: Settings,
-        scheme: Box<dyn Scheme>,
+        signer: Signer,
         rules: Box<dyn Rules>,
     ) -> Self {
         let genesis = Checkpoint::genesis(settings.clients);
+        let has_proofs = rules.evidence() == Evidence::NoCommitProof;
+        assert!(
+            signer.differences.is_some() || !has_proofs,
+            "no-commit proofs need their keys"
+        );
         Self {
             id,
             settings,
-            scheme,
+            scheme: signer.scheme,
+            differences: signer.differences.filter(|_| has_proofs),
             rules,
             highest: Certificate::genesis(),
-            voted: View(0),
+            voted: BlockRef::GENESIS,
+            rounds: Rounds::default(),
+            collector: Collector::new(&settings.committee),
+            relay: None,
             pacemaker: Pacemaker::new(settings.committee, settings.view_timeout),
             pool: Pool::new(settings.pool_limit()),
             waiting: WaitingBlocks::default(),
@@ -158,6 +183,8 @@ impl Replica {
     /// Does what the input so far and the time call for.
     pub fn tick(&mut self, now: Instant) {
         self.connect_waiting_blocks(now);
+        self.run_vote_timer(now);
+        self.pass_up(now);
         self.run_view_timer(now);
         while self.propose(now) {
             // In a committee of one, each proposal ends its view.
@@ -175,10 +202,18 @@ impl Replica {
         let deadlines = [
             self.pacemaker.deadline(),
             self.leader.batch_deadline,
+            self.leader.opening_deadline,
+            self.collector.waits.map(|(_, until)| until),
+            self.relay.as_ref().and_then(|relay| relay.deadline),
             self.catch_up.deadline(),
             self.executor.deadline(),
         ];
         deadlines.into_iter().flatten().min()
+    }
+
+    /// Does ahead of time what its next vote will need. Call it once the actions are carried out.
+    pub fn preprocess(&mut self) {
+        self.scheme.preprocess();
     }
 
     /// Gives the next thing to do.
@@ -188,19 +223,31 @@ impl Replica {
 
     fn dispatch(&mut self, from: ReplicaId, message: Bytes, now: Instant) -> Handled {
         require(from != self.id && from.index() < self.settings.committee.size())?;
-        match Message::decode(message).map_err(|_| Offence::Malformed)? {
-            Message::Proposal {
+        match Message::decode(message.clone()).map_err(|_| Offence::Malformed)? {
+            Message::Proposal(proposal) => self.on_proposal(from, proposal, &message, now),
+            Message::Vote(vote) => self.on_vote(from, vote, now),
+            Message::SignAgain {
                 block,
-                proof,
+                attempt,
+                context,
+            } => self.on_sign_again(from, Ballot { block, context }, attempt, now),
+            Message::Aggregate(sum) => self.on_aggregate(from, sum, now),
+            Message::Timeout {
+                view,
+                certificate,
                 signature,
-            } => self.on_proposal(from, block, proof, &signature, now),
-            Message::Vote { block, signature } => self.on_vote(from, block, signature, now),
-            Message::Timeout { view, signature } => self.on_timeout(from, view, &signature),
+            } => self.on_timeout(from, view, certificate, signature, now),
             Message::NewView {
                 view,
                 certificate,
                 signature,
-            } => self.on_new_view(from, view, certificate, &signature, now),
+            } => self.on_new_view(from, view, certificate, signature, now),
+            Message::Nack { view, certificate } => self.on_nack(from, view, certificate, now),
+            Message::NoCommit {
+                view,
+                claims,
+                signature,
+            } => self.on_no_commit(from, view, &claims, &signature, now),
             Message::Certificate(certificate) => self.learn_if_higher(certificate, now),
             Message::Fetch { tip, above } => self.on_fetch(from, tip, above),
             Message::Blocks(blocks) => self.on_blocks(from, blocks, now),

@@ -7,8 +7,10 @@
 
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 use super::latest::Latest;
-use crate::{Committee, ReplicaId, View};
+use crate::{Committee, View};
 
 /// Back-off ends at 2 to this power.
 const MAX_DOUBLINGS: usize = 16;
@@ -22,7 +24,8 @@ pub(super) struct Pacemaker {
     /// View changes since the last commit.
     failed_terms: usize,
     deadline: Option<Instant>,
-    pub timeouts: Latest<()>,
+    /// Each with the certified view that it reports, and its signature.
+    pub timeouts: Latest<(View, Bytes)>,
 }
 
 impl Pacemaker {
@@ -84,9 +87,8 @@ impl Pacemaker {
         self.base_timeout * (1 << doublings.min(MAX_DOUBLINGS))
     }
 
-    pub fn give_up(&mut self, own_id: ReplicaId, view: View) {
+    pub fn give_up(&mut self, view: View) {
         self.given_up = view;
-        self.timeouts.record(own_id, view, ());
     }
 
     /// A view that is not over and that an honest replica has given up on, but this one has not.

@@ -17,6 +17,10 @@ pub struct Tallies {
     pub votes: u64,
     /// Times that it skipped to another term because a quorum had given up.
     pub view_changes: u64,
+    /// Times that it asked other signers, because one had not signed.
+    pub signing_retries: u64,
+    /// Votes that it cast against its lock, on a no-commit proof.
+    pub unlocks: u64,
     /// Blocks that it fetched, for themselves or for their requests.
     pub blocks_fetched: u64,
     /// Times that it was too far behind to fetch, and adopted a checkpoint.
@@ -79,6 +83,8 @@ pub struct Status {
     pub height: u64,
     /// The size of the signatures and the signer set in its highest certificate, if it has one.
     pub certificate_bytes: Option<usize>,
+    /// Who has sent it a bad vote.
+    pub bad_voters: Vec<ReplicaId>,
     /// What it waits for.
     pub waits: Vec<Wait>,
     /// What it has counted.
@@ -92,6 +98,12 @@ impl Replica {
             view: self.pacemaker.view(),
             height: self.ledger.state().height,
             certificate_bytes: Some(self.highest.proof.bytes()).filter(|bytes| *bytes > 0),
+            bad_voters: self
+                .settings
+                .committee
+                .members()
+                .filter(|id| self.collector.votes.is_culprit(*id))
+                .collect(),
             waits: self.waits(),
             tallies: self.tallies,
         }
@@ -107,6 +119,11 @@ impl Replica {
         self.leader.batch_deadline.is_some()
     }
 
+    /// Whether it has used all its presignatures, and can never vote again.
+    pub fn is_exhausted(&self) -> bool {
+        self.scheme.is_exhausted()
+    }
+
     fn waits(&self) -> Vec<Wait> {
         let (view, committee) = (self.pacemaker.view(), self.settings.committee);
         let wait = |awaited, view, from| Wait {
@@ -114,14 +131,28 @@ impl Replica {
             view,
             from,
         };
-        let proposal_view = self.voted.next().max(view);
+        let proposal_view = self.voted.view.next().max(view);
         let leader = committee.leader(proposal_view);
         let mut waits = Vec::new();
         if leader != self.id {
             waits.push(wait(Awaited::Proposal, proposal_view, vec![leader]));
-        } else if self.voted == view {
-            waits.push(wait(Awaited::Votes, view, self.leader.votes.short_of(view)));
-        } else if !self.may_extend_highest() {
+        } else if self.voted.view == view {
+            let is_in_tree = |id| {
+                self.relay
+                    .as_ref()
+                    .is_some_and(|relay| relay.has_vote_of(id))
+            };
+            let has_voted = |id| {
+                committee
+                    .tree(view)
+                    .map_or(self.collector.votes.has_voted(id, view), |_| is_in_tree(id))
+            };
+            waits.push(wait(
+                Awaited::Votes,
+                view,
+                committee.members().filter(|id| !has_voted(*id)).collect(),
+            ));
+        } else if !self.may_extend_highest() && !self.certifies_timeouts() {
             waits.push(wait(
                 Awaited::NewViews,
                 view,

@@ -7,8 +7,8 @@
 //! - A certificate counts as soon as it is known, not only once a block carries it. So the leader
 //!   that forms it commits half a round before the others.
 
-use super::Rules;
-use crate::{Block, BlockRef, BlockTree, Committee, View};
+use super::{Evidence, Rules};
+use crate::{Block, BlockRef, BlockTree, View};
 
 /// The rules of chained three-phase HotStuff.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Default for HotStuff {
 impl Rules for HotStuff {
     /// Extend the lock, or bring a certificate from a higher view. A block that extends the lock
     /// by more than one step has such a certificate.
-    fn may_vote(&self, block: &Block) -> bool {
+    fn may_vote(&self, block: &Block, _: Option<View>) -> bool {
         block.parent() == self.lock || block.parent().view > self.lock.view
     }
 
@@ -41,9 +41,8 @@ impl Rules for HotStuff {
         (b.view.next() == b1.view() && b1.view().next() == b2.view()).then_some(b)
     }
 
-    /// Extend the highest certificate that a quorum reports.
-    fn opening(&self, committee: &Committee, reported: &[View]) -> Option<View> {
-        let highest = reported.iter().copied().max();
-        highest.filter(|_| reported.len() >= committee.quorum())
+    /// The third phase sees to it that a quorum's highest certificate is above every lock.
+    fn evidence(&self) -> Evidence {
+        Evidence::Nothing
     }
 }

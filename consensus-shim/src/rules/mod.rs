@@ -5,17 +5,25 @@
 //! has given up on, and shows the rules only blocks whose ancestors and requests it has.
 
 mod hotstuff;
+mod jolteon;
+mod wendy;
 
 pub use hotstuff::HotStuff;
+pub use jolteon::Jolteon;
 use profiles::named_enum;
+pub use wendy::Wendy;
 
-use crate::{Block, BlockRef, BlockTree, Committee, View};
+use crate::{Block, BlockRef, BlockTree, View};
 
 named_enum! {
     /// The protocols.
     pub enum Consensus("consensus protocol") {
         /// Chained three-phase HotStuff.
         HotStuff = "hotstuff",
+        /// Two phases, and a quadratic view change.
+        Jolteon = "jolteon",
+        /// Two phases, and a linear view change with proofs that unlock.
+        Wendy = "wendy",
     }
 }
 
@@ -24,19 +32,34 @@ impl Consensus {
     pub fn rules(self) -> Box<dyn Rules> {
         match self {
             Self::HotStuff => Box::new(HotStuff::default()),
+            Self::Jolteon => Box::new(Jolteon),
+            Self::Wendy => Box::new(Wendy::default()),
         }
     }
 }
 
+/// A new leader extends the highest certificate that a quorum reports. This is how it shows that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// It does not.
+    Nothing,
+    /// With its first proposal, by a quorum's timeouts.
+    TimeoutCertificate,
+    /// To a replica that asks, by the sum of a quorum's shares.
+    NoCommitProof,
+}
+
 /// One replica's rules, with what they remember.
 pub trait Rules: Send {
-    /// Whether a vote for `block`, whose parent is certified, is safe.
-    fn may_vote(&self, block: &Block) -> bool;
+    /// Whether a vote for `block`, whose parent is certified, is safe. If the leader has shown
+    /// evidence, `reported` is the highest certified view of a quorum that will vote in no view
+    /// before the block's.
+    fn may_vote(&self, block: &Block, reported: Option<View>) -> bool;
 
     /// Learns that `block` is certified, and gives the block that this commits, if any.
     fn on_certified(&mut self, block: &Block, tree: &BlockTree) -> Option<BlockRef>;
 
-    /// After a view change, the lowest view that the leader's first block may extend, or `None`
-    /// while it must wait. `reported` has the highest certified view of each who has told it.
-    fn opening(&self, committee: &Committee, reported: &[View]) -> Option<View>;
+    /// What a new leader shows.
+    fn evidence(&self) -> Evidence;
 }

@@ -1,77 +1,89 @@
-//! ECDSA by libsecp256k1. A proof is the voters' 64-byte signatures, one after the other.
+//! ECDSA by libsecp256k1.
+
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
+use chacha::{ChaCha20Rng, rand_core::RngCore};
 use secp256k1::{All, Message, PublicKey, Secp256k1, SecretKey, ecdsa::Signature};
 
-use super::Scheme;
-use crate::{Digest, Proof, ReplicaId, Statement};
+use super::{
+    Ballot, KeyPlan, Scheme,
+    keys::{Dealt, Seats},
+    list,
+};
+use crate::{BlockRef, Digest, Proof, ReplicaId, Statement};
 
-const SIGNATURE_BYTES: usize = 64;
+pub(super) const POINT_BYTES: usize = 33;
+pub(super) const SECRET_BYTES: usize = 32;
 
-/// A secret and a public key for each replica.
-pub(super) fn deal(replicas: u16, entropy: [u8; 32]) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-    let context = Secp256k1::new();
-    let candidates = (0u32..).map(move |count| Digest::of([&entropy[..], &count.to_be_bytes()]));
-    let secrets = candidates.filter_map(|digest| SecretKey::from_byte_array(digest.0).ok());
-    secrets.take(replicas.into()).map(move |secret| {
-        let public = secret.public_key(&context);
-        (secret.secret_bytes().into(), public.serialize().into())
-    })
+pub(super) static CONTEXT: LazyLock<Secp256k1<All>> = LazyLock::new(Secp256k1::new);
+
+pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
+    let mut dealt = Dealt::new(plan.size());
+    for own in &mut dealt.secrets {
+        let secret = loop {
+            let mut candidate = [0; SECRET_BYTES];
+            rng.fill_bytes(&mut candidate);
+            if let Ok(secret) = SecretKey::from_byte_array(candidate) {
+                break secret;
+            }
+        };
+        own.extend(secret.secret_bytes());
+        dealt.public.extend(secret.public_key(&CONTEXT).serialize());
+    }
+    dealt
 }
 
-pub(super) fn load(secret: &[u8], public: &[Vec<u8>]) -> Option<Box<dyn Scheme>> {
-    let public = public.iter().map(|key| PublicKey::from_slice(key).ok());
-    Some(Box::new(Ecdsa {
-        context: Secp256k1::new(),
-        secret: SecretKey::from_byte_array(secret.try_into().ok()?).ok()?,
-        public: public.collect::<Option<_>>()?,
+pub(super) fn load(_: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
+    let public = public
+        .chunks(POINT_BYTES)
+        .map(|key| PublicKey::from_slice(key).ok());
+    let public: Arc<[_]> = public.collect::<Option<_>>()?;
+    Some(Box::new(move |_, secret| {
+        let secret = SecretKey::from_byte_array(secret[..].try_into().ok()?).ok()?;
+        Some(Box::new(Ecdsa {
+            secret,
+            public: public.clone(),
+        }))
     }))
 }
 
-struct Ecdsa {
-    context: Secp256k1<All>,
-    secret: SecretKey,
-    public: Vec<PublicKey>,
+pub(super) fn verify(key: &PublicKey, digest: Digest, signature: &[u8]) -> bool {
+    let message = Message::from_digest(digest.0);
+    Signature::from_compact(signature)
+        .is_ok_and(|it| CONTEXT.verify_ecdsa(message, &it, key).is_ok())
 }
 
-impl Ecdsa {
-    fn verify_digest(&self, signer: ReplicaId, digest: Digest, signature: &[u8]) -> bool {
-        let key = self.public.get(signer.index());
-        let (Some(key), Ok(signature)) = (key, Signature::from_compact(signature)) else {
-            return false;
-        };
-        let message = Message::from_digest(digest.0);
-        self.context.verify_ecdsa(message, &signature, key).is_ok()
-    }
+struct Ecdsa {
+    secret: SecretKey,
+    public: Arc<[PublicKey]>,
 }
 
 impl Scheme for Ecdsa {
     fn sign(&self, statement: &Statement) -> Bytes {
         let message = Message::from_digest(statement.digest().0);
-        let signature = self.context.sign_ecdsa(message, &self.secret);
-        Bytes::copy_from_slice(&signature.serialize_compact())
+        Bytes::copy_from_slice(
+            &CONTEXT
+                .sign_ecdsa(message, &self.secret)
+                .serialize_compact(),
+        )
     }
 
     fn verify(&self, signer: ReplicaId, statement: &Statement, signature: &[u8]) -> bool {
-        self.verify_digest(signer, statement.digest(), signature)
+        let key = self.public.get(signer.index());
+        key.is_some_and(|key| verify(key, statement.digest(), signature))
     }
 
-    fn combine(&self, votes: &[(ReplicaId, Bytes)]) -> Proof {
-        let signatures: Vec<_> = votes.iter().map(|(_, signature)| &signature[..]).collect();
-        Proof {
-            signers: votes.iter().map(|(signer, _)| *signer).collect(),
-            signatures: signatures.concat().into(),
-        }
+    fn combine(&self, _: &Ballot, votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
+        list::join(votes)
     }
 
-    fn verify_proof(&self, statement: &Statement, proof: &Proof, quorum: usize) -> bool {
-        let (count, digest) = (proof.signers.iter().count(), statement.digest());
-        let mut votes = proof
-            .signers
-            .iter()
-            .zip(proof.signatures.chunks(SIGNATURE_BYTES));
-        count >= quorum
-            && proof.signatures.len() == count * SIGNATURE_BYTES
-            && votes.all(|(signer, signature)| self.verify_digest(signer, digest, signature))
+    fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
+        let digest = Statement::Vote(block).digest();
+        let is_valid = |(signer, vote): &(ReplicaId, &[u8])| {
+            verify(&self.public[signer.index()], digest, vote)
+        };
+        list::split(proof, self.public.len(), quorum)
+            .is_some_and(|votes| votes.iter().all(is_valid))
     }
 }

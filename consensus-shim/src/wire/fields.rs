@@ -6,8 +6,8 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::WireError;
 use crate::{
-    Block, BlockRef, Certificate, Checkpoint, ClientId, Digest, Executed, Outcome, Proof, Request,
-    Signers, View,
+    Bitmap, Block, BlockRef, Certificate, Checkpoint, Claim, ClientId, Digest, Executed, Outcome,
+    Proof, Proposal, ReplicaId, Request, Roll, SignedTimeout, View, Vote,
 };
 
 /// The client, the sequence number and the length of the payload.
@@ -66,10 +66,15 @@ macro_rules! structs {
 structs! {
     ClientId { 0 }
     Outcome { 0 }
-    Signers { 0 }
+    ReplicaId { 0 }
+    Bitmap { 0 }
     BlockRef { view, id }
     Request { client, sequence, payload }
-    Proof { signers, signatures }
+    Proof { roll, signatures }
+    SignedTimeout { signer, view, certified, signature }
+    Claim { signer, difference }
+    Proposal { block, proof, context, timeouts, signature }
+    Vote { block, attempt, signature, offer }
     Certificate { block, proof }
     Checkpoint { height, block, chain, executed }
 }
@@ -123,6 +128,46 @@ impl<T: Field> Field for Vec<T> {
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
         (0..reader.read::<u32>()?).map(|_| reader.read()).collect()
+    }
+}
+
+impl<T: Field> Field for Option<T> {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put_u8(self.is_some().into());
+        self.iter().for_each(|value| value.write(out));
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self, WireError> {
+        match reader.read::<u8>()? {
+            0 => Ok(None),
+            1 => reader.read().map(Some),
+            _ => Err(WireError::Invalid("flag")),
+        }
+    }
+}
+
+impl Field for Roll {
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Untold => out.put_u8(0),
+            Self::Signers(bitmap) | Self::Absent(bitmap) => {
+                out.put_u8(if matches!(self, Self::Signers(_)) {
+                    1
+                } else {
+                    2
+                });
+                bitmap.write(out);
+            }
+        }
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self, WireError> {
+        match reader.read::<u8>()? {
+            0 => Ok(Self::Untold),
+            1 => reader.read().map(Self::Signers),
+            2 => reader.read().map(Self::Absent),
+            _ => Err(WireError::Invalid("roll")),
+        }
     }
 }
 

@@ -43,6 +43,10 @@ kinds! {
     6 => Fetch "fetch",
     7 => Blocks "blocks",
     8 => Checkpoints "checkpoints",
+    9 => SignAgain "sign-again",
+    10 => Aggregate "aggregate",
+    11 => Nack "nack",
+    12 => NoCommit "no-commit",
     32 => Request "request",
     33 => Reminder "reminder",
     34 => Reply "reply",
@@ -51,7 +55,7 @@ kinds! {
 impl Kind {
     /// Whether the first field of such a message is the view that it is about.
     pub fn begins_with_a_view(self) -> bool {
-        self <= Self::Fetch
+        self < Self::Request && !matches!(self, Self::Blocks | Self::Checkpoints)
     }
 
     /// The type of an encoded message and its view, or else view 0, without decoding the rest.

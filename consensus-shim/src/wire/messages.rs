@@ -31,14 +31,18 @@ macro_rules! variants {
 }
 
 variants! { Message:
-    Proposal { block: a, proof: b, signature: c },
-    Vote { block: a, signature: b },
-    Timeout { view: a, signature: b },
+    Proposal { 0: a },
+    Vote { 0: a },
+    Timeout { view: a, certificate: b, signature: c },
     NewView { view: a, certificate: b, signature: c },
     Certificate { 0: a },
     Fetch { tip: a, above: b },
     Blocks { 0: a },
     Checkpoints { checkpoints: a, signature: b },
+    SignAgain { block: a, attempt: b, context: c },
+    Aggregate { 0: a },
+    Nack { view: a, certificate: b },
+    NoCommit { view: a, claims: b, signature: c },
 }
 
 variants! { ClientMessage:

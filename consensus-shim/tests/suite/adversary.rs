@@ -1,200 +1,127 @@
 //! Scripted misbehaviour against honest replicas, with real signatures.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use consensus_shim::{
-    Action, Block, BlockRef, BlockTree, Certificate, Checkpoint, ClientId, Committee, Digest,
-    Executed, Message, Proof, Replica, ReplicaId, Request, Settings, Statement, View,
-    rules::{HotStuff, Rules},
-    signature::Scheme,
+    Block, BlockRef, BlockTree, Certificate, Checkpoint, ClientId, Consensus, Digest, Executed,
+    Message, Proposal, ReplicaId, Request, Statement, View, Vote,
+    rules::{Evidence, Rules},
     wire::{self, Wire},
 };
 
-use crate::cluster::real_scheme;
+use crate::stage::Stage;
 
-/// r0 is Byzantine, and the script speaks for it. It hears what r1, r2 and r3 send it.
-struct Stage {
-    honest: BTreeMap<u16, Replica>,
-    r0: Box<dyn Scheme>,
-    votes: BTreeMap<BlockRef, Vec<(ReplicaId, Bytes)>>,
-    /// The first block that each honest replica committed.
-    first_commit: BTreeMap<u16, Digest>,
-    committee: Committee,
-    now: Instant,
+#[derive(Clone, Copy, PartialEq)]
+enum Weakness {
+    VotesForAnything,
+    CommitsAtOneCertificate,
 }
 
-impl Stage {
-    fn new() -> Self {
-        Self::with_rules(|| Box::new(HotStuff::default()))
-    }
+struct Weakened(Box<dyn Rules>, Weakness);
 
-    fn with_rules(rules: fn() -> Box<dyn Rules>) -> Self {
-        let settings = Settings::new(4);
-        let replica =
-            |id| Replica::with_rules(ReplicaId(id), settings, real_scheme(4, id), rules());
-        Self {
-            honest: (1..4).map(|id| (id, replica(id))).collect(),
-            r0: real_scheme(4, 0),
-            votes: BTreeMap::new(),
-            first_commit: BTreeMap::new(),
-            committee: settings.committee,
-            now: Instant::now(),
-        }
-    }
-
-    /// What honest replicas send each other is lost.
-    fn deliver(&mut self, from: u16, to: &[u16], message: &Message) {
-        for id in to {
-            let replica = self.honest.get_mut(id).unwrap();
-            replica.handle_message(ReplicaId(from), message.encode(), self.now);
-            replica.tick(self.now);
-            while let Some(action) = replica.poll_action() {
-                match action {
-                    Action::Send { message, .. } => {
-                        if let Ok(Message::Vote { block, signature }) = Message::decode(message) {
-                            self.votes
-                                .entry(block)
-                                .or_default()
-                                .push((ReplicaId(*id), signature));
-                        }
-                    }
-                    Action::Committed { height: 1, chain } => {
-                        self.first_commit.insert(*id, chain);
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    fn proposal(&self, view: View, parent: &Certificate, sequence: u64) -> (BlockRef, Message) {
-        let request = Request {
-            client: ClientId(0),
-            sequence,
-            payload: Bytes::new(),
-        };
-        let block = Block::new(view, parent.block, vec![request]);
-        let (reference, proof) = (block.reference(), parent.proof.clone());
-        let signature = self.r0.sign(&Statement::Proposal(reference));
-        (
-            reference,
-            Message::Proposal {
-                block,
-                proof,
-                signature,
-            },
-        )
-    }
-
-    /// r0's own vote and those that it has heard.
-    fn proof(&self, block: BlockRef) -> Proof {
-        let own = (ReplicaId(0), self.r0.sign(&Statement::Vote(block)));
-        let heard = self.votes.get(&block).into_iter().flatten().cloned();
-        self.r0
-            .combine(&Vec::from_iter([own].into_iter().chain(heard)))
-    }
-
-    /// Proposes `count` blocks in a row, and gives the last one's certificate if all got one.
-    fn extend(
-        &mut self,
-        first: View,
-        mut tip: Certificate,
-        count: u64,
-        to: &[u16],
-    ) -> Option<Certificate> {
-        for view in first.0..first.0 + count {
-            let (block, proposal) = self.proposal(View(view), &tip, view % 1_000);
-            self.deliver(0, to, &proposal);
-            tip = Certificate {
-                block,
-                proof: self.proof(block),
-            };
-            if tip.proof.signers.iter().count() < self.committee.quorum() {
-                return None;
-            }
-        }
-        Some(tip)
-    }
-
-    /// The network is slow for four terms, so that r0 leads again. The timeouts are those that
-    /// the honest replicas would send, which any schedule can bring about.
-    fn time_out_until_r0_leads(&mut self) -> View {
-        let last = (0..3).fold(View(1), |view, _| self.committee.next_term(view));
-        for (from, to) in [(0, &[2, 3][..]), (2, &[3]), (3, &[2])] {
-            let signature = real_scheme(4, from).sign(&Statement::Timeout(last));
-            self.deliver(
-                from,
-                to,
-                &Message::Timeout {
-                    view: last,
-                    signature,
-                },
-            );
-        }
-        self.committee.next_term(last)
-    }
-
-    fn voters(&self, block: BlockRef) -> usize {
-        self.votes.get(&block).map_or(0, Vec::len)
-    }
-
-    fn offences(&self, id: u16) -> (u64, u64) {
-        let tallies = self.honest[&id].status().tallies;
-        (tallies.malformed, tallies.bad_signatures)
-    }
-}
-
-struct WithoutLock(HotStuff);
-
-impl Rules for WithoutLock {
-    fn may_vote(&self, _: &Block) -> bool {
-        true
+impl Rules for Weakened {
+    fn may_vote(&self, block: &Block, reported: Option<View>) -> bool {
+        self.1 == Weakness::VotesForAnything || self.0.may_vote(block, reported)
     }
 
     fn on_certified(&mut self, block: &Block, tree: &BlockTree) -> Option<BlockRef> {
-        self.0.on_certified(block, tree)
+        let decided = self.0.on_certified(block, tree);
+        if self.1 == Weakness::CommitsAtOneCertificate {
+            Some(block.reference())
+        } else {
+            decided
+        }
     }
 
-    fn opening(&self, committee: &Committee, reported: &[View]) -> Option<View> {
-        self.0.opening(committee, reported)
+    fn evidence(&self) -> Evidence {
+        self.0.evidence()
     }
 }
 
-/// r0 lets r1 alone commit a block, then offers r2 and r3 a fork from the genesis certificate.
-fn fork_from_a_stale_certificate(mut stage: Stage) -> BTreeMap<u16, Digest> {
-    let decisive = stage
-        .extend(View(1), Certificate::genesis(), 3, &[1, 2, 3])
-        .unwrap();
-    stage.extend(View(4), decisive, 1, &[1]);
-    assert_eq!(Vec::from_iter(stage.first_commit.keys()), [&1]);
+fn weakened(consensus: Consensus, weakness: Weakness) -> Stage {
+    Stage::with_rules(consensus, |rules| Box::new(Weakened(rules, weakness)))
+}
 
-    let view = stage.time_out_until_r0_leads();
+/// r0 has `certified` blocks certified, and shows the last certificate to r1 alone. Then it offers
+/// r2 and r3 a fork from the genesis certificate.
+fn fork(mut stage: Stage, certified: u64) -> BTreeMap<u16, Digest> {
+    let known = stage
+        .extend(View(1), Certificate::genesis(), certified - 1, &[1, 2, 3])
+        .unwrap();
+    let hidden = stage
+        .extend(View(certified), known.clone(), 1, &[1, 2, 3])
+        .unwrap();
+    stage.extend(View(certified + 1), hidden, 1, &[1]);
+
+    let view = stage.time_out_until_r0_leads(&known, &[2, 3]);
     assert_eq!(stage.honest[&2].status().view, view);
     stage.extend(view, Certificate::genesis(), 4, &[2, 3]);
     stage.first_commit
 }
 
+const PHASES: [(Consensus, u64); 3] = [
+    (Consensus::HotStuff, 3),
+    (Consensus::Jolteon, 2),
+    (Consensus::Wendy, 2),
+];
+
 #[test]
-fn a_fork_from_a_stale_certificate_is_refused() {
-    let commits = fork_from_a_stale_certificate(Stage::new());
-    assert_eq!(Vec::from_iter(commits.keys()), [&1]);
+fn a_fork_below_a_commit_is_refused_and_breaks_agreement_without_the_voting_rule() {
+    for (consensus, phases) in PHASES {
+        assert_eq!(
+            Vec::from_iter(fork(Stage::new(consensus), phases).keys()),
+            [&1]
+        );
+        let commits = fork(weakened(consensus, Weakness::VotesForAnything), phases);
+        assert_ne!(commits[&1], commits[&2], "{consensus}");
+    }
 }
 
 #[test]
-fn the_same_fork_breaks_agreement_without_the_locking_rule() {
-    let stage = Stage::with_rules(|| Box::new(WithoutLock(HotStuff::default())));
-    let commits = fork_from_a_stale_certificate(stage);
-    assert_ne!(commits[&1], commits[&2]);
+fn a_fork_below_one_certificate_is_harmless_and_breaks_agreement_if_that_commits() {
+    for (consensus, _) in PHASES {
+        assert_eq!(
+            Vec::from_iter(fork(Stage::new(consensus), 1).keys()),
+            [&2, &3]
+        );
+        let commits = fork(weakened(consensus, Weakness::CommitsAtOneCertificate), 1);
+        assert_ne!(commits[&1], commits[&2], "{consensus}");
+    }
+}
+
+#[test]
+fn jolteon_needs_a_whole_and_genuine_timeout_certificate() {
+    let changes: [fn(&mut Stage); 6] = [
+        |_| {},
+        |stage| stage.timeouts.clear(),
+        |stage| stage.timeouts.truncate(2),
+        |stage| stage.timeouts[2] = stage.timeouts[1].clone(),
+        |stage| stage.timeouts[2].certified = View(0),
+        |stage| {
+            let signature = stage.sign(3, Statement::Timeout(View(1), View(1)));
+            (stage.timeouts[2].view, stage.timeouts[2].signature) = (View(1), signature);
+        },
+    ];
+    let is_followed = changes.map(|change| {
+        let mut stage = Stage::new(Consensus::Jolteon);
+        let tip = stage
+            .extend(View(1), Certificate::genesis(), 1, &[2, 3])
+            .unwrap();
+        let view = stage.time_out_until_r0_leads(&tip, &[2, 3]);
+        change(&mut stage);
+        stage.extend(view, tip, 1, &[2, 3]).is_some()
+    });
+    assert_eq!(is_followed, [true, false, false, false, false, false]);
 }
 
 #[test]
 fn three_certified_blocks_commit_only_in_consecutive_views() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let tip = stage
         .extend(View(1), Certificate::genesis(), 2, &[2, 3])
         .unwrap();
-    let view = stage.time_out_until_r0_leads();
+    let view = stage.time_out_until_r0_leads(&tip, &[2, 3]);
     let tip = stage.extend(view, tip, 3, &[2, 3]).unwrap();
     assert!(stage.first_commit.is_empty());
     stage.deliver(0, &[2], &Message::Certificate(tip));
@@ -203,7 +130,7 @@ fn three_certified_blocks_commit_only_in_consecutive_views() {
 
 #[test]
 fn a_replica_votes_once_in_a_view() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let [first, second] = [0, 1].map(|n| stage.proposal(View(1), &Certificate::genesis(), n));
     for (_, proposal) in [&first, &second, &first] {
         stage.deliver(0, &[1], proposal);
@@ -213,7 +140,7 @@ fn a_replica_votes_once_in_a_view() {
 
 #[test]
 fn a_replica_never_votes_in_a_view_that_it_gave_up_on_but_does_in_the_next() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let request = Request {
         client: ClientId(0),
         sequence: 0,
@@ -238,43 +165,48 @@ fn a_replica_never_votes_in_a_view_that_it_gave_up_on_but_does_in_the_next() {
 
 #[test]
 fn a_leader_cannot_pull_replicas_into_a_later_term() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let view = (0..4).fold(View(1), |view, _| stage.committee.next_term(view));
     assert_eq!(
         stage.extend(view, Certificate::genesis(), 1, &[1, 2, 3]),
         None
     );
-    let signature = stage.r0.sign(&Statement::Timeout(view));
-    stage.deliver(0, &[1], &Message::Timeout { view, signature });
+    let signature = stage.sign(0, Statement::Timeout(view, View(0)));
+    stage.deliver(
+        0,
+        &[1],
+        &Message::Timeout {
+            view,
+            certificate: None,
+            signature,
+        },
+    );
     assert_eq!(stage.honest[&1].status().view, View(1));
 }
 
 #[test]
 fn forgeries_are_counted_and_change_nothing() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let (block, genuine) = stage.proposal(View(1), &Certificate::genesis(), 0);
-    let Message::Proposal {
-        block: body, proof, ..
-    } = genuine.clone()
-    else {
+    let Message::Proposal(proposal) = genuine.clone() else {
         unreachable!()
     };
-    let wrong_kind = stage.r0.sign(&Statement::Vote(block));
+    let wrong_kind = stage.sign(0, Statement::Vote(block));
     let one_vote = Certificate {
         block,
         proof: stage.proof(block),
     };
     let signature = wrong_kind.clone();
     let forgeries = [
-        Message::Proposal {
-            block: body,
-            proof,
+        Message::Proposal(Proposal {
             signature: wrong_kind,
-        },
+            ..proposal
+        }),
         stage.proposal(View(2), &one_vote, 1).1,
         Message::Certificate(one_vote.clone()),
         Message::Timeout {
             view: View(1),
+            certificate: None,
             signature: signature.clone(),
         },
         Message::NewView {
@@ -286,22 +218,21 @@ fn forgeries_are_counted_and_change_nothing() {
     for forgery in &forgeries {
         stage.deliver(0, &[1], forgery);
     }
-    let in_r2s_term = View(2_000_000_001);
-    let block_for_r2 = BlockRef {
-        view: in_r2s_term,
+    let elsewhere = BlockRef {
+        view: stage.committee.end_of_term(View(1)),
         ..block
     };
-    let signature = stage.r0.sign(&Statement::Vote(block_for_r2));
-    stage.deliver(
-        3,
-        &[2],
-        &Message::Vote {
-            block: block_for_r2,
-            signature,
-        },
-    );
-
-    assert_eq!((stage.offences(1), stage.offences(2)), ((0, 5), (0, 1)));
+    let signature = stage.sign(0, Statement::Vote(elsewhere));
+    for from in [0, 2, 3] {
+        let vote = Vote {
+            block: elsewhere,
+            attempt: 0,
+            signature: signature.clone(),
+            offer: Bytes::new(),
+        };
+        stage.deliver(from, &[1], &Message::Vote(vote));
+    }
+    assert_eq!(stage.offences(1), (0, 5 + 2));
     assert!(stage.votes.is_empty());
     stage.deliver(0, &[1], &genuine);
     assert_eq!(stage.voters(block), 1);
@@ -309,7 +240,7 @@ fn forgeries_are_counted_and_change_nothing() {
 
 #[test]
 fn garbage_and_proposals_out_of_turn_are_counted_and_dropped() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     stage.deliver(
         2,
         &[1],
@@ -329,7 +260,7 @@ fn garbage_and_proposals_out_of_turn_are_counted_and_dropped() {
 
 #[test]
 fn blocks_that_nothing_certifies_are_not_taken_as_fetched() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let block = Block::new(View(1), BlockRef::GENESIS, Vec::new());
     stage.deliver(2, &[1], &Message::Blocks(vec![block]));
     assert!(stage.votes.is_empty());
@@ -337,8 +268,29 @@ fn blocks_that_nothing_certifies_are_not_taken_as_fetched() {
 }
 
 #[test]
+fn a_fetch_for_an_unknown_block_gets_one_small_answer() {
+    let mut stage = Stage::new(Consensus::HotStuff);
+    let tip = BlockRef {
+        view: View::MAX,
+        id: Digest([1; 32]),
+    };
+    stage.deliver(
+        0,
+        &[1],
+        &Message::Fetch {
+            tip,
+            above: View(0),
+        },
+    );
+    assert_eq!(
+        stage.heard,
+        [(1, Message::Certificate(Certificate::genesis()))]
+    );
+}
+
+#[test]
 fn a_checkpoint_needs_f_plus_one_witnesses() {
-    let mut stage = Stage::new();
+    let mut stage = Stage::new(Consensus::HotStuff);
     let checkpoints = vec![Checkpoint {
         height: 128,
         block: BlockRef {
@@ -350,7 +302,7 @@ fn a_checkpoint_needs_f_plus_one_witnesses() {
     }];
     for (from, height) in [(0, 0), (0, 0), (2, 128)] {
         let statement = Statement::Checkpoints(wire::digest_of(&checkpoints));
-        let (checkpoints, signature) = (checkpoints.clone(), real_scheme(4, from).sign(&statement));
+        let (checkpoints, signature) = (checkpoints.clone(), stage.sign(from, statement));
         stage.deliver(
             from,
             &[1],

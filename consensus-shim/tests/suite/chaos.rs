@@ -1,6 +1,6 @@
 //! Arbitrary delay, loss, duplication and reordering. A failure prints the values that replay it.
 
-use consensus_shim::{BlockContents, Committee, LeaderPolicy, Load, Settings};
+use consensus_shim::{BlockContents, Committee, Consensus, LeaderPolicy, Load, Settings};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -45,13 +45,17 @@ proptest! {
     fn agreement_always_holds_and_progress_returns_with_the_network(
         seed: u64,
         replicas in select(&[4u16, 5, 7][..]),
+        consensus in select(Consensus::ALL),
+        fanout in proptest::option::weighted(0.25, 2..4u16),
         policy in select(LeaderPolicy::ALL),
         blocks in select(BlockContents::ALL),
         loss in 0.0..0.3,
         crashes in proptest::option::of(0..4u16),
     ) {
         let mut settings = Settings::new(replicas);
-        settings.committee = Committee::new(replicas, policy);
+        let in_trees = |fanout| Committee::new(replicas, LeaderPolicy::Fixed).in_trees(fanout);
+        settings.committee = fanout.map_or(Committee::new(replicas, policy), in_trees);
+        (settings.consensus, settings.tree_wait) = (consensus, 3 * MS);
         (settings.blocks, settings.batch, settings.clients) = (blocks, 3, 2);
         settings.load = Load::Closed { in_flight: 4 };
         settings.view_timeout = 40 * MS;

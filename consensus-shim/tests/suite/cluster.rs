@@ -7,43 +7,27 @@ use std::{
 
 use bytes::Bytes;
 use consensus_shim::{
-    Action, Client, ClientId, Digest, Keys, Proof, Replica, ReplicaId, Reply, Settings,
-    SignatureScheme, Statement, Status, signature::Scheme, wire::Wire,
+    Action, Client, ClientId, Committee, Consensus, Digest, LeaderPolicy, Load, Replica, ReplicaId,
+    Reply, Settings, Status, wire::Wire,
 };
+
+use crate::keys::initials;
 
 pub const MS: Duration = Duration::from_millis(1);
 
-pub fn real_scheme(replicas: u16, id: u16) -> Box<dyn Scheme> {
-    let mut keys = Keys::deal(SignatureScheme::Secp256k1, replicas, [7; 32]);
-    keys.swap_remove(id.into()).into_scheme().unwrap()
+/// Small batches and short timeouts.
+pub fn settings(consensus: Consensus, replicas: u16, policy: LeaderPolicy) -> Settings {
+    let mut settings = Settings::new(replicas);
+    (settings.consensus, settings.committee) = (consensus, Committee::new(replicas, policy));
+    settings.batch = 5;
+    settings.load = Load::Closed { in_flight: 20 };
+    settings.view_timeout = 100 * MS;
+    settings.tree_wait = 3 * MS;
+    settings.checkpoint_blocks = 16;
+    settings
 }
 
-/// Stands in for signatures where nobody forges, and lets thousands of schedules run.
-struct Initials(ReplicaId);
-
-impl Scheme for Initials {
-    fn sign(&self, statement: &Statement) -> Bytes {
-        [&statement.digest().0[..], &[self.0.0 as u8]]
-            .concat()
-            .into()
-    }
-
-    fn verify(&self, signer: ReplicaId, statement: &Statement, signature: &[u8]) -> bool {
-        Self(signer).sign(statement) == signature
-    }
-
-    fn combine(&self, votes: &[(ReplicaId, Bytes)]) -> Proof {
-        Proof {
-            signers: votes.iter().map(|(signer, _)| *signer).collect(),
-            signatures: votes[0].1.slice(..32),
-        }
-    }
-
-    fn verify_proof(&self, statement: &Statement, proof: &Proof, quorum: usize) -> bool {
-        proof.signers.iter().count() >= quorum && proof.signatures == statement.digest().0[..]
-    }
-}
-
+/// A replica's number is its place in the cluster, which a twin's id is not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
     Replica(u16),
@@ -67,9 +51,10 @@ pub fn links_without(node: Node) -> Links {
     })
 }
 
-/// Checks agreement, and that no request executes twice, as it goes.
+/// Checks agreement, and that no request executes twice, as it goes. Twins are exempt.
 pub struct Cluster {
     pub replicas: Vec<Replica>,
+    ids: Vec<ReplicaId>,
     pub clients: Vec<Client>,
     pub links: Links,
     pub crashed: BTreeSet<u16>,
@@ -83,11 +68,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(settings: Settings) -> Self {
-        let now = Instant::now();
-        let replica = |id| Replica::new(id, settings, Box::new(Initials(id)));
+        Self::of(settings, 0, |id| {
+            Replica::new(id, settings, initials(id, 1 << 32))
+        })
+    }
+
+    /// The first `twins` replicas get a second copy each, after the others.
+    pub fn of(settings: Settings, twins: usize, replica: impl Fn(ReplicaId) -> Replica) -> Self {
+        let (now, members) = (Instant::now(), || settings.committee.members());
+        let ids: Vec<_> = members().chain(members().take(twins)).collect();
         let client = |id| Client::new(ClientId(id), settings, now);
         Self {
-            replicas: settings.committee.members().map(replica).collect(),
+            replicas: ids.iter().copied().map(replica).collect(),
+            ids,
             clients: (0..settings.clients).map(client).collect(),
             links: perfect_links(),
             crashed: BTreeSet::new(),
@@ -123,29 +116,42 @@ impl Cluster {
         self.latencies.len() - before
     }
 
-    fn deliver(&mut self, from: Node, to: Node, message: Bytes) {
+    pub fn deliver(&mut self, from: Node, to: Node, message: Bytes) {
         match (from, to) {
             (_, Node::Replica(to)) if self.crashed.contains(&to) => {}
             (Node::Replica(from), Node::Replica(to)) => {
-                self.replicas[usize::from(to)].handle_message(ReplicaId(from), message, self.now);
+                self.replicas[usize::from(to)].handle_message(
+                    self.ids[usize::from(from)],
+                    message,
+                    self.now,
+                );
             }
             (Node::Client(from), Node::Replica(to)) => {
                 self.replicas[usize::from(to)].handle_request(ClientId(from), message, self.now);
             }
             (Node::Replica(from) | Node::Client(from), Node::Client(to)) => {
                 if let Some(client) = self.clients.get_mut(usize::from(to)) {
-                    self.latencies
-                        .extend(client.handle_reply(ReplicaId(from), message, self.now));
+                    self.latencies.extend(client.handle_reply(
+                        self.ids[usize::from(from)],
+                        message,
+                        self.now,
+                    ));
                 }
             }
         }
     }
 
     fn tick_all(&mut self) -> Option<Instant> {
-        let (mut outgoing, mut deadlines) = (Vec::new(), Vec::new());
+        let (mut outgoing, mut deadlines, ids) = (Vec::new(), Vec::new(), &self.ids);
+        let copies = |id| {
+            (0..)
+                .zip(ids)
+                .filter(move |(_, other)| **other == id)
+                .map(|(place, _)| Node::Replica(place))
+        };
         for (id, client) in (0..).zip(&mut self.clients) {
             client.tick(self.now, |to, message| {
-                outgoing.push((Node::Client(id), Node::Replica(to.0), message));
+                outgoing.extend(copies(to).map(|to| (Node::Client(id), to, message.clone())));
                 true
             });
             deadlines.extend(client.deadline());
@@ -153,15 +159,17 @@ impl Cluster {
         let size = self.replicas.len() as u16;
         for id in (0..size).filter(|id| !self.crashed.contains(id)) {
             let (replica, from) = (&mut self.replicas[usize::from(id)], Node::Replica(id));
+            let own = ids[usize::from(id)];
+            let is_honest = copies(own).count() == 1;
             replica.tick(self.now);
             deadlines.extend(replica.deadline());
             while let Some(action) = replica.poll_action() {
                 match action {
                     Action::Send { to, message } => {
-                        outgoing.push((from, Node::Replica(to.0), message))
+                        outgoing.extend(copies(to).map(|to| (from, to, message.clone())))
                     }
                     Action::Broadcast(message) => {
-                        let others = (0..size).filter(|other| *other != id);
+                        let others = (0..size).filter(|other| ids[usize::from(*other)] != own);
                         outgoing
                             .extend(others.map(|to| (from, Node::Replica(to), message.clone())));
                     }
@@ -169,12 +177,13 @@ impl Cluster {
                         let Reply {
                             sequence, outcome, ..
                         } = Reply::decode(message.clone()).unwrap();
-                        if outcome != consensus_shim::Outcome::EARLIER {
+                        if is_honest && outcome != consensus_shim::Outcome::EARLIER {
                             let first = self.executed.entry((to, sequence)).or_insert(outcome.0);
                             assert_eq!(*first, outcome.0, "request {sequence} executed twice");
                         }
                         outgoing.push((from, Node::Client(to.0), message));
                     }
+                    Action::Committed { .. } if !is_honest => {}
                     Action::Committed { height, chain } => {
                         let agreed = self.chain.entry(height).or_insert(chain);
                         assert_eq!(*agreed, chain, "r{id} disagrees at height {height}");

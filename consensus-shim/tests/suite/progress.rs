@@ -1,28 +1,24 @@
 //! Requests commit, whatever fails within the bounds.
 
-use consensus_shim::{BlockContents, Committee, LeaderPolicy, Load, Settings};
+use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings};
 
-use crate::cluster::{Cluster, MS, Node, links_without, perfect_links};
-
-fn settings(replicas: u16, policy: LeaderPolicy) -> Settings {
-    let mut settings = Settings::new(replicas);
-    settings.committee = Committee::new(replicas, policy);
-    settings.batch = 5;
-    settings.load = Load::Closed { in_flight: 20 };
-    settings.view_timeout = 100 * MS;
-    settings.checkpoint_blocks = 16;
-    settings
-}
+use crate::cluster::{Cluster, MS, Node, links_without, perfect_links, settings};
 
 fn fixed() -> Settings {
-    settings(4, LeaderPolicy::Fixed)
+    settings(Consensus::HotStuff, 4, LeaderPolicy::Fixed)
+}
+
+fn protocols() -> impl Iterator<Item = (Consensus, LeaderPolicy)> {
+    Consensus::ALL
+        .iter()
+        .flat_map(|one| LeaderPolicy::ALL.iter().map(|policy| (*one, *policy)))
 }
 
 #[test]
 fn one_request_in_flight_commits_at_any_batch_and_committee_size() {
     for (replicas, batch) in [(1, 1), (1, 50), (2, 50), (4, 1), (4, 400), (7, 50)] {
-        for policy in LeaderPolicy::ALL {
-            let mut settings = settings(replicas, *policy);
+        for (consensus, policy) in protocols() {
+            let mut settings = settings(consensus, replicas, policy);
             (settings.batch, settings.load) = (batch, Load::Closed { in_flight: 1 });
             let mut cluster = Cluster::new(settings);
             assert!(cluster.run(150 * MS) >= 10, "{settings:?}");
@@ -40,9 +36,18 @@ fn a_full_batch_commits_after_three_round_trips_and_a_fourth_proposal() {
 }
 
 #[test]
+fn two_phases_spare_a_round_trip() {
+    for consensus in [Consensus::Jolteon, Consensus::Wendy] {
+        let mut cluster = Cluster::new(settings(consensus, 4, LeaderPolicy::Fixed));
+        cluster.run(20 * MS);
+        assert_eq!(cluster.latencies[..5], [(1 + 4 + 1 + 1) * MS; 5]);
+    }
+}
+
+#[test]
 fn an_idle_committee_falls_silent_with_everything_committed() {
-    for policy in LeaderPolicy::ALL {
-        let mut cluster = Cluster::new(settings(4, *policy));
+    for (consensus, policy) in protocols() {
+        let mut cluster = Cluster::new(settings(consensus, 4, policy));
         cluster.run(50 * MS);
         cluster.clients.clear();
         cluster.run(50 * MS);
@@ -53,12 +58,15 @@ fn an_idle_committee_falls_silent_with_everything_committed() {
 #[test]
 fn commits_resume_with_f_crashed_and_the_leader_among_them() {
     for (replicas, crashed) in [(4, &[0][..]), (7, &[0, 1]), (7, &[0, 2]), (10, &[0, 1, 2])] {
-        for policy in LeaderPolicy::ALL {
-            let mut cluster = Cluster::new(settings(replicas, *policy));
+        for (consensus, policy) in protocols() {
+            let mut cluster = Cluster::new(settings(consensus, replicas, policy));
             cluster.run(50 * MS);
             cluster.crashed.extend(crashed);
             cluster.run(50 * MS);
-            assert!(cluster.run(500 * MS) > 20, "{replicas} replicas, {policy}");
+            assert!(
+                cluster.run(500 * MS) > 20,
+                "{consensus}, {replicas} replicas, {policy}"
+            );
             assert!(cluster.status(3).tallies.view_changes >= 1);
         }
     }
@@ -66,7 +74,7 @@ fn commits_resume_with_f_crashed_and_the_leader_among_them() {
 
 #[test]
 fn a_crashed_replica_costs_a_rotation_one_view_timeout() {
-    let mut cluster = Cluster::new(settings(4, LeaderPolicy::Rotating));
+    let mut cluster = Cluster::new(settings(Consensus::HotStuff, 4, LeaderPolicy::Rotating));
     cluster.crashed.insert(2);
     cluster.run(1_000 * MS);
     assert!((100 * MS..130 * MS).contains(cluster.latencies.iter().max().unwrap()));

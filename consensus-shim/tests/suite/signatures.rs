@@ -1,82 +1,418 @@
 //! What every signature scheme must accept and refuse.
 
+use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
+use bytes::Bytes;
 use consensus_shim::{
-    BlockRef, Digest, Keys, Proof, ReplicaId, SignatureScheme, Statement, View, signature::Scheme,
+    BlockRef, Digest, KeyPlan, Keys, Proof, ReplicaId, Roll, SignatureScheme, Statement, View,
+    signature::{Ballot, Scheme, Variant},
 };
+use group::Group;
 
 const BLOCK: BlockRef = BlockRef {
     view: View(3),
     id: Digest([1; 32]),
 };
-const VOTE: Statement = Statement::Vote(BLOCK);
+const OTHERS: [BlockRef; 2] = [
+    BlockRef {
+        view: View(4),
+        ..BLOCK
+    },
+    BlockRef {
+        id: Digest([2; 32]),
+        ..BLOCK
+    },
+];
 
-fn committees() -> impl Iterator<Item = Vec<Box<dyn Scheme>>> {
-    SignatureScheme::ALL.iter().map(|scheme| {
-        let keys = Keys::deal(*scheme, 4, [9; 32]).into_iter();
-        keys.map(|keys| keys.into_scheme().unwrap()).collect()
-    })
+type Votes = Vec<(ReplicaId, Bytes)>;
+
+struct Four {
+    plan: KeyPlan,
+    keys: Vec<Keys>,
+    schemes: Vec<Box<dyn Scheme>>,
 }
 
-fn proof(committee: &[Box<dyn Scheme>], signers: &[u16]) -> Proof {
-    let vote = |id: &u16| (ReplicaId(*id), committee[usize::from(*id)].sign(&VOTE));
-    committee[0].combine(&Vec::from_iter(signers.iter().map(vote)))
+impl Four {
+    fn of(scheme: SignatureScheme, variant: Option<Variant>) -> Self {
+        let mut plan = KeyPlan::new(scheme, 4);
+        (plan.variant, plan.presignatures) = (variant, 8);
+        let keys = Keys::deal(plan, [9; 32]);
+        let schemes = keys
+            .iter()
+            .map(|keys| keys.clone().into_signer().unwrap().scheme)
+            .collect();
+        Self {
+            plan,
+            keys,
+            schemes,
+        }
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        use SignatureScheme::{BlsMulti, BlsThreshold};
+        let variants = [
+            (BlsMulti, Variant::PlainKeys),
+            (BlsThreshold, Variant::CachedCoefficients),
+            (BlsThreshold, Variant::SignaturesInG2),
+        ];
+        let variants = variants.map(|(scheme, variant)| Self::of(scheme, Some(variant)));
+        SignatureScheme::ALL
+            .iter()
+            .map(|scheme| Self::of(*scheme, None))
+            .chain(variants)
+    }
+
+    fn ballot(&mut self, signers: &[u16]) -> Ballot {
+        let offers: Votes = signers
+            .iter()
+            .map(|id| (ReplicaId(*id), self.schemes[usize::from(*id)].offer()))
+            .collect();
+        Ballot {
+            block: BLOCK,
+            context: self.schemes[0].context(&offers).unwrap(),
+        }
+    }
+
+    fn vote(&mut self, signers: &[u16]) -> (Ballot, Votes) {
+        let ballot = self.ballot(signers);
+        let votes = signers
+            .iter()
+            .map(|id| (ReplicaId(*id), self.schemes[usize::from(*id)].vote(&ballot)))
+            .collect();
+        (ballot, votes)
+    }
+
+    fn proof(&mut self) -> Proof {
+        let (ballot, votes) = self.vote(&[0, 1, 2]);
+        self.schemes[0].combine(&ballot, &votes).unwrap()
+    }
+
+    fn accepts(&self, proof: &Proof) -> bool {
+        self.schemes[3].verify_proof(BLOCK, proof, 3)
+    }
+
+    fn certifies(&self, ballot: &Ballot, votes: &[(ReplicaId, Bytes)]) -> bool {
+        self.schemes[0]
+            .combine(ballot, votes)
+            .is_some_and(|proof| self.accepts(&proof))
+    }
 }
 
 #[test]
 fn any_quorum_verifies() {
-    for committee in committees() {
-        for signers in [
-            &[0, 1, 2][..],
-            &[0, 1, 3],
-            &[0, 2, 3],
-            &[1, 2, 3],
-            &[0, 1, 2, 3],
-        ] {
-            assert!(committee[1].verify_proof(&VOTE, &proof(&committee, signers), 3));
+    for mut four in Four::all() {
+        for signers in [[0, 1, 2], [0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]] {
+            let (ballot, votes) = four.vote(&signers);
+            assert!(
+                votes
+                    .iter()
+                    .all(|(id, vote)| four.schemes[0].verify_vote(*id, &ballot, vote))
+            );
+            assert!(four.certifies(&ballot, &votes), "{:?}", four.plan);
         }
     }
 }
 
 #[test]
-fn too_few_repeated_or_invented_signers_do_not() {
-    for committee in committees() {
-        let claiming = |signed: &[u16], claimed: &[u16]| Proof {
-            signers: claimed.iter().copied().map(ReplicaId).collect(),
-            ..proof(&committee, signed)
+fn too_few_repeated_or_renamed_signers_do_not() {
+    for mut four in Four::all() {
+        let (ballot, votes) = four.vote(&[0, 1, 2]);
+        let claiming = |claims: &[(u16, usize)]| {
+            Vec::from_iter(
+                claims
+                    .iter()
+                    .map(|(id, of)| (ReplicaId(*id), votes[*of].1.clone())),
+            )
         };
-        for bad in [
-            proof(&committee, &[0, 1]),
-            proof(&committee, &[0, 1, 1]),
-            claiming(&[0, 1, 1], &[0, 1, 2]),
-            claiming(&[0, 1], &[0, 1, 2]),
-            claiming(&[0, 1, 2], &[0, 1, 9]),
-            Proof::default(),
+        for claims in [
+            &[(0, 0), (1, 1)][..],
+            &[(0, 0), (1, 1), (1, 1)],
+            &[(0, 0), (1, 1), (2, 1)],
+            &[(0, 0), (1, 1), (3, 2)],
+            &[(0, 0), (1, 1), (9, 2)],
         ] {
-            assert!(!committee[1].verify_proof(&VOTE, &bad, 3), "{bad:?}");
+            assert!(
+                !four.certifies(&ballot, &claiming(claims)),
+                "{:?}: {claims:?}",
+                four.plan
+            );
+        }
+        assert!(!four.schemes[3].verify_proof(
+            BLOCK,
+            &four.schemes[0].combine(&ballot, &votes).unwrap(),
+            4
+        ));
+        assert!(!four.accepts(&Proof::default()));
+    }
+}
+
+#[test]
+fn a_forged_bitmap_does_not() {
+    let bitmap = |ids: &[u16]| ids.iter().copied().map(ReplicaId).collect();
+    for mut four in Four::all() {
+        let proof = four.proof();
+        let signers = [
+            &[0, 1, 3][..],
+            &[0, 1, 2, 3],
+            &[0, 1, 2, 4],
+            &[0, 1, 2, 900],
+            &[],
+        ]
+        .map(|ids| Roll::Signers(bitmap(ids)));
+        let absent = [&[][..], &[2], &[3, 4], &[0, 1, 2, 3]].map(|ids| Roll::Absent(bitmap(ids)));
+        for roll in signers
+            .into_iter()
+            .chain(absent)
+            .chain([Roll::Untold])
+            .filter(|roll| *roll != proof.roll)
+        {
+            let forged = Proof {
+                roll,
+                ..proof.clone()
+            };
+            assert!(!four.accepts(&forged), "{:?}: {forged:?}", four.plan);
         }
     }
 }
 
 #[test]
 fn a_signature_covers_the_signer_the_kind_the_view_and_the_block() {
-    for committee in committees() {
-        let (signature, proof) = (committee[0].sign(&VOTE), proof(&committee, &[0, 1, 2]));
-        assert!(committee[1].verify(ReplicaId(0), &VOTE, &signature));
-        assert!(!committee[1].verify(ReplicaId(2), &VOTE, &signature));
-        assert!(!committee[1].verify(ReplicaId(0), &VOTE, &signature[1..]));
-        for other in [
-            Statement::Proposal(BLOCK),
-            Statement::Vote(BlockRef {
-                view: View(4),
-                ..BLOCK
-            }),
-            Statement::Vote(BlockRef {
-                id: Digest([2; 32]),
-                ..BLOCK
-            }),
-        ] {
-            assert!(!committee[1].verify(ReplicaId(0), &other, &signature));
-            assert!(!committee[1].verify_proof(&other, &proof, 3));
+    for mut four in Four::all() {
+        let (proof, (ballot, votes)) = (four.proof(), four.vote(&[0, 1, 2]));
+        let (judge, vote) = (&four.schemes[3], &votes[0].1);
+        assert!(
+            !judge.verify_vote(ReplicaId(2), &ballot, vote)
+                && !judge.verify_vote(ReplicaId(9), &ballot, vote)
+        );
+        assert!(!judge.verify_vote(ReplicaId(0), &ballot, &vote[1..]));
+        assert!(!judge.verify(ReplicaId(0), &Statement::Proposal(BLOCK), vote));
+        let proposal = four.schemes[0].sign(&Statement::Proposal(BLOCK));
+        assert!(judge.verify(ReplicaId(0), &Statement::Proposal(BLOCK), &proposal));
+        for block in OTHERS {
+            assert!(!judge.verify_vote(
+                ReplicaId(0),
+                &Ballot {
+                    block,
+                    ..ballot.clone()
+                },
+                vote
+            ));
+            assert!(!judge.verify(ReplicaId(0), &Statement::Proposal(block), &proposal));
+            assert!(!judge.verify_proof(block, &proof, 3), "{:?}", four.plan);
         }
     }
+}
+
+/// On the curve, and outside the subgroup.
+fn stray_g1() -> G1Affine {
+    let candidate = |x: u8| {
+        G1Affine::from_compressed_unchecked(&std::array::from_fn(|at| [0x80, x, 0][at.min(2)]))
+            .into()
+    };
+    (0..)
+        .filter_map(candidate)
+        .find(|point: &G1Affine| !bool::from(point.is_torsion_free()))
+        .unwrap()
+}
+
+fn stray_g2() -> G2Affine {
+    let candidate = |x: u8| {
+        G2Affine::from_compressed_unchecked(&std::array::from_fn(|at| [0x80, x, 0][at.min(2)]))
+            .into()
+    };
+    (0..)
+        .filter_map(candidate)
+        .find(|point: &G2Affine| !bool::from(point.is_torsion_free()))
+        .unwrap()
+}
+
+/// Infinity and a point outside the subgroup, in the encoding of that length. secp256k1 has only
+/// one group, and no encoding of infinity but zeros.
+fn bad_points(length: usize) -> Vec<Vec<u8>> {
+    let padded = |first: u8| [&[first][..], &vec![0; length - 1]].concat();
+    match length {
+        48 => vec![padded(0xc0), stray_g1().to_compressed().into()],
+        96 => vec![padded(0xc0), stray_g2().to_compressed().into()],
+        // For Ed25519, zeros are a point of order 4.
+        _ => vec![padded(1), padded(0)],
+    }
+}
+
+#[test]
+fn a_signature_at_infinity_or_outside_the_subgroup_does_not_verify() {
+    for mut four in Four::all() {
+        let (proof, (ballot, mut votes)) = (four.proof(), four.vote(&[0, 1, 2]));
+        for bad in bad_points(votes[1].1.len()) {
+            assert!(
+                !four.schemes[3].verify_vote(ReplicaId(1), &ballot, &bad),
+                "{:?}",
+                four.plan
+            );
+            votes[1].1 = bad.into();
+            assert!(!four.certifies(&ballot, &votes), "{:?}", four.plan);
+        }
+        for bad in bad_points(proof.signatures.len()) {
+            assert!(
+                !four.accepts(&Proof {
+                    signatures: bad.into(),
+                    ..proof.clone()
+                }),
+                "{:?}",
+                four.plan
+            );
+        }
+    }
+}
+
+/// The pairing cannot see what is added here, so only the check of the subgroup refuses it.
+#[test]
+fn a_valid_bls_signature_with_a_part_outside_the_subgroup_does_not_verify() {
+    let stray = G1Projective::from(stray_g1());
+    let torsion = stray * -blstrs::Scalar::from(1) + stray;
+    assert!(!bool::from(torsion.is_identity()));
+    for scheme in [SignatureScheme::BlsMulti, SignatureScheme::BlsThreshold] {
+        let mut four = Four::of(scheme, None);
+        let proof = four.proof();
+        let point =
+            G1Projective::from_compressed(proof.signatures[..].try_into().unwrap()).unwrap();
+        assert!(!four.accepts(&Proof {
+            signatures: (point + torsion).to_compressed().to_vec().into(),
+            ..proof
+        }));
+    }
+}
+
+#[test]
+fn a_key_at_infinity_or_outside_the_subgroup_is_refused() {
+    use SignatureScheme::*;
+    for four in Four::all() {
+        let length = match four.plan.scheme {
+            Secp256k1 | ThresholdEcdsa => 33,
+            Ed25519 | Frost => 32,
+            _ if four.plan.variant == Some(Variant::SignaturesInG2) => 48,
+            BlsMulti | BlsThreshold => 96,
+        };
+        for bad in bad_points(length) {
+            let public = [&bad, &four.keys[0].public()[length..]].concat();
+            assert!(
+                four.keys[1]
+                    .clone()
+                    .with_public(public.into())
+                    .into_signer()
+                    .is_err(),
+                "{:?}",
+                four.plan
+            );
+        }
+    }
+}
+
+#[test]
+fn a_rogue_key_is_refused() {
+    let four = Four::of(SignatureScheme::BlsMulti, None);
+    let mut public = four.keys[0].public().to_vec();
+    let key = |id: usize| {
+        G2Projective::from_compressed(public[144 * id..][..96].try_into().unwrap()).unwrap()
+    };
+    // With it, all four keys add up to r0's real one, so r0 could sign for everyone.
+    let rogue = key(0) - key(1) - key(2) - key(3);
+    public[..96].copy_from_slice(&rogue.to_compressed());
+    assert!(
+        four.keys[1]
+            .clone()
+            .with_public(public.into())
+            .into_signer()
+            .is_err()
+    );
+}
+
+#[test]
+fn threshold_signatures_verify_under_an_ordinary_verifier() {
+    let message = Statement::Vote(BLOCK).digest().0;
+    let made = |scheme, key_bytes| {
+        let mut four = Four::of(scheme, None);
+        (
+            four.keys[0].public().slice(..key_bytes),
+            four.proof().signatures,
+        )
+    };
+
+    let (key, signature) = made(SignatureScheme::BlsThreshold, 96);
+    let (key, tag) = (
+        blst::min_sig::PublicKey::from_bytes(&key).unwrap(),
+        b"BLS_SIG_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_",
+    );
+    let verdict = blst::min_sig::Signature::from_bytes(&signature)
+        .unwrap()
+        .verify(true, &message, tag, &[], &key, true);
+    assert_eq!(verdict, blst::BLST_ERROR::BLST_SUCCESS);
+
+    let (key, signature) = made(SignatureScheme::Frost, 32);
+    let key = ed25519_dalek::VerifyingKey::try_from(&key[..]).unwrap();
+    assert!(
+        key.verify_strict(&message, &signature[..].try_into().unwrap())
+            .is_ok()
+    );
+
+    let (key, signature) = made(SignatureScheme::ThresholdEcdsa, 33);
+    let (key, signature) = (
+        secp256k1::PublicKey::from_slice(&key).unwrap(),
+        secp256k1::ecdsa::Signature::from_compact(&signature).unwrap(),
+    );
+    assert!(
+        secp256k1::Secp256k1::new()
+            .verify_ecdsa(secp256k1::Message::from_digest(message), &signature, &key)
+            .is_ok()
+    );
+}
+
+#[test]
+fn a_nonce_or_a_presignature_signs_once() {
+    for mut four in Four::all().filter(|four| four.plan.scheme.is_preprocessed()) {
+        let (ballot, _) = four.vote(&[0, 1, 2]);
+        for block in [BLOCK, OTHERS[1]] {
+            assert!(
+                four.schemes[1]
+                    .vote(&Ballot {
+                        block,
+                        ..ballot.clone()
+                    })
+                    .is_empty()
+            );
+        }
+        assert_eq!(
+            four.schemes[0].context(&[(ReplicaId(2), Bytes::from(vec![0; 64]))]),
+            Err(ReplicaId(2))
+        );
+    }
+}
+
+#[test]
+fn presignatures_run_out_and_commitments_do_not() {
+    for (scheme, lasts) in [
+        (SignatureScheme::ThresholdEcdsa, 8),
+        (SignatureScheme::Frost, 20),
+    ] {
+        let mut four = Four::of(scheme, None);
+        let mut polls = (0..20).map(|_| {
+            (
+                four.schemes[0].is_exhausted(),
+                four.vote(&[0, 1, 2]).1[0].1.is_empty(),
+            )
+        });
+        assert!(
+            polls
+                .by_ref()
+                .take(lasts)
+                .all(|poll| poll == (false, false))
+        );
+        assert!(polls.all(|poll| poll == (true, true)));
+    }
+}
+
+#[test]
+fn keys_show_no_secret() {
+    assert_eq!(
+        format!("{:?}", Four::of(SignatureScheme::Frost, None).keys[1]),
+        "Keys(frost, r1)"
+    );
 }

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use consensus_shim::{
-    Block, BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Executed, Message,
-    Outcome, Proof, ReplicaId, Reply, Request, View,
+    Block, BlockRef, Certificate, Checkpoint, Claim, ClientId, ClientMessage, Digest, Executed,
+    Message, Outcome, Proof, Proposal, ReplicaId, Reply, Request, Roll, SignedTimeout, View, Vote,
     wire::{Wire, WireError},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
@@ -23,7 +23,7 @@ fn samples() -> Vec<Message> {
         id: Digest([3; 32]),
     };
     let proof = Proof {
-        signers: [0, 9].map(ReplicaId).into_iter().collect(),
+        roll: Roll::Signers([0, 9].map(ReplicaId).into_iter().collect()),
         signatures: "votes".into(),
     };
     let certificate = Certificate {
@@ -38,18 +38,53 @@ fn samples() -> Vec<Message> {
         executed,
     }];
     let block = Block::of_digests(view, tip, vec![request().digest()]);
+    let timeout = SignedTimeout {
+        signer: ReplicaId(1),
+        view,
+        certified: View(8),
+        signature: signature.clone(),
+    };
     vec![
-        Message::Proposal {
+        Message::Proposal(Proposal {
             block,
             proof,
+            context: "context".into(),
+            timeouts: vec![timeout],
             signature: signature.clone(),
-        },
-        Message::Vote {
+        }),
+        Message::SignAgain {
             block: tip,
+            attempt: 1,
+            context: "context".into(),
+        },
+        Message::Aggregate(Certificate {
+            block: tip,
+            proof: Proof {
+                roll: Roll::Absent(Default::default()),
+                signatures: "sum".into(),
+            },
+        }),
+        Message::Nack {
+            view,
+            certificate: Certificate::genesis(),
+        },
+        Message::NoCommit {
+            view,
+            claims: vec![Claim {
+                signer: ReplicaId(1),
+                difference: 2,
+            }],
             signature: signature.clone(),
         },
+        Message::Vote(Vote {
+            block: tip,
+            attempt: 0,
+            signature: signature.clone(),
+            offer: "offer".into(),
+        }),
         Message::Timeout {
             view,
+            certificate: Some(certificate.clone()),
             signature: signature.clone(),
         },
         Message::Certificate(certificate.clone()),
@@ -106,11 +141,15 @@ fn version_1_is_laid_out_as_documented() {
     assert_eq!(
         heads,
         [
-            (1, 115),
-            (2, 55),
-            (3, 23),
-            (5, 57),
-            (4, 78),
+            (1, 162),
+            (9, 54),
+            (10, 54),
+            (11, 55),
+            (12, 37),
+            (2, 65),
+            (3, 80),
+            (5, 58),
+            (4, 79),
             (6, 50),
             (7, 75),
             (8, 127)

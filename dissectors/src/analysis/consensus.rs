@@ -22,7 +22,7 @@ pub(super) struct Consensus {
 fn flow(kind: Kind) -> &'static str {
     match kind {
         Kind::Request | Kind::Reminder => "F1",
-        Kind::Vote | Kind::NewView => "F2",
+        Kind::Vote | Kind::Aggregate | Kind::NewView => "F2",
         Kind::Proposal => "F3",
         Kind::Reply => "F4",
         _ => "other",

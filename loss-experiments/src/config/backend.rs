@@ -40,14 +40,15 @@ impl RunConfig {
     /// Fills in the backend, and what follows from it.
     pub(crate) fn settle_on(&mut self, backend: Backend) -> Result<(), LabError> {
         self.transport.dpdk_device = self.device_on(backend);
-        let has_unseen_clients =
-            backend == Backend::Loopback && self.client_stack(0).protocol == Protocol::Tcp;
+        let has_unseen_clients = matches!(backend, Backend::Loopback | Backend::Sim)
+            && self.client_stack(0).protocol == Protocol::Tcp;
         let network = &mut self.network;
-        let note =
-            "the capture lacks the clients' links, since the loopback backend cannot capture TCP";
+        let note = format!(
+            "the capture lacks the clients' links, since the {backend} backend cannot capture TCP"
+        );
         network
             .notes
-            .extend((self.capture && has_unseen_clients).then(|| note.to_owned()));
+            .extend((self.capture && has_unseen_clients).then_some(note));
         network.backend = backend;
         if backend == Backend::Netem {
             let note = |seed| format!("--seed {seed} has no effect: netem draws its own losses");
@@ -64,23 +65,28 @@ impl RunConfig {
         let profile = self.network.profile();
         !profile.is_perfect(&self.impaired_nodes())
             || profile.mtu != ETHERNET_MTU
-            || self
-                .fault
-                .iter()
-                .any(|fault| fault.outage().is_some() || matches!(fault, Fault::Drop { .. }))
+            || self.fault.iter().any(|fault| fault.outage().is_some())
+            || self.drops_a_chosen_packet()
+    }
+
+    fn drops_a_chosen_packet(&self) -> bool {
+        self.fault
+            .iter()
+            .any(|fault| matches!(fault, Fault::Drop { .. }))
     }
 
     /// Why `backend` cannot do this run on any machine, if it cannot.
     pub(crate) fn obstacle(&self, backend: Backend) -> Option<String> {
         let why = match (backend, self.device_on(backend).map(|all| all.of(0))) {
-            (Backend::Loopback, device) => self.obstacle_on_loopback(device)?,
+            (Backend::Sim, _) => self.obstacle_in_simulation()?.to_owned(),
+(Backend::Loopback, device) => self.obstacle_on_loopback(device)?,
             (_, Some(device @ (Device::Memif | Device::Pci(_)))) => {
                 format!("carry the frames of {device}, which needs --backend loopback")
             }
             (Backend::Netem, _) if self.capture || self.trace => {
                 "name the packets that it drops, which --capture and --trace need, as --backend switch can".to_owned()
             }
-            (Backend::Netem, _) if self.fault.iter().any(|fault| matches!(fault, Fault::Drop { .. })) => {
+            (Backend::Netem, _) if self.drops_a_chosen_packet() => {
                 "drop one chosen packet, as --backend switch can".to_owned()
             }
             // Kernels since 2025 refuse a netem that duplicates in one tree with another.
@@ -101,6 +107,30 @@ impl RunConfig {
         let is_its_own = |link: &Conditions| *link != links[0] || link.bursts().is_some();
         links.iter().any(|link| link.duplicate != Percent::ZERO)
             && (links.iter().any(is_its_own) || !self.impairment().outages.is_empty())
+    }
+
+    fn obstacle_in_simulation(&self) -> Option<&'static str> {
+        Some(match self.proto {
+            Protocol::Tcp => {
+                "run tcp, which is the kernel's and keeps real time; use --proto rudp, quic or udp"
+            }
+            Protocol::Sctp => {
+                "run sctp, since usrsctp reads the real clock; use --proto rudp, quic or udp"
+            }
+            _ if self.io != Some(Io::Socket) => {
+                "poll a socket or a DPDK port, since it has neither"
+            }
+            Protocol::Rudp | Protocol::Udp if self.transport.tls => {
+                "run DTLS, since OpenSSL reads the real clock"
+            }
+            _ if self.impair == Impair::All && self.client_proto == ClientProto::Tcp => {
+                "impair the clients' TCP, which it stands in for by a perfect link; add --client-proto same"
+            }
+            _ if self.capture && self.nodes().len() > 254 => {
+                "capture more than 254 nodes, for want of addresses"
+            }
+            _ => return None,
+        })
     }
 
     fn obstacle_on_loopback(&self, device: Option<Device>) -> Option<String> {

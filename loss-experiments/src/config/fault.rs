@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, ops::Range, str::FromStr, time::Duration};
 
-use consensus_shim::ReplicaId;
+use consensus_shim::{ReplicaId, byzantine::Misbehaviour};
 use profiles::{Span, named_enum, serde_as_text};
 
 named_enum! {
@@ -13,6 +13,9 @@ named_enum! {
         Partition = "partition",
         Drop = "drop",
         Slow = "slow",
+        Silent = "silent",
+        Equivocate = "equivocate",
+        HideLock = "hide-lock",
     }
 }
 
@@ -68,6 +71,13 @@ pub enum Fault {
         /// How late.
         by: Span,
     },
+    /// The replica is Byzantine from the end of warm-up on.
+    Byzantine {
+        /// Who.
+        replica: ReplicaId,
+        /// What it does.
+        misbehaviour: Misbehaviour,
+    },
 }
 
 impl Fault {
@@ -77,7 +87,8 @@ impl Fault {
             Self::Crash { replica, .. }
             | Self::Pause { replica, .. }
             | Self::Blackout { replica, .. }
-            | Self::Slow { replica, .. } => std::slice::from_ref(replica),
+            | Self::Slow { replica, .. }
+            | Self::Byzantine { replica, .. } => std::slice::from_ref(replica),
             Self::Partition { side, .. } => side,
             Self::Drop { ends, .. } => ends,
         }
@@ -91,7 +102,18 @@ impl Fault {
             | Self::Blackout { at, .. }
             | Self::Partition { at, .. }
             | Self::Drop { at, .. } => Some(*at),
-            Self::Slow { .. } => None,
+            Self::Slow { .. } | Self::Byzantine { .. } => None,
+        }
+    }
+
+    /// Who is Byzantine and how, if this makes one so.
+    pub fn misbehaviour(&self) -> Option<(ReplicaId, Misbehaviour)> {
+        match *self {
+            Self::Byzantine {
+                replica,
+                misbehaviour,
+            } => Some((replica, misbehaviour)),
+            _ => None,
         }
     }
 
@@ -129,6 +151,14 @@ impl FromStr for Fault {
     fn from_str(text: &str) -> Result<Self, String> {
         let (kind, rest) = text.split_once(':').unwrap_or((text, ""));
         let kind: Kind = kind.parse().map_err(|e| format!("{e}"))?;
+        if let Ok(misbehaviour) = kind.to_string().parse() {
+            let replica = parse_replica(rest)
+                .map_err(|_| format!("write this fault as {kind}:r0, with no time"))?;
+            return Ok(Self::Byzantine {
+                replica,
+                misbehaviour,
+            });
+        }
         if kind == Kind::Slow {
             return match split_time(rest, '+')? {
                 (who, Some(by)) if !who.contains('@') => Ok(Self::Slow {
@@ -203,6 +233,10 @@ impl fmt::Display for Fault {
                 at,
             } => write!(f, "drop:{from}-{to}@{at}"),
             Self::Slow { replica, by } => write!(f, "slow:{replica}+{by}"),
+            Self::Byzantine {
+                replica,
+                misbehaviour,
+            } => write!(f, "{misbehaviour}:{replica}"),
         }
     }
 }
@@ -219,6 +253,7 @@ mod tests {
             "crash:r0@2s",
             "pause:r12@1500ms+300ms",
             "slow:r3+5ms",
+            "hide-lock:r0",
             "blackout:r1@2s+4s",
             "drop:r0-r2@2s",
             "partition:r0+r1@2s+1s",
@@ -239,6 +274,7 @@ mod tests {
             ("partition:r0+r1", "partition:r0+r1@2s+1s"),
             ("blackout:r0+r1@2s+1s", "such as r0"),
             ("crash:c0@2s", "such as r0"),
+            ("silent:r1@2s", "silent:r0, with no time"),
             ("slow:r1+5", "needs a unit"),
         ] {
             let error = text.parse::<Fault>().unwrap_err();

@@ -1,24 +1,30 @@
 //! The settings of a run. Each is declared here once, as a flag and as a field of the result.
 
 mod backend;
+mod consensus;
 mod fault;
 mod network;
 mod resolve;
 mod transport;
 
+use std::path::PathBuf;
+
 use clap::{Args, FromArgMatches};
-use consensus_shim::{
-    BlockContents, Committee, Consensus, LeaderPolicy, Load, Settings, SignatureScheme,
-};
+pub(crate) use consensus::usual_verification;
+pub use consensus::{KeyAggregation, ProtocolSettings, Topology};
+use consensus_shim::{Committee, Load, Settings};
 pub use fault::Fault;
 pub use network::{Backend, NetworkSettings};
 use profiles::{ByteSize, Protocol, Span, named_enum, network::Node};
-pub(crate) use resolve::{MAX_NODES_OF_A_KIND, within};
+pub(crate) use resolve::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS, within};
 use serde::{Deserialize, Serialize};
 pub use transport::{DpdkDevices, TransportSettings};
 use transports::{Io, Stack, dpdk::Device};
 
-use crate::network::{Impairment, Outage};
+use crate::{
+    network::{Impairment, Outage},
+    sim::Charges,
+};
 
 named_enum! {
     /// Which links lose and delay packets.
@@ -52,7 +58,12 @@ macro_rules! default_as_without_flags {
     )+};
 }
 
-default_as_without_flags!(RunConfig, TransportSettings, NetworkSettings);
+default_as_without_flags!(
+    RunConfig,
+    ProtocolSettings,
+    TransportSettings,
+    NetworkSettings
+);
 
 /// Everything that describes a run. The runner fills in what is left open.
 #[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
@@ -78,10 +89,7 @@ pub struct RunConfig {
     #[serde(flatten)]
     pub transport: TransportSettings,
 
-    /// The protocol: hotstuff
-    #[arg(long, default_value = "hotstuff", help_heading = "Consensus")]
-    pub consensus: Consensus,
-    /// The number of replicas, up to 64
+    /// The number of replicas, up to 64; 1000 with --backend sim
     #[arg(
         short = 'n',
         long,
@@ -90,12 +98,10 @@ pub struct RunConfig {
         help_heading = "Consensus"
     )]
     pub replicas: u16,
-    /// Who leads: fixed (until it fails), rotating
-    #[arg(long, default_value = "fixed", help_heading = "Consensus")]
-    pub leader: LeaderPolicy,
-    /// The signature scheme: secp256k1
-    #[arg(long, default_value = "secp256k1", help_heading = "Consensus")]
-    pub sig: SignatureScheme,
+    /// What they run.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub protocol: ProtocolSettings,
     /// The most requests in a block
     #[arg(
         long,
@@ -112,9 +118,6 @@ pub struct RunConfig {
         help_heading = "Consensus"
     )]
     pub batch_wait: Span,
-    /// What a proposal carries of its requests: hashes, payloads
-    #[arg(long, default_value = "hashes", help_heading = "Consensus")]
-    pub blocks: BlockContents,
     /// How long a view may take before replicas ask for another leader
     #[arg(
         long,
@@ -152,10 +155,17 @@ pub struct RunConfig {
         help_heading = "Network"
     )]
     pub impair: Impair,
-    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, drop:r0-r2@2s or
-    /// slow:r3+5ms, timed from the end of warm-up; repeatable
+    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, drop:r0-r2@2s,
+    /// slow:r3+5ms, silent:r0, equivocate:r0 or hide-lock:r0, timed from the end of warm-up; repeatable
     #[arg(long, help_heading = "Network")]
     pub fault: Vec<Fault>,
+
+    /// For --backend sim: what things cost, as `bench signatures --json` prints it [default: built in]
+    #[arg(long, value_name = "FILE", help_heading = "Network")]
+    pub costs: Option<PathBuf>,
+    /// What this run's nodes are charged by it, so that a result does not depend on the file.
+    #[arg(skip)]
+    pub charges: Option<Charges>,
 
     /// How long to measure
     #[arg(long, default_value = "10s", value_name = "TIME", help_heading = "Run")]
@@ -196,7 +206,10 @@ impl RunConfig {
     }
 
     pub(crate) fn committee(&self) -> Committee {
-        Committee::new(self.replicas, self.leader)
+        let committee = Committee::new(self.replicas, self.protocol.leader);
+        self.protocol
+            .branches()
+            .map_or(committee, |fanout| committee.in_trees(fanout.max(1)))
     }
 
     /// The replicas, then the clients. A node's place here is its number as a host.
@@ -260,7 +273,11 @@ impl RunConfig {
 
     pub(crate) fn consensus_settings(&self) -> Settings {
         let mut settings = Settings::new(self.replicas);
-        settings.consensus = self.consensus;
+        let protocol = &self.protocol;
+        settings.consensus = protocol.consensus;
+        settings.verification = protocol.verify.unwrap_or(settings.verification);
+        settings.vote_wait = protocol.vote_wait.0;
+        settings.tree_wait = protocol.tree_wait.map_or(settings.tree_wait, |wait| wait.0);
         settings.committee = self.committee();
         settings.clients = self.clients;
         settings.load = match self.rate {
@@ -271,7 +288,7 @@ impl RunConfig {
         };
         settings.batch = self.batch;
         settings.payload = self.payload.0;
-        settings.blocks = self.blocks;
+        settings.blocks = protocol.blocks;
         settings.batch_wait = self.batch_wait.0;
         settings.view_timeout = self.view_timeout.0;
         settings.execute = self.execute.0;

@@ -13,7 +13,7 @@ use crate::LabError;
 named_enum! {
     /// What the lab network is made of.
     pub enum Backend("backend") {
-        /// The first of the others that can do what is asked.
+        /// The first of the next three that can do what is asked.
         Auto = "auto",
         /// A namespace for each node, joined by a bridge with the kernel's netem on its ports.
         Netem = "netem",
@@ -21,6 +21,8 @@ named_enum! {
         Switch = "switch",
         /// Processes on 127.0.0.1, each of which impairs its own datagrams.
         Loopback = "loopback",
+        /// One process in virtual time, with a virtual CPU for each node.
+        Sim = "sim",
     }
 }
 
@@ -65,7 +67,7 @@ pub struct NetworkSettings {
     /// The profile with those flags applied, so that a result does not depend on the user's file.
     #[arg(skip)]
     pub network_profile: Option<NetworkProfile>,
-    /// What the network is made of: auto, netem, switch, loopback
+    /// What the network is made of: auto, netem, switch, loopback, sim
     #[arg(long, default_value = "auto")]
     pub backend: Backend,
     /// Decides which packets of each link are lost [default: random, and recorded]

@@ -6,14 +6,15 @@ use consensus_shim::Load;
 use profiles::{ByteSize, NetworkProfile, RtoProfile, Span, network::Node};
 use transports::{Io, Protocol, SetupError};
 
-use super::{ClientProto, DpdkDevices, Impair, RunConfig, TransportSettings};
-use crate::LabError;
+use super::{Backend, ClientProto, DpdkDevices, Impair, RunConfig, TransportSettings};
+use crate::{LabError, sim::Charges};
 
 pub(crate) const MAX_NODES_OF_A_KIND: u16 = 64;
+pub(crate) const MAX_SIMULATED_REPLICAS: u16 = 1_000;
 /// Every replica holds every request that is under way.
 const MAX_BYTES_UNDER_WAY: ByteSize = ByteSize(1 << 30);
 
-fn refuse(reason: String) -> Result<(), LabError> {
+pub(super) fn refuse(reason: String) -> Result<(), LabError> {
     Err(LabError::BadInput(reason))
 }
 
@@ -40,7 +41,9 @@ impl RunConfig {
         self.resolve_security()?;
         self.resolve_profile()?;
         self.resolve_network()?;
+        self.resolve_protocol()?;
         self.backends()?;
+        self.resolve_charges()?;
         self.check_dpdk()?;
         if let Load::Closed { in_flight } = self.consensus_settings().load {
             self.in_flight = Some(in_flight);
@@ -85,6 +88,16 @@ impl RunConfig {
             |client| format!("the RTT matrix has no effect on {client} without --impair all");
         self.network.notes.extend(idle.map(note));
         Ok(self.stack(0).check_mtu(profile.mtu)?)
+    }
+
+    fn resolve_charges(&mut self) -> Result<(), LabError> {
+        match self.network.backend {
+            Backend::Sim if self.charges.is_none() => self.charges = Some(Charges::of(self)?),
+            Backend::Sim => {}
+            _ if self.costs.is_some() => refuse("--costs needs --backend sim".to_owned())?,
+            _ => self.charges = None,
+        }
+        Ok(())
     }
 
     fn resolve_security(&mut self) -> Result<(), LabError> {
@@ -150,7 +163,17 @@ impl RunConfig {
 
     fn check_ranges(&self) -> Result<(), LabError> {
         let (milli, hour) = (Span::from_millis(1), Span::from_millis(3_600_000));
-        within("replicas", self.replicas, 1..=MAX_NODES_OF_A_KIND)?;
+        let most = if self.network.backend == Backend::Sim {
+            MAX_SIMULATED_REPLICAS
+        } else {
+            MAX_NODES_OF_A_KIND
+        };
+        if !(1..=most).contains(&self.replicas) {
+            refuse(format!(
+                "--replicas must be from 1 to {MAX_NODES_OF_A_KIND}, or to {MAX_SIMULATED_REPLICAS} with --backend sim, not {}",
+                self.replicas
+            ))?;
+        }
         within("clients", self.clients, 1..=MAX_NODES_OF_A_KIND)?;
         within("batch", self.batch, 1..=100_000)?;
         within("duration", self.duration, milli..=Span::MAX)?;

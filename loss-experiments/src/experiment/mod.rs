@@ -35,6 +35,14 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "transports-replicas",
     "rto-loss",
     "rto-replicas",
+    "signatures-batch",
+    "signatures-replicas",
+    "signatures-payload",
+    "signatures-bandwidth",
+    "eddsa-bls",
+    "wendy-hotstuff",
+    "view-changes",
+    "tree-star",
 ];
 
 /// A grid of runs.

@@ -123,7 +123,11 @@ impl History {
                 let offer = self.message(proposal.leader, host, Kind::Proposal, proposal);
                 offer.into_iter().chain(
                     self.replicas()
-                        .filter_map(move |to| self.message(host, to, Kind::Vote, proposal)),
+                        .flat_map(move |to| {
+                            [Kind::Vote, Kind::Aggregate]
+                                .map(|kind| self.message(host, to, kind, proposal))
+                        })
+                        .flatten(),
                 )
             });
         let is_certified = self

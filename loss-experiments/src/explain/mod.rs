@@ -5,6 +5,7 @@
 //! leader. Each step that was slow is put down to what the trace shows, or else to nothing.
 
 mod breakdown;
+mod chain;
 mod hesitation;
 mod history;
 mod transit;

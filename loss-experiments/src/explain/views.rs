@@ -28,6 +28,9 @@ pub(super) struct SlowView {
 
 type Steps = Vec<(Micros, Finding)>;
 
+/// A part of a critical path, and what would explain that, or some of it, if it were slow.
+pub(super) type Step<'a> = (Range<Micros>, Box<dyn Fn(Range<Micros>) -> Finding + 'a>);
+
 impl History {
     /// The median time from a proposal to its certificate.
     pub(super) fn usual_view(&self) -> Option<Micros> {
@@ -122,52 +125,78 @@ impl History {
         threshold: Micros,
     ) -> Steps {
         let follows = next.filter(|next| next.view == proposal.view + 1);
-        let Some((next, (vote, certified))) =
-            follows.and_then(|next| Some((next, self.deciding_vote(proposal, next.leader)?)))
-        else {
+        let Some(mut path) = follows.and_then(|next| self.critical_path(proposal, next)) else {
             return vec![(
                 stall.end - stall.start,
                 self.breakdown(proposal, next, stall),
             )];
         };
-        let (voter, leader) = (vote.from, next.leader);
-        let offer = self.message(proposal.leader, voter, Kind::Proposal, proposal);
-        let (offered, voted) = (
-            offer
-                .and_then(|it| it.received)
-                .unwrap_or(proposal.at)
-                .min(vote.sent),
-            vote.sent,
-        );
-        let counted = vote.received.unwrap_or(certified);
-        let batching = within(&self.node(leader).batching, certified..next.at, |at| *at)
-            .first()
-            .copied()
-            .unwrap_or(next.at);
-        let explain = |step: usize, during: Range<Micros>| match (step, offer) {
-            (0, Some(offer)) => self.transit(offer, offered),
-            (0 | 1, _) => self.hesitation(voter, during),
-            (2, _) => self.transit(vote, counted),
-            (3, _) => self.hesitation(leader, during),
-            _ => self.batching(leader, during),
-        };
-        let edges = [proposal.at, offered, voted, counted, batching, next.at]
-            .map(|at| at.clamp(stall.start, stall.end));
-        let spans: Vec<_> = edges
-            .windows(2)
-            .map(|pair| pair[0]..pair[1])
-            .enumerate()
-            .collect();
-        let longest = spans
+        for (span, _) in &mut path {
+            *span =
+                span.start.clamp(stall.start, stall.end)..span.end.clamp(stall.start, stall.end);
+        }
+        let longest = path
             .iter()
-            .map(|(_, span)| span.end - span.start)
+            .map(|(span, _)| span.end - span.start)
             .max()
             .unwrap_or(0);
-        let slow = spans
+        let slow = path
             .into_iter()
-            .filter(|(_, span)| span.end - span.start >= longest.min(threshold / 2));
-        slow.map(|(step, span)| (span.end - span.start, explain(step, span)))
+            .filter(|(span, _)| span.end - span.start >= longest.min(threshold / 2));
+        slow.map(|(span, explain)| (span.end - span.start, explain(span)))
             .collect()
+    }
+
+    /// From one proposal to the next.
+    fn critical_path<'a>(
+        &'a self,
+        proposal: &'a Proposal,
+        next: &Proposal,
+    ) -> Option<Vec<Step<'a>>> {
+        let leader = next.leader;
+        let certified = *self.node(leader).certified.get(&proposal.view)?;
+        let mut path = self
+            .chain(proposal, leader, certified)
+            .or_else(|| self.round_trip(proposal, leader))?;
+        let batching = within(&self.node(leader).batching, certified..next.at, |at| *at).first();
+        let batching = batching.copied().unwrap_or(next.at);
+        // The last step is the leader's, and lasts until it could propose.
+        path.last_mut()?.0.end = batching;
+        path.push((
+            batching..next.at,
+            Box::new(move |during| self.batching(leader, during)),
+        ));
+        Some(path)
+    }
+
+    /// The proposal to the replica whose vote made the quorum, that replica, its vote, and the leader.
+    fn round_trip<'a>(&'a self, proposal: &Proposal, leader: u16) -> Option<Vec<Step<'a>>> {
+        let (vote, certified) = self.deciding_vote(proposal, leader)?;
+        let offer = self.message(proposal.leader, vote.from, Kind::Proposal, proposal);
+        let offered = offer
+            .and_then(|it| it.received)
+            .unwrap_or(proposal.at)
+            .min(vote.sent);
+        let (counted, voter) = (vote.received.unwrap_or(certified), move |during| {
+            self.hesitation(vote.from, during)
+        });
+        Some(vec![
+            (
+                proposal.at..offered,
+                Box::new(move |during| {
+                    offer.map_or_else(|| voter(during), |it| self.transit(it, offered))
+                }),
+            ),
+            (offered..vote.sent, Box::new(voter)),
+            (
+                vote.sent..counted,
+                Box::new(move |_| self.transit(vote, counted)),
+            ),
+            (
+                counted..certified,
+                Box::new(move |during| self.hesitation(leader, during)),
+            ),
+        ])
     }
 
     /// A wait that is far longer than the leader was told to make is not for the batch.

@@ -81,6 +81,10 @@ impl<'a> Lab<'a> {
         config: &mut RunConfig,
         parts: Vec<(Name, Part)>,
     ) -> Result<Option<Effective>, Halt> {
+        if config.network.backend == Backend::Sim {
+            let why = "the sim backend runs consensus alone, and no benchmark";
+            return Err(LabError::BadInput(why.to_owned()).into());
+        }
         let wiring = self.build_network(config, &config.backends()?)?;
         let secured = if config.transport.tls {
             parts.len() as u16
@@ -151,7 +155,7 @@ impl<'a> Lab<'a> {
             let mut settled = config.clone();
             settled.settle_on(backend)?;
             let wiring = match backend {
-                Backend::Loopback => Ok(Wiring::Loopback),
+                Backend::Loopback | Backend::Sim => Ok(Wiring::Loopback),
                 _ => self.spawn_switch(&settled),
             };
             if let Err(Halt::Error(LabError::Unavailable(why))) = wiring {

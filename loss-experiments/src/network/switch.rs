@@ -10,7 +10,7 @@ use std::{
 
 use hdrhistogram::Histogram;
 use transports::{
-    PeerId, Timer,
+    Clock, PeerId, Timer,
     link::{Capacity, Conditions, DelayLine, Fate, Uplink},
 };
 

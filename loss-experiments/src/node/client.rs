@@ -7,10 +7,13 @@ use consensus_shim::{
     driver::{ClientDriver, Network},
 };
 
+use transports::{Clock, Transport};
+
 use super::{
     Harness, Role,
     control::{Addresses, ClientReadings, Readings, Seat},
     endpoint::{Endpoint, OwnLinks, Side},
+    real_clock,
 };
 use crate::{
     LabError, RunConfig,
@@ -21,10 +24,7 @@ use crate::{
     result::{Latencies, LatencyRecorder},
 };
 
-/// Small, since the client keeps its requests anyway, and skips those that complete meanwhile.
-const QUEUE_BYTES: usize = 256 << 10;
-
-pub(super) struct ClientRole {
+pub(crate) struct ClientRole {
     id: ClientId,
     settings: Settings,
     driver: ClientDriver,
@@ -51,21 +51,38 @@ pub(super) async fn join(
         })
         .await?;
     let own_links = endpoint.own_links();
-    let transport = endpoint.join(&directory, &harness.recorder, 0..config.replicas, |c| {
-        c.queue_limit = QUEUE_BYTES
-    })?;
-    let now = Instant::now();
-    Ok(ClientRole {
+    let transport = endpoint.join(&directory, &harness.recorder)?;
+    let role = ClientRole::new(
+        config,
         id,
-        settings: config.consensus_settings(),
-        driver: ClientDriver::new(Network::new(transport))?,
-        own_links,
-        measured: now..now,
-        last_completion: now,
-        latencies: LatencyRecorder::default(),
-        recorder: harness.recorder.clone(),
-        traced: (seat.id.0, false),
-    })
+        transport,
+        real_clock()?,
+        harness.recorder.clone(),
+    );
+    Ok(ClientRole { own_links, ..role })
+}
+
+impl ClientRole {
+    pub fn new(
+        config: &RunConfig,
+        id: ClientId,
+        transport: Box<dyn Transport>,
+        clock: Box<dyn Clock>,
+        recorder: Recorder,
+    ) -> Self {
+        let now = clock.now();
+        Self {
+            id,
+            settings: config.consensus_settings(),
+            driver: ClientDriver::new(Network::new(transport), clock),
+            own_links: OwnLinks::default(),
+            measured: now..now,
+            last_completion: now,
+            latencies: LatencyRecorder::default(),
+            recorder,
+            traced: (config.replicas + id.0, false),
+        }
+    }
 }
 
 impl Role for ClientRole {

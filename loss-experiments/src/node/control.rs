@@ -55,7 +55,7 @@ pub(crate) enum Setup {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Part {
-    Replica(ReplicaId, Keys),
+    Replica(ReplicaId, Box<Keys>),
     Client(ClientId),
     Bench(Trial),
 }

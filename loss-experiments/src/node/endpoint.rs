@@ -2,11 +2,10 @@
 
 use std::{
     net::SocketAddr,
-    ops::Range,
     time::{Instant, SystemTime},
 };
 
-use transports::{Config, PeerId, Socket, Transport};
+use transports::{Config, Credentials, PeerId, Socket, Transport};
 
 use super::control::{Addresses, Directory, Seat};
 use crate::{
@@ -17,7 +16,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Side {
+pub(crate) enum Side {
     Consensus,
     Clients,
 }
@@ -31,8 +30,44 @@ impl Side {
     }
 }
 
+/// Small, since a client keeps its requests anyway, and skips those that complete meanwhile.
+const CLIENT_QUEUE_BYTES: usize = 256 << 10;
+
+/// What node `id` tells its transport on one side, where each host has its `address`.
+pub(crate) fn transport_config(
+    run: &RunConfig,
+    side: Side,
+    id: PeerId,
+    address: impl Fn(u16) -> SocketAddr,
+    credentials: Option<&Credentials>,
+) -> Config {
+    let (is_client, serves_clients) = (
+        id.0 >= run.replicas,
+        id.0 < run.replicas && side == Side::Clients,
+    );
+    let peers = if serves_clients {
+        run.replicas..run.replicas + run.clients
+    } else {
+        0..run.replicas
+    };
+    let mut config = Config::new(id, peers.map(|peer| (PeerId(peer), address(peer))));
+    config.mtu = run.network.mtu.unwrap_or(config.mtu);
+    if side == Side::Consensus || run.client_proto == ClientProto::Same {
+        config.profile = run.transport.profile.clone().unwrap_or_default();
+        config.credentials = credentials.cloned();
+    }
+    if is_client {
+        config.queue_limit = CLIENT_QUEUE_BYTES;
+    } else if serves_clients {
+        // A reply that the queue refused would cost its request half a view timeout.
+        config.queue_limit += run.consensus_settings().reply_queue_bytes();
+    }
+    config
+}
+
 /// The link model that a host is to apply to its own packets, if any.
-pub(super) struct OwnLinks(Option<(u16, Impairment)>);
+#[derive(Default)]
+pub(crate) struct OwnLinks(Option<(u16, Impairment)>);
 
 impl OwnLinks {
     pub fn impair(&self, transport: &mut dyn Transport, start: Instant) -> Result<(), LabError> {
@@ -80,28 +115,21 @@ impl<'a> Endpoint<'a> {
         OwnLinks(is_impaired.then(|| (self.seat.id.0, self.run.impairment())))
     }
 
-    /// Links with the nodes numbered `peers`.
+    /// Links with its peers on that network.
     pub fn join(
         self,
         directory: &Directory,
         recorder: &Recorder,
-        peers: Range<u16>,
-        adjust: impl FnOnce(&mut Config),
     ) -> Result<Box<dyn Transport>, LabError> {
-        let member = |peer| {
-            (
-                PeerId(peer),
-                self.side.of(&directory.nodes[usize::from(peer)]),
-            )
-        };
-        let mut config = Config::new(self.seat.id, peers.map(member));
+        let address = |peer| self.side.of(&directory.nodes[usize::from(peer)]);
+        let mut config = transport_config(
+            self.run,
+            self.side,
+            self.seat.id,
+            address,
+            self.seat.credentials.as_ref(),
+        );
         config.group = directory.group;
-        config.mtu = self.run.network.mtu.unwrap_or(config.mtu);
-        if self.side == Side::Consensus || self.run.client_proto == ClientProto::Same {
-            config.profile = self.run.transport.profile.clone().unwrap_or_default();
-            config.credentials.clone_from(&self.seat.credentials);
-        }
-        adjust(&mut config);
         let mut transport = self.socket.join(config)?;
         if self.run.network.backend == Backend::Loopback && (self.run.capture || self.run.trace) {
             let segment = if self.side == Side::Consensus {

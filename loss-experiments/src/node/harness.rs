@@ -9,10 +9,10 @@ use std::{
 
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::mpsc::UnboundedReceiver;
-use transports::{Effective, Timer};
+use transports::{Clock, Effective, Timer};
 
 use super::{
-    Role,
+    Role, Schedule,
     control::{Addresses, Directory, Order, Report, Sample, write_line},
     usage::Usage,
 };
@@ -24,68 +24,8 @@ use crate::{
     },
 };
 
-const SECOND: Duration = Duration::from_secs(1);
 /// A turn that takes longer is traced.
-const LONG_TURN: Duration = Duration::from_millis(2);
-
-/// When things happen to this process.
-struct Schedule {
-    measured_from: Instant,
-    /// The end of the run, or the crash.
-    end: Instant,
-    crashes: bool,
-    pauses: Vec<std::ops::Range<Instant>>,
-}
-
-impl Schedule {
-    fn new<'a>(
-        start: Instant,
-        config: &RunConfig,
-        faults: impl Iterator<Item = &'a Fault>,
-    ) -> Self {
-        let measured_from = start + config.warmup.0;
-        let mut schedule = Self {
-            measured_from,
-            end: measured_from + config.duration.0,
-            crashes: false,
-            pauses: Vec::new(),
-        };
-        for fault in faults {
-            match fault {
-                Fault::Crash { at, .. } => {
-                    schedule.end = schedule.end.min(measured_from + at.0);
-                    schedule.crashes = true;
-                }
-                Fault::Pause { at, lasts, .. } => {
-                    let from = measured_from + at.0;
-                    schedule.pauses.push(from..from + lasts.0);
-                }
-                _ => {}
-            }
-        }
-        schedule
-    }
-
-    /// Reports are a second apart, and one is at the end of warm-up.
-    fn report_after(&self, last: Instant) -> Instant {
-        let next_stop = if last < self.measured_from {
-            self.measured_from
-        } else {
-            self.end
-        };
-        next_stop.min(last + SECOND)
-    }
-
-    /// Whether the process is paused at `now`, and when that may change.
-    fn pause_at(&self, now: Instant) -> (bool, Option<Instant>) {
-        let edges = self
-            .pauses
-            .iter()
-            .flat_map(|pause| [pause.start, pause.end]);
-        let is_paused = self.pauses.iter().any(|pause| pause.contains(&now));
-        (is_paused, edges.filter(|edge| *edge > now).min())
-    }
-}
+pub(crate) const LONG_TURN: Duration = Duration::from_millis(2);
 
 pub(super) struct Harness<'a> {
     orders: UnboundedReceiver<Order>,

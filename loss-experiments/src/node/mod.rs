@@ -7,6 +7,7 @@ mod endpoint;
 mod harness;
 mod pipe;
 mod replica;
+mod schedule;
 mod slow;
 mod switch;
 mod usage;
@@ -18,15 +19,28 @@ use std::{
     time::Instant,
 };
 
+pub(crate) use client::ClientRole;
 use control::{Order, Part, Readings, Report, Setup, write_line};
+pub(crate) use endpoint::{Side, transport_config};
 use harness::Harness;
+pub(crate) use harness::LONG_TURN;
+pub(crate) use replica::ReplicaRole;
+pub(crate) use schedule::Schedule;
 use tokio::sync::mpsc;
-use transports::Effective;
+use transports::{Clock, Effective, Timer};
+pub(crate) use usage::Usage;
 
 use crate::{LabError, network::Namespace, recording::Recorder, result::Latencies};
 
+/// Makes one more clock for a node, which needs one for each thing that sets an alarm.
+pub(crate) type Clocks<'a> = &'a dyn Fn() -> io::Result<Box<dyn Clock>>;
+
+fn real_clock() -> io::Result<Box<dyn Clock>> {
+    Ok(Box::new(Timer::new()?))
+}
+
 /// What differs between the processes. The [`Harness`] does the rest.
-trait Role {
+pub(crate) trait Role {
     /// Does what is due, and has `cx` woken when there is more.
     fn turn(&mut self, cx: &mut Context<'_>) -> io::Result<()>;
 
@@ -67,6 +81,7 @@ pub fn serve_as_node(mut output: impl Write) -> Result<(), LabError> {
     let setup = serde_json::from_str(&line).map_err(|_| {
         LabError::BadInput("a node takes its orders from `transport-lab run` alone".to_owned())
     })?;
+    drop(line);
     if let Err(error) = serve(setup, &mut output) {
         // If this fails too, the runner is gone and nobody is left to tell.
         let _ = write_line(&mut output, &Report::Failed(error));
@@ -102,7 +117,7 @@ fn serve(setup: Setup, output: &mut dyn Write) -> Result<(), LabError> {
         Some(seat.id.0),
         async |harness| match part {
             Part::Replica(id, keys) => {
-                let role = replica::join(harness, &config, id, keys, &seat).await?;
+                let role = replica::join(harness, &config, id, *keys, &seat).await?;
                 let faults = config.fault.iter().filter(|fault| fault.replicas() == [id]);
                 harness.run(role, &config, faults).await
             }

@@ -56,8 +56,7 @@ impl Pipe {
             })
             .await?;
         let own_links = endpoint.own_links();
-        let mut network =
-            Network::new(endpoint.join(&directory, &harness.recorder, 0..2, |_| {})?);
+        let mut network = Network::new(endpoint.join(&directory, &harness.recorder)?);
         let effective = Some(network.transport.effective().clone());
         let start = harness
             .link(effective, |cx| {

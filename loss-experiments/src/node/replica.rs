@@ -4,14 +4,17 @@ use std::{io, ops::Range, task::Context, time::Instant};
 
 use consensus_shim::{
     Keys, Replica, ReplicaId,
+    byzantine::{Adversary, Misbehaviour, Plot},
     driver::{Network, Observation, Observer, ReplicaDriver},
+    signature::Signer,
 };
-use transports::Effective;
+use transports::{Effective, Transport};
 
 use super::{
-    Harness, Role,
+    Clocks, Harness, Role,
     control::{Addresses, Readings, Seat},
     endpoint::{Endpoint, OwnLinks, Side},
+    real_clock,
     slow::slowed,
 };
 use crate::{
@@ -22,11 +25,13 @@ use crate::{
     },
 };
 
-pub(super) struct ReplicaRole {
+pub(crate) struct ReplicaRole {
     driver: ReplicaDriver,
     /// For the consensus network and the client network.
     own_links: [OwnLinks; 2],
     commits: Vec<(u64, u64)>,
+    /// Of a Byzantine replica, until the time is known at which it turns.
+    plot: Option<(Misbehaviour, Plot)>,
 }
 
 pub(super) async fn join(
@@ -44,35 +49,68 @@ pub(super) async fn join(
     };
     let directory = harness.exchange(own).await?;
 
-    let (settings, replicas) = (config.consensus_settings(), config.replicas);
     let own_links = [consensus.own_links(), clients.own_links()];
-    let consensus = consensus.join(&directory, &harness.recorder, 0..replicas, |_| {})?;
-    let clients = clients.join(
-        &directory,
-        &harness.recorder,
-        replicas..replicas + config.clients,
-        |config| {
-            // A reply that the queue refused would cost its request half a view timeout.
-            config.queue_limit += settings.reply_queue_bytes();
-        },
+    let transports = [
+        consensus.join(&directory, &harness.recorder)?,
+        clients.join(&directory, &harness.recorder)?,
+    ];
+    let roster = keys.roster().map_err(io::Error::other)?;
+    let signer = || roster.signer(keys.clone()).map_err(io::Error::other);
+    let role = ReplicaRole::new(
+        config,
+        id,
+        transports,
+        signer,
+        &real_clock,
+        harness.recorder.clone(),
     )?;
-    let lateness = config.fault.iter().filter_map(|fault| match fault {
-        Fault::Slow { replica, by } if *replica == id => Some(by.0),
-        _ => None,
-    });
-    let lateness = lateness.sum();
-    let consensus = Network::new(slowed(consensus, lateness)?);
-    let clients = Network::new(slowed(clients, lateness)?);
-    let replica = Replica::new(id, settings, keys.into_scheme().map_err(io::Error::other)?);
-    let mut driver = ReplicaDriver::new(replica, consensus, clients)?;
-    driver.observer = config
-        .trace
-        .then(|| tracer(harness.recorder.clone(), id.0, replicas));
-    Ok(ReplicaRole {
-        driver,
-        own_links,
-        commits: Vec::new(),
-    })
+    Ok(ReplicaRole { own_links, ..role })
+}
+
+impl ReplicaRole {
+    /// `transports` are for the consensus network and the client network.
+    pub fn new(
+        config: &RunConfig,
+        id: ReplicaId,
+        transports: [Box<dyn Transport>; 2],
+        signer: impl Fn() -> io::Result<Signer>,
+        clocks: Clocks<'_>,
+        recorder: Recorder,
+    ) -> io::Result<Self> {
+        let lateness = config.fault.iter().filter_map(|fault| match fault {
+            Fault::Slow { replica, by } if *replica == id => Some(by.0),
+            _ => None,
+        });
+        let lateness = lateness.sum();
+        let [consensus, clients] =
+            transports.map(|one| slowed(one, lateness, clocks).map(Network::new));
+        let replica = Replica::new(id, config.consensus_settings(), signer()?);
+        let mut driver = ReplicaDriver::new(replica, consensus?, clients?, clocks()?);
+        driver.observer = config
+            .trace
+            .then(|| tracer(recorder, id.0, config.replicas));
+
+        let (committee, byzantine) = (config.committee(), config.byzantine());
+        let mut plot = None;
+        if let Some((_, misbehaviour)) = byzantine.iter().find(|(replica, _)| *replica == id) {
+            let coalition = byzantine.iter().map(|(replica, _)| *replica).collect();
+            plot = Some((
+                *misbehaviour,
+                Plot {
+                    id,
+                    committee,
+                    coalition,
+                    signer: signer()?,
+                },
+            ));
+        }
+        Ok(Self {
+            driver,
+            own_links: Default::default(),
+            commits: Vec::new(),
+            plot,
+        })
+    }
 }
 
 fn tracer(recorder: Recorder, node: u16, replicas: u16) -> Observer {
@@ -99,7 +137,13 @@ impl Role for ReplicaRole {
     fn turn(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         self.driver.turn(cx, |height, chain| {
             self.commits.push((height, chain.fingerprint()))
-        })
+        })?;
+        match self.driver.replica.is_exhausted() {
+            true => Err(io::Error::other(
+                "its presignatures ran out, and none may be used twice; raise --presignatures",
+            )),
+            false => Ok(()),
+        }
     }
 
     fn is_linked(&self) -> bool {
@@ -110,7 +154,9 @@ impl Role for ReplicaRole {
         Some(self.driver.consensus.transport.effective().clone())
     }
 
-    fn start(&mut self, start: Instant, _: Range<Instant>) -> Result<(), LabError> {
+    fn start(&mut self, start: Instant, measured: Range<Instant>) -> Result<(), LabError> {
+        let turn = |(misbehaviour, plot)| Adversary::new(misbehaviour, plot, measured.start);
+        self.driver.adversary = self.plot.take().map(turn);
         let networks = [&mut self.driver.consensus, &mut self.driver.clients];
         for (network, links) in networks.into_iter().zip(&self.own_links) {
             links.impair(&mut *network.transport, start)?;

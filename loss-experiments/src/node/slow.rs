@@ -3,12 +3,12 @@
 use std::{
     io,
     task::{Context, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use transports::{
-    Counters, Effective, Event, PeerId, SendError, SetupError, Timer, Transport,
+    Clock, Counters, Effective, Event, PeerId, SendError, SetupError, Transport,
     link::{DelayLine, Uplink},
 };
 
@@ -16,6 +16,7 @@ use transports::{
 pub(super) fn slowed(
     inner: Box<dyn Transport>,
     lateness: Duration,
+    clocks: super::Clocks<'_>,
 ) -> io::Result<Box<dyn Transport>> {
     if lateness.is_zero() {
         return Ok(inner);
@@ -25,7 +26,7 @@ pub(super) fn slowed(
         lateness,
         held: DelayLine::default(),
         refused: 0,
-        timer: Timer::new()?,
+        clock: clocks()?,
     }))
 }
 
@@ -34,7 +35,7 @@ struct Slowed {
     lateness: Duration,
     held: DelayLine<(PeerId, Bytes)>,
     refused: u64,
-    timer: Timer,
+    clock: Box<dyn Clock>,
 }
 
 impl Transport for Slowed {
@@ -43,19 +44,19 @@ impl Transport for Slowed {
     }
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
-        let (due, length) = (Instant::now() + self.lateness, message.len());
+        let (due, length) = (self.clock.now() + self.lateness, message.len());
         let is_held = self.held.push(due, (to, message), length);
         self.refused += u64::from(!is_held);
         is_held.then_some(()).ok_or(SendError::QueueFull(to))
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        let now = Instant::now();
+        let now = self.clock.now();
         while let Some((to, message)) = self.held.pop_due(now) {
             // A replica drops what a full queue refuses, and the queue counts it.
             let _ = self.inner.send(to, message);
         }
-        self.timer.wake_at(cx, self.held.deadline())?;
+        self.clock.wake_at(cx, self.held.deadline())?;
         self.inner.flush(cx)
     }
 

@@ -87,9 +87,9 @@ pub(super) fn write(
 fn section(config: &RunConfig) -> SectionHeaderBlock<'static> {
     let application = concat!("transport-lab ", env!("CARGO_PKG_VERSION"));
     let mut options = vec![SectionHeaderOption::UserApplication(application.into())];
-    if config.network.backend == Backend::Loopback {
+    if matches!(config.network.backend, Backend::Loopback | Backend::Sim) {
         let comment = "The datagrams are real. Their Ethernet, IP and UDP headers are those that the \
-                       switch backend would have, since on loopback all nodes share one address.";
+                       switch backend would have, since here nodes have no addresses of their own.";
         options.push(SectionHeaderOption::Comment(comment.into()));
     }
     SectionHeaderBlock {

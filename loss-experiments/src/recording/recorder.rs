@@ -40,7 +40,11 @@ pub struct Sighting<'a> {
 
 /// Clones share their files. One that has none costs next to nothing.
 #[derive(Clone, Default)]
-pub(crate) struct Recorder([Option<Arc<Mutex<Writer>>>; 3]);
+pub(crate) struct Recorder {
+    writers: [Option<Arc<Mutex<Writer>>>; 3],
+    /// In place of the real one.
+    clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
+}
 
 pub(super) fn nanos(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH)
@@ -48,17 +52,50 @@ pub(super) fn nanos(time: SystemTime) -> u64 {
         .as_nanos() as u64
 }
 
+fn outcome(fate: Fate) -> (What, Duration) {
+    match fate {
+        Fate::Arrives { after, .. } => (What::Passed, after),
+        Fate::Dropped(Cause::Outage) => (What::Cut, Duration::ZERO),
+        Fate::Dropped(Cause::Queue) => (What::Overflowed, Duration::ZERO),
+        Fate::Dropped(_) => (What::Lost, Duration::ZERO),
+    }
+}
+
 impl Recorder {
     pub fn open(spools: &Spools) -> io::Result<Self> {
         let mut recorder = Self::default();
         for (kind, path, limit) in &spools.0 {
-            recorder.0[*kind as usize] = Some(Arc::new(Mutex::new(Writer::open(path, *limit)?)));
+            recorder.writers[*kind as usize] =
+                Some(Arc::new(Mutex::new(Writer::open(path, *limit)?)));
         }
         Ok(recorder)
     }
 
+    /// One on the same files for a simulated node, which has a time of its own.
+    pub fn in_virtual_time(
+        &self,
+        host: u16,
+        clock: impl Fn() -> SystemTime + Send + Sync + 'static,
+    ) -> Self {
+        let sibling = |kind| {
+            Some(Arc::new(Mutex::new(
+                self.writer(kind)?.sibling(host.into()),
+            )))
+        };
+        Self {
+            writers: std::array::from_fn(|index| sibling(Kind::ALL[index])),
+            clock: Some(Arc::new(clock)),
+        }
+    }
+
+    pub fn now(&self) -> SystemTime {
+        self.clock
+            .as_ref()
+            .map_or_else(SystemTime::now, |clock| clock())
+    }
+
     pub fn keeps(&self, kind: Kind) -> bool {
-        self.0[kind as usize].is_some()
+        self.writers[kind as usize].is_some()
     }
 
     pub fn packet(&self, packet: Sighting<'_>) {
@@ -70,14 +107,8 @@ impl Recorder {
             is_bare,
             bytes,
         } = packet;
-        let (what, after) = match fate {
-            Some(Fate::Arrives { after, .. }) => (What::Passed, after),
-            Some(Fate::Dropped(Cause::Outage)) => (What::Cut, Duration::ZERO),
-            Some(Fate::Dropped(Cause::Queue)) => (What::Overflowed, Duration::ZERO),
-            Some(Fate::Dropped(_)) => (What::Lost, Duration::ZERO),
-            None => (What::Passed, Duration::ZERO),
-        };
         if let Some(mut capture) = self.writer(Kind::Capture) {
+            let what = fate.map_or(What::Passed, |fate| outcome(fate).0);
             capture.push(
                 nanos(at),
                 &[
@@ -86,31 +117,36 @@ impl Recorder {
                 ],
             );
         }
-        if fate.is_some() {
-            let (node, peer, number) = (from.host.into(), to.host.into(), after.as_micros() as u64);
-            self.event_at(
-                at,
-                Event {
-                    node,
-                    peer,
-                    what,
-                    number,
-                    message: None,
-                },
-            );
+        if let Some(fate) = fate {
+            self.crossing(at, from.host.into(), to.host.into(), fate);
         }
+    }
+
+    /// Traces a packet on an impaired link, without capturing it.
+    pub fn crossing(&self, at: SystemTime, node: u16, peer: u16, fate: Fate) {
+        let (what, after) = outcome(fate);
+        self.event_at(
+            at,
+            Event {
+                node,
+                peer,
+                what,
+                number: after.as_micros() as u64,
+                message: None,
+            },
+        );
     }
 
     pub fn event(&self, event: Event) {
         if self.keeps(Kind::Trace) {
-            self.event_at(SystemTime::now(), event);
+            self.event_at(self.now(), event);
         }
     }
 
     pub fn sample(&self, client: u16, latency: Duration) {
         if let Some(mut samples) = self.writer(Kind::Samples) {
             let latency = (latency.as_nanos() as u64).to_be_bytes();
-            samples.push(nanos(SystemTime::now()), &[&client.to_be_bytes(), &latency]);
+            samples.push(nanos(self.now()), &[&client.to_be_bytes(), &latency]);
         }
     }
 
@@ -132,7 +168,7 @@ impl Recorder {
 
     fn writer(&self, kind: Kind) -> Option<MutexGuard<'_, Writer>> {
         Some(
-            self.0[kind as usize]
+            self.writers[kind as usize]
                 .as_ref()?
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner),

@@ -10,6 +10,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::FileExt,
     path::Path,
+    sync::Arc,
 };
 
 use bytes::{Buf, BufMut, Bytes};
@@ -22,7 +23,7 @@ const RECORD_HEADER_BYTES: usize = 8 + 2;
 
 pub(crate) struct Writer {
     /// `None` once it has stopped.
-    file: Option<File>,
+    file: Option<Arc<File>>,
     limit: u64,
     chunk: Vec<u8>,
     /// Why it has stopped.
@@ -31,16 +32,25 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn open(path: &Path, limit: u64) -> io::Result<Self> {
-        let file = Some(File::options().append(true).open(path)?);
+        let file = Arc::new(File::options().append(true).open(path)?);
+        Ok(Self::new(Some(file), limit, std::process::id()))
+    }
+
+    /// Another on the same file, for records that are in an order of time of their own.
+    pub fn sibling(&self, name: u32) -> Self {
+        Self::new(self.file.clone(), self.limit, name)
+    }
+
+    fn new(file: Option<Arc<File>>, limit: u64, name: u32) -> Self {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES + (16 << 10));
-        chunk.put_u32(std::process::id());
+        chunk.put_u32(name);
         chunk.put_u32(0);
-        Ok(Self {
+        Self {
             file,
             limit,
             chunk,
             failure: None,
-        })
+        }
     }
 
     /// `nanos` count from 1970. The record is `parts`, one after the other.

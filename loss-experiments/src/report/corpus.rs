@@ -46,6 +46,7 @@ pub(super) struct Point {
     pub settings: Settings,
     /// Of an open loop.
     pub rate: Option<f64>,
+    pub is_simulated: bool,
     /// Whether it has the requests in flight that its batch gives by default, if any.
     has_usual_window: bool,
     pub runs: Vec<Run>,
@@ -253,6 +254,7 @@ impl Corpus {
                         resolved,
                         settings,
                         rate,
+                        is_simulated: config.network.backend == Backend::Sim,
                         has_usual_window,
                         runs: Vec::new(),
                     },

@@ -9,6 +9,7 @@ mod outliers;
 mod page;
 mod ranking;
 mod settings;
+mod signatures;
 mod statistics;
 mod tables;
 
@@ -21,6 +22,7 @@ use std::{
 use corpus::Corpus;
 pub use numbers::{figure, grouped};
 use serde::Serialize;
+pub(crate) use signatures::plot_signatures;
 
 use crate::{LabError, files};
 
@@ -79,17 +81,7 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
     let corpus = Corpus::load(folders, options.filter_outliers)?;
     let out = options.out.as_ref().unwrap_or(&corpus.home);
     let (rankings, sections) = (ranking::all(&corpus), figures::all(&corpus));
-    let folder = out.join("figures");
-    fs::create_dir_all(&folder).map_err(|error| files::cannot_write(&folder, &error))?;
-
-    let mut figures = Vec::new();
-    for chart in sections.iter().flat_map(|section| &section.charts) {
-        let path = folder.join(&chart.name).with_extension("svg");
-        files::replace(&path, chart.to_svg().0.as_bytes())?;
-        files::replace(&path.with_extension("csv"), &tables::of_chart(chart))?;
-        figures.push(path);
-    }
-    remove_outdated(&folder, &figures);
+    let figures = write_figures(out, sections.iter().flat_map(|section| &section.charts))?;
     let [report, results, summary] =
         ["report.html", "results.csv", "summary.csv"].map(|name| out.join(name));
     files::replace(&results, &tables::of_runs(&corpus))?;
@@ -113,6 +105,22 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
         answers: rankings.iter().map(ranking::Ranking::answer).collect(),
         warnings: corpus.warnings,
     })
+}
+
+fn write_figures<'a>(
+    out: &Path,
+    charts: impl Iterator<Item = &'a chart::Chart>,
+) -> Result<Vec<PathBuf>, LabError> {
+    let (folder, mut figures) = (out.join("figures"), Vec::new());
+    fs::create_dir_all(&folder).map_err(|error| files::cannot_write(&folder, &error))?;
+    for chart in charts {
+        let path = folder.join(&chart.name).with_extension("svg");
+        files::replace(&path, chart.to_svg().0.as_bytes())?;
+        files::replace(&path.with_extension("csv"), &tables::of_chart(chart))?;
+        figures.push(path);
+    }
+    remove_outdated(&folder, &figures);
+    Ok(figures)
 }
 
 /// An earlier report's figures would pass for this one's. The user's own files stay.

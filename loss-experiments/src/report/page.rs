@@ -54,6 +54,12 @@ fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
             .filter(|(_, run)| run.status == status)
             .count()
     };
+    let simulated = corpus
+        .points
+        .iter()
+        .filter(|point| point.is_simulated)
+        .map(|point| point.runs.len())
+        .sum();
     let warned = corpus
         .runs()
         .filter(|(_, run)| !run.warnings.is_empty())
@@ -84,6 +90,9 @@ fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
         }
         @if !troubles.is_empty() {
             p.alert { (troubles.join(", ")) ": " a href="#warnings" { "see why" } "." }
+        }
+        @if simulated > 0 {
+            p.alert { (counted(simulated, "run")) @if simulated == 1 { " is" } @else { " are" } " simulated, in virtual time." }
         }
         @if corpus.filters_outliers {
             p.alert { "Outliers are filtered: lossless runs leave out latencies beyond 1.5 IQR from the quartiles." }

@@ -5,11 +5,12 @@
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
+use consensus_shim::SignatureScheme;
 use profiles::{Bandwidth, Percent, Protocol, RtoProfile, Span};
 use serde_json::Value as Json;
 
 use super::numbers::printable;
-use crate::RunConfig;
+use crate::{KeyAggregation, RunConfig, config::usual_verification};
 
 /// What a setting is to someone who asks "which should I use?".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +37,13 @@ const KEYS: &[(&str, Role, Unit)] = &[
     ("tls", Role::Choice, Unit::None),
     ("rto", Role::Choice, Unit::None),
     ("set", Role::Choice, Unit::None),
+    ("topology", Role::Choice, Unit::None),
+    ("fanout", Role::Choice, Unit::None),
+    ("tree_wait", Role::Choice, Unit::Time),
     ("sig", Role::Choice, Unit::None),
+    ("verify", Role::Choice, Unit::None),
+    ("key_aggregation", Role::Choice, Unit::None),
+    ("vote_wait", Role::Choice, Unit::Time),
     ("io", Role::Choice, Unit::None),
     ("dpdk_device", Role::Choice, Unit::None),
     ("client_proto", Role::Choice, Unit::None),
@@ -56,6 +63,7 @@ const KEYS: &[(&str, Role, Unit)] = &[
     ("impair", Role::Network, Unit::None),
     ("fault", Role::Network, Unit::None),
     ("backend", Role::Network, Unit::None),
+    ("costs", Role::Network, Unit::None),
     ("replicas", Role::Workload, Unit::None),
     ("batch", Role::Workload, Unit::None),
     ("payload", Role::Workload, Unit::Bytes),
@@ -72,7 +80,9 @@ const KEYS: &[(&str, Role, Unit)] = &[
 /// Tells apart runs whose profile files had one name and different contents.
 pub(super) const EDITION: &str = "profile_edition";
 /// What may differ between the repeats of a point.
-const NO_DIMENSIONS: [&str; 6] = [
+const NO_DIMENSIONS: [&str; 8] = [
+    "presignatures",
+    "charges",
     "seed",
     "samples",
     "capture_limit",
@@ -149,7 +159,8 @@ impl Key {
             ("tls", "true") => "TLS".to_owned(),
             ("tls", _) | (_, "") => String::new(),
             (
-                "consensus" | "proto" | "rto" | "set" | "sig" | "dpdk_device" | "network" | "fault",
+                "consensus" | "topology" | "proto" | "rto" | "set" | "sig" | "dpdk_device"
+                | "network" | "fault",
                 text,
             ) => text.to_owned(),
             (_, text) => format!("{} {text}", self.flag()),
@@ -182,6 +193,9 @@ impl Value {
         };
         let rank = match key.name.as_str() {
             "proto" => Protocol::ALL.iter().position(|one| one.to_string() == text),
+            "sig" => SignatureScheme::ALL
+                .iter()
+                .position(|one| one.to_string() == text),
             "rto" => RtoProfile::built_in_names().position(|name| name == text),
             _ => None,
         };
@@ -255,12 +269,22 @@ impl Settings {
     /// These without the values that only follow from others, and so set no run apart.
     pub fn as_chosen(&self, config: &RunConfig) -> Self {
         let (mut chosen, usual) = (self.clone(), transports::Stack::from(config.proto));
+        let protocol = &config.protocol;
         if config.proto == Protocol::Quic {
             chosen.set("tls", "false");
         }
         for (name, follows) in [
             ("io", config.io == Some(usual.io)),
             ("dpdk_device", config.has_usual_device()),
+            (
+                "verify",
+                protocol.verify == Some(usual_verification(protocol.scheme())),
+            ),
+            ("tree_wait", protocol.tree_wait == config.usual_tree_wait()),
+            (
+                "key_aggregation",
+                protocol.key_aggregation == KeyAggregation::Cached,
+            ),
         ] {
             if follows {
                 chosen.set(name, "");

@@ -1,17 +1,20 @@
 //! From the record of a run to its result.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use consensus_shim::Tallies;
 use profiles::Span;
 use transports::{Counters, Protocol};
 
 use super::{
-    ConsensusTotals, FORMAT, LatencyRecorder, Machine, Observed, Requests, RunResult, TimersMs,
-    TransportTotals, nodes::Interval, round, verdict, warnings,
+    ConsensusTotals, FORMAT, LatencyRecorder, Machine, Observed, Presignatures, Requests,
+    RunResult, TimersMs, TransportTotals, nodes::Interval, round, verdict, warnings,
 };
 use crate::{
-    Impair,
+    Backend, Impair,
     node::control::{ClientReadings, Name, Sample},
     run::record::{NodeRecord, Record},
 };
@@ -45,6 +48,8 @@ impl RunResult {
             started_at: humantime::format_rfc3339_seconds(record.started).to_string(),
             setup_s: record.setup_s.map(round),
             measured_s: round(measured_s),
+            simulated: record.config.network.backend == Backend::Sim,
+            fingerprint: record.fingerprint.clone(),
             config: record.config.clone(),
             timers_ms: record.timers(),
             requests: record.requests(completed),
@@ -128,9 +133,11 @@ impl Record {
                 .filter_map(|whole| end(whole).readings.replica.as_ref());
             statuses.map(|status| status.height).max().unwrap_or(0)
         };
-        let statuses = self
-            .wholes()
-            .filter_map(|whole| whole.last.readings.replica.as_ref());
+        let statuses = || {
+            self.wholes()
+                .filter_map(|whole| whole.last.readings.replica.as_ref())
+        };
+        let bad_voters: BTreeSet<_> = statuses().flat_map(|status| &status.bad_voters).collect();
         let bad_replies = self
             .wholes()
             .map(|whole| whole.growth(|r| Some(r.client?.malformed)));
@@ -145,8 +152,26 @@ impl Record {
             messages_sent,
             blocks: height(|whole| whole.last) - height(|whole| whole.first),
             view_changes: growths(|t| t.view_changes).max().unwrap_or(0),
-            agreement: self.agreement.violation.is_none(),
-            certificate_bytes: statuses.filter_map(|status| status.certificate_bytes).max(),
+            agreement: self.agreement.fork.is_none(),
+            fork: self.agreement.fork.clone().map(|(_, chains)| chains),
+            bad_voters: bad_voters.iter().map(ToString::to_string).collect(),
+            signing_retries: growths(|t| t.signing_retries).sum(),
+            unlocks: growths(|t| t.unlocks).sum(),
+            presignatures: self
+                .config
+                .protocol
+                .presignatures
+                .map(|count| Presignatures {
+                    source: "dealer".to_owned(),
+                    count,
+                    dealer_s: round(self.dealing.as_secs_f64()),
+                    mib_per_replica: round(
+                        self.config.key_plan().presignature_bytes() as f64 / f64::from(1 << 20),
+                    ),
+                }),
+            certificate_bytes: statuses()
+                .filter_map(|status| status.certificate_bytes)
+                .max(),
             blocks_fetched: growths(|t| t.blocks_fetched).sum(),
             checkpoints_adopted: growths(|t| t.checkpoints_adopted).sum(),
             malformed: growths(|t| t.malformed).chain(bad_replies).sum(),

@@ -53,6 +53,11 @@ pub struct RunResult {
     pub setup_s: Option<f64>,
     /// The measured time.
     pub measured_s: f64,
+    /// Whether the figures are from virtual time.
+    #[serde(default)]
+    pub simulated: bool,
+    /// Of a simulation: a hash of everything that happened.
+    pub fingerprint: Option<String>,
     /// Every setting, resolved.
     pub config: RunConfig,
     /// The timers that took effect between replicas.
@@ -160,8 +165,10 @@ parts! {
         blocks: u64,
         /// The most view changes that any replica went through.
         view_changes: u64,
-        /// Whether all replicas had the same chain at every height, warm-up included.
+        /// Whether all honest replicas had the same chain at every height, warm-up included.
         agreement: bool,
+        /// If not, two chains from where they part.
+        fork: Option<[ForkedChain; 2]>,
         /// The signatures and the signer set of a certificate.
         certificate_bytes: Option<usize>,
         /// What replicas sent each other, by type, one for each receiver; warm-up included.
@@ -174,6 +181,34 @@ parts! {
         malformed: u64,
         /// Messages dropped for a signature or a certificate.
         bad_signatures: u64,
+        /// Who sent a vote that did not verify.
+        bad_voters: Vec<String>,
+        /// Times that a leader asked other signers, because one had not signed.
+        signing_retries: u64,
+        /// Votes that were cast against a lock, on a no-commit proof.
+        unlocks: u64,
+        /// What the dealer made ahead of the run, for `threshold-ecdsa`.
+        presignatures: Option<Presignatures>,
+    }
+
+    /// One side of a broken agreement.
+    ForkedChain {
+        /// Who committed it.
+        replica: String,
+        /// Its first heights, each with the rolling hash there.
+        hashes: Vec<(u64, String)>,
+    }
+
+    /// Work that is in no other figure.
+    Presignatures {
+        /// Who made them: `dealer`.
+        source: String,
+        /// How many.
+        count: u32,
+        /// The time that it took.
+        dealer_s: f64,
+        /// What they take in each replica.
+        mib_per_replica: f64,
     }
 
     /// What the transport between replicas did.

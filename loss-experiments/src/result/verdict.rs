@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use consensus_shim::{Awaited, ReplicaId};
+use consensus_shim::{Awaited, ReplicaId, byzantine::Misbehaviour};
 
 use super::RunStatus;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(super) fn judge(record: &Record, completed: u64) -> (RunStatus, Option<String>) {
-    let (status, reason) = match (&record.agreement.violation, &record.cut) {
+    let (status, reason) = match (&record.agreement.violation(), &record.cut) {
         (Some(reason), _) | (None, Some(Cut::Failed(reason))) => {
             (RunStatus::Failed, reason.clone())
         }
@@ -35,7 +35,7 @@ pub(super) fn judge(record: &Record, completed: u64) -> (RunStatus, Option<Strin
     (status, Some(reason))
 }
 
-/// Crashed, or paused until the end.
+/// Crashed, silent, or paused until the end.
 fn is_down(record: &Record, replica: ReplicaId) -> bool {
     let mut faults = record
         .config
@@ -43,7 +43,11 @@ fn is_down(record: &Record, replica: ReplicaId) -> bool {
         .iter()
         .filter(|fault| fault.replicas() == [replica]);
     faults.any(|fault| match fault {
-        Fault::Crash { .. } => true,
+        Fault::Crash { .. }
+        | Fault::Byzantine {
+            misbehaviour: Misbehaviour::Silent,
+            ..
+        } => true,
         Fault::Pause { at, lasts, .. } => at.0 + lasts.0 > record.config.duration.0,
         _ => false,
     })

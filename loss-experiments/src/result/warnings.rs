@@ -25,16 +25,50 @@ pub(super) fn about(result: &RunResult) -> Vec<String> {
             )
         })
         .collect();
-    let checks = [cores, full_queues, resets, garbage, rate, unfinished];
+    let checks = [
+        too_many_byzantine,
+        dealt_ahead,
+        cores,
+        full_queues,
+        resets,
+        garbage,
+        rate,
+        unfinished,
+    ];
     warnings.extend(checks.iter().filter_map(|check| check(result)));
     warnings
+}
+
+fn too_many_byzantine(result: &RunResult) -> Option<String> {
+    let (count, faults) = (
+        result.config.byzantine().len(),
+        result.config.committee().faults(),
+    );
+    (count > faults).then(|| {
+        format!(
+            "{count} replicas were Byzantine, and the protocol promises nothing beyond {faults}"
+        )
+    })
+}
+
+fn dealt_ahead(result: &RunResult) -> Option<String> {
+    let super::Presignatures {
+        count, dealer_s, ..
+    } = result.consensus.presignatures.as_ref()?;
+    Some(format!(
+        "the dealer made {count} presignatures in {dealer_s} s ahead of the run; without a dealer, \
+         replicas would spend far more on each, and these figures leave that out"
+    ))
 }
 
 /// Either one process always wants a core; or in half of the seconds the cores are full, or the
 /// two busiest replicas add up to most of the time. A leader and its followers work in turn, so
 /// then a round waits for nothing but CPUs, however many are idle.
 fn cores(result: &RunResult) -> Option<String> {
-    let (cores, nodes) = (result.machine.cores?, result.nodes.len());
+    let (cores, nodes) = (
+        result.machine.cores.filter(|_| !result.simulated)?,
+        result.nodes.len(),
+    );
     if result.config.io.is_some_and(|io| io != Io::Socket) {
         return (nodes > cores).then(|| {
             format!(

@@ -1,9 +1,13 @@
-//! Checks, as the reports come in, that all replicas commit one chain.
+//! Checks, as the reports come in, that all honest replicas commit one chain.
 
 use std::collections::BTreeMap;
 
 use consensus_shim::ReplicaId;
 
+use crate::result::ForkedChain;
+
+/// How many blocks of each chain are kept of a fork.
+const SHOWN_HEIGHTS: usize = 8;
 /// The most heights that are remembered for a replica that lags behind.
 const MAX_HEIGHTS: usize = 1 << 20;
 
@@ -13,8 +17,8 @@ pub(crate) struct Agreement {
     chain: BTreeMap<u64, (ReplicaId, u64)>,
     /// How far each replica has come that may yet report.
     heights: BTreeMap<ReplicaId, u64>,
-    /// The first difference, in words.
-    pub violation: Option<String>,
+    /// The first difference: its height, and the two chains there.
+    pub fork: Option<(u64, [ForkedChain; 2])>,
 }
 
 impl Agreement {
@@ -22,17 +26,48 @@ impl Agreement {
         Self {
             chain: BTreeMap::new(),
             heights: replicas.map(|replica| (replica, 0)).collect(),
-            violation: None,
+            fork: None,
         }
     }
 
+    /// The first difference, in words.
+    pub fn violation(&self) -> Option<String> {
+        let (height, chains) = self.fork.as_ref()?;
+        let [one, other] = chains.each_ref().map(|chain| {
+            let hashes: Vec<_> = chain
+                .hashes
+                .iter()
+                .map(|(height, hash)| format!("{height}:{hash}"))
+                .collect();
+            format!(
+                "{} has the chain {}",
+                chain.replica,
+                hashes[..hashes.len().min(3)].join(" ")
+            )
+        });
+        Some(format!(
+            "agreement is broken: at height {height}, {one}, and {other}"
+        ))
+    }
+
     pub fn record(&mut self, replica: ReplicaId, commits: &[(u64, u64)]) {
-        for &(height, hash) in commits {
+        if !self.heights.contains_key(&replica) {
+            return;
+        }
+        for (index, &(height, hash)) in commits.iter().enumerate() {
             let (first, first_hash) = *self.chain.entry(height).or_insert((replica, hash));
-            if hash != first_hash {
-                self.violation.get_or_insert(format!(
-                    "agreement is broken: at height {height}, {first} has the chain \
-                     {first_hash:016x} and {replica} has {hash:016x}"
+            if hash != first_hash && self.fork.is_none() {
+                let others = self
+                    .chain
+                    .range(height..)
+                    .filter(|(_, (who, _))| *who == first);
+                let others = others.map(|(height, (_, hash))| (*height, *hash));
+                self.fork = Some((
+                    height,
+                    [
+                        excerpt(first, others),
+                        excerpt(replica, commits[index..].iter().copied()),
+                    ],
                 ));
             }
             self.heights.insert(replica, height);
@@ -49,6 +84,16 @@ impl Agreement {
     }
 }
 
+fn excerpt(replica: ReplicaId, commits: impl Iterator<Item = (u64, u64)>) -> ForkedChain {
+    let hashes = commits
+        .take(SHOWN_HEIGHTS)
+        .map(|(height, hash)| (height, format!("{hash:016x}")));
+    ForkedChain {
+        replica: replica.to_string(),
+        hashes: hashes.collect(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -59,8 +104,13 @@ mod tests {
         agreement.record(ReplicaId(0), &[(1, 10), (2, 20), (3, 30)]);
         agreement.record(ReplicaId(1), &[(1, 10), (3, 30)]);
         agreement.record(ReplicaId(2), &[(1, 10)]);
-        assert_eq!(agreement.violation, None);
+        assert_eq!(agreement.violation(), None);
         agreement.record(ReplicaId(2), &[(2, 21)]);
-        assert!(agreement.violation.unwrap().contains("at height 2, r0 has"));
+        assert!(
+            agreement
+                .violation()
+                .unwrap()
+                .contains("at height 2, r0 has")
+        );
     }
 }

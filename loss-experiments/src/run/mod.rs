@@ -7,17 +7,18 @@ use std::{
     collections::BTreeSet,
     path::Path,
     sync::atomic::AtomicBool,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use consensus_shim::{ClientId, Keys};
 use record::{Cut, Record};
 
 use crate::{
-    LabError, Launcher, RunConfig, RunResult,
+    Backend, LabError, Launcher, RunConfig, RunResult,
     lab::{GLANCE, Halt, Lab, PATIENCE, entropy},
     node::control::{Name, Order, Part},
     recording::Recordings,
+    sim,
 };
 
 /// How long the last reports may take once the user has asked to stop.
@@ -43,24 +44,15 @@ pub fn run(
     interrupt: &AtomicBool,
     on_progress: impl FnMut(Progress),
 ) -> Result<RunResult, LabError> {
-    let (called, mut lab) = (Instant::now(), Lab::new(launcher, interrupt));
-    let mut record = Record::new(config.resolve()?);
-    let parts = parts(&record.config)?;
+    let (called, mut record) = (Instant::now(), Record::new(config.resolve()?));
     let recordings = Recordings::prepare(&record.config, folder)?;
-    (lab.spools, lab.key_log) = (recordings.spools(), recordings.own_key_log());
-    let mut start = None;
-    let brought_up = lab.bring_up(&mut record.config, parts);
-    match brought_up.and_then(|effective| Ok((effective, lab.start()?))) {
-        Ok((effective, at)) => {
-            start = Some(at);
-            (record.effective, record.setup_s) = (effective, Some(called.elapsed().as_secs_f64()));
-            measure(&mut lab, &mut record, on_progress);
-        }
-        Err(Halt::Interrupted) => record.cut = Some(Cut::Interrupted),
-        Err(Halt::Error(error)) => return Err(error),
-    }
-    record.warnings.append(&mut lab.warnings);
-    drop(lab);
+    let start = if record.config.network.backend == Backend::Sim {
+        sim::simulate(&mut record, &recordings, called, interrupt, on_progress)?
+    } else {
+        let mut lab = Lab::new(launcher, interrupt);
+        (lab.spools, lab.key_log) = (recordings.spools(), recordings.own_key_log());
+        in_processes(lab, &mut record, called, on_progress)?
+    };
     if let Some(start) = start {
         let samples = record.nodes.values().filter_map(|node| node.samples.last());
         let stops = samples.flat_map(|sample| sample.stopped.clone()).collect();
@@ -73,14 +65,37 @@ pub fn run(
     Ok(RunResult::from_record(record))
 }
 
-pub(crate) fn parts(config: &RunConfig) -> Result<Vec<(Name, Part)>, LabError> {
-    let keys = Keys::deal(config.sig, config.replicas, entropy()?);
+/// Gives the time at which warm-up began, if it did.
+fn in_processes(
+    mut lab: Lab<'_>,
+    record: &mut Record,
+    called: Instant,
+    on_progress: impl FnMut(Progress),
+) -> Result<Option<SystemTime>, LabError> {
+    let keys = record.deal(entropy()?);
+    let (parts, mut start) = (parts(&record.config, keys), None);
+    let brought_up = lab.bring_up(&mut record.config, parts);
+    match brought_up.and_then(|effective| Ok((effective, lab.start()?))) {
+        Ok((effective, at)) => {
+            start = Some(at);
+            (record.effective, record.setup_s) = (effective, Some(called.elapsed().as_secs_f64()));
+            measure(&mut lab, record, on_progress);
+        }
+        Err(Halt::Interrupted) => record.cut = Some(Cut::Interrupted),
+        Err(Halt::Error(error)) => return Err(error),
+    }
+    record.warnings.append(&mut lab.warnings);
+    Ok(start)
+}
+
+pub(crate) fn parts(config: &RunConfig, keys: Vec<Keys>) -> Vec<(Name, Part)> {
     let replicas = config.committee().members().zip(keys);
-    let replicas = replicas.map(|(id, keys)| (Name::Replica(id), Part::Replica(id, keys)));
+    let replicas =
+        replicas.map(|(id, keys)| (Name::Replica(id), Part::Replica(id, Box::new(keys))));
     let clients = (0..config.clients)
         .map(ClientId)
         .map(|id| (Name::Client(id), Part::Client(id)));
-    Ok(replicas.chain(clients).collect())
+    replicas.chain(clients).collect()
 }
 
 fn measure(lab: &mut Lab<'_>, record: &mut Record, mut on_progress: impl FnMut(Progress)) {

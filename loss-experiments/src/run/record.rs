@@ -1,7 +1,11 @@
 //! All that the processes of a run have reported.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant, SystemTime},
+};
 
+use consensus_shim::Keys;
 use transports::Effective;
 
 use super::agreement::Agreement;
@@ -34,23 +38,42 @@ pub(crate) struct Record {
     pub effective: Option<Effective>,
     pub latencies: Vec<Latencies>,
     pub agreement: Agreement,
+    /// How long the dealer took.
+    pub dealing: Duration,
+    /// Of a simulation.
+    pub fingerprint: Option<String>,
     pub cut: Option<Cut>,
     pub warnings: Vec<String>,
 }
 
 impl Record {
     pub fn new(config: RunConfig) -> Self {
+        let byzantine = config.byzantine();
+        let honest = config
+            .committee()
+            .members()
+            .filter(|id| byzantine.iter().all(|(other, _)| other != id));
         Self {
-            agreement: Agreement::new(config.committee().members()),
+            agreement: Agreement::new(honest),
             config,
             started: SystemTime::now(),
             setup_s: None,
             nodes: BTreeMap::new(),
             effective: None,
             latencies: Vec::new(),
+            dealing: Duration::ZERO,
+            fingerprint: None,
             cut: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Makes the replicas' keys, and notes what that took.
+    pub fn deal(&mut self, entropy: [u8; 32]) -> Vec<Keys> {
+        let start = Instant::now();
+        let keys = Keys::deal(self.config.key_plan(), entropy);
+        self.dealing = start.elapsed();
+        keys
     }
 
     /// Files a report of the measurement, and says whether it is the process's last.

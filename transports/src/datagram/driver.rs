@@ -12,7 +12,7 @@ use bytes::Bytes;
 
 use super::{DatagramProtocol, PacketIo};
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Tap, Timer, Transport,
+    Clock, Config, Counters, Effective, Event, PeerId, SendError, SetupError, Tap, Transport,
     counters::ethernet_and_ip_bytes,
     link::{DelayLine, Fate, Uplink},
 };
@@ -30,7 +30,7 @@ pub struct Driver {
     addresses: BTreeMap<PeerId, SocketAddr>,
     peers: BTreeMap<SocketAddr, PeerId>,
     longest_datagram: usize,
-    timer: Timer,
+    clock: Box<dyn Clock>,
     uplink: Option<Uplink>,
     tap: Option<Tap>,
     delayed: DelayLine<(SocketAddr, Bytes)>,
@@ -44,23 +44,24 @@ impl Driver {
     pub fn new(
         protocol: Box<dyn DatagramProtocol>,
         io: Box<dyn PacketIo>,
+        clock: Box<dyn Clock>,
         config: &Config,
-    ) -> io::Result<Self> {
+    ) -> Self {
         let by_address = config.peers.iter().map(|(peer, address)| (*address, *peer));
-        Ok(Self {
+        Self {
             protocol,
             io,
             addresses: config.peers.clone(),
             peers: by_address.collect(),
             longest_datagram: config.datagram_bytes(),
-            timer: Timer::new()?,
+            clock,
             uplink: None,
             tap: None,
             delayed: DelayLine::default(),
             packets: Vec::new(),
             burst: Vec::new(),
             counters: Counters::default(),
-        })
+        }
     }
 
     /// Passes the protocol's packets through the link model, and sends those that are due.
@@ -95,7 +96,7 @@ impl Driver {
     }
 
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let now = Instant::now();
+        let now = self.clock.now();
         self.io
             .poll_receive(cx, &mut |address, packet| match self.peers.get(&address) {
                 Some(peer) if packet.len() <= self.longest_datagram => {
@@ -123,10 +124,11 @@ impl Transport for Driver {
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        let now = Instant::now();
+        let now = self.clock.now();
         self.protocol.poll_transmit(now, &mut self.packets);
         self.transmit(now);
-        self.timer.wake_at(cx, self.deadline())
+        let deadline = self.deadline();
+        self.clock.wake_at(cx, deadline)
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
@@ -182,6 +184,6 @@ impl Transport for Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.protocol.abort(&mut self.packets);
-        self.transmit(Instant::now());
+        self.transmit(self.clock.now());
     }
 }

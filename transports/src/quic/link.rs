@@ -88,11 +88,15 @@ impl Link {
         endpoint
             .max_udp_payload_size(longest)
             .map_err(|error| SetupError::Invalid(error.to_string()))?;
+        let seed = config.seed.map(|seed| {
+            let names = [seed, config.id.0.into(), peer.0.into(), 0].map(u64::to_be_bytes);
+            std::array::from_fn(|index| names.as_flattened()[index])
+        });
         Ok(Self {
             peer,
             address: config.peers[&peer],
             queue: SendQueue::new(peer, config.queue_limit),
-            endpoint: Endpoint::new(Arc::new(endpoint), server.map(Arc::new), false, None),
+            endpoint: Endpoint::new(Arc::new(endpoint), server.map(Arc::new), false, seed),
             client,
             streams: config.profile.quic.streams,
             channel: None,

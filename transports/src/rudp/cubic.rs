@@ -1,12 +1,17 @@
 //! CUBIC congestion control (RFC 9438), counted in full packets.
 //!
+//! Slow start ends once a queue has stood for a round trip, in the spirit of HyStart. Otherwise it
+//! would fill a deep queue, and a flow that came later would take many seconds to get its share.
+//!
 //! It departs in one thing: the window never falls below the initial ten packets. A round of
 //! consensus fits into those, so loss that is not congestion does not throttle it. On a path that
 //! holds fewer than some twenty packets, it therefore takes more than TCP would. A peer that
 //! answers nothing is sent ten packets for each timeout, which backs off.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+/// A round trip that is longer than the least by this, and by an eighth, has met a queue.
+const QUEUE_DELAY: Duration = Duration::from_millis(4);
 const LEAST_WINDOW: f64 = 10.0;
 /// The RFC's constants.
 const C: f64 = 0.4;
@@ -35,6 +40,9 @@ pub struct Cubic {
     epoch: Option<Epoch>,
     /// Until the next acknowledgement shows whether the timeout had a cause.
     timed_out: Option<Instant>,
+    least_round_trip: Duration,
+    /// Since when every packet of slow start has met a queue.
+    queued_since: Option<Instant>,
 }
 
 impl Cubic {
@@ -44,6 +52,8 @@ impl Cubic {
             threshold: f64::INFINITY,
             epoch: None,
             timed_out: None,
+            least_round_trip: Duration::MAX,
+            queued_since: None,
         }
     }
 
@@ -61,6 +71,7 @@ impl Cubic {
             self.on_lost(sent, now);
             self.window = LEAST_WINDOW;
         }
+        self.least_round_trip = self.least_round_trip.min(now - sent);
         // A window that is not used has not shown that it could be larger.
         if self.is_recovering(sent) || under_way < self.window / 2.0 {
             return;
@@ -70,8 +81,7 @@ impl Cubic {
             .as_mut()
             .filter(|_| self.window >= self.threshold)
         else {
-            self.window += packets;
-            return;
+            return self.start_slowly(packets, sent, now);
         };
         epoch.busy_seconds += (now - sent.max(epoch.last_delivery)).as_secs_f64();
         epoch.last_delivery = now;
@@ -84,6 +94,17 @@ impl Cubic {
             .max(self.window + (target - self.window) * packets / self.window);
     }
 
+    fn start_slowly(&mut self, packets: f64, sent: Instant, now: Instant) {
+        self.window += packets;
+        let calm = self.least_round_trip + QUEUE_DELAY.max(self.least_round_trip / 8);
+        self.queued_since = (now - sent > calm).then(|| self.queued_since.unwrap_or(now));
+        if self.queued_since.is_some_and(|since| since < sent) {
+            // What passed in this round trip, less the queue, is what the path holds.
+            let held = self.window / 2.0 * calm.div_duration_f64(now - sent);
+            self.begin_epoch(held, held, now);
+        }
+    }
+
     pub fn on_lost(&mut self, sent: Instant, now: Instant) {
         if self.is_recovering(sent) {
             return;
@@ -93,7 +114,12 @@ impl Cubic {
             Some(epoch) if self.window < epoch.plateau => self.window * (1.0 + BETA) / 2.0,
             _ => self.window,
         };
-        self.window = LEAST_WINDOW.max(BETA * self.window);
+        self.begin_epoch(BETA * self.window, plateau, now);
+    }
+
+    fn begin_epoch(&mut self, window: f64, plateau: f64, now: Instant) {
+        self.queued_since = None;
+        self.window = LEAST_WINDOW.max(window);
         self.threshold = self.window;
         self.epoch = Some(Epoch {
             start: now,
@@ -112,9 +138,21 @@ impl Cubic {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
+
+    #[test]
+    fn slow_start_ends_at_a_standing_queue_and_not_at_a_passing_one() {
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        let window_after = |third_round_trip| {
+            let mut cubic = Cubic::new();
+            for (sent, taken) in [(0, 20), (20, 48), (70, third_round_trip)] {
+                cubic.on_delivered(130.0, 400.0, at(sent), at(sent + taken));
+            }
+            cubic.window().round()
+        };
+        assert_eq!([20, 48].map(window_after), [400.0, 100.0]);
+    }
 
     #[test]
     fn a_timeout_costs_the_window_only_if_what_was_sent_before_it_is_lost() {

@@ -94,8 +94,15 @@ struct Panel<'a> {
 
 impl Panel<'_> {
     fn chart(&self, title: &str, kind: Kind, [x, y]: [Axis; 2], series: Vec<Series>) -> Chart {
-        let subtitle = self.shared.label();
+        let mut subtitle = self.shared.label();
         let name = file_name(&format!("{title} {subtitle}"));
+        if self.points.iter().all(|point| point.is_simulated) {
+            subtitle = if subtitle.is_empty() {
+                "simulated".to_owned()
+            } else {
+                subtitle + "; simulated"
+            };
+        }
         Chart {
             name,
             title: title.to_owned(),

@@ -1,0 +1,32 @@
+//! Jolteon (Gelashvili, Kokoris-Kogias, Sonnino, Spiegelman and Xiang, 2021).
+//!
+//! Where it departs from the paper:
+//!
+//! - A view change skips to the next term, so a timeout names the last view of its term. A
+//!   replica that gives up alone therefore votes again only in the next term.
+//! - A timeout for a later view counts too: it promises as much, and reports no less.
+//! - Only the leader sends a timeout certificate, with its first proposal.
+
+use super::{Evidence, Rules};
+use crate::{Block, BlockRef, BlockTree, View};
+
+/// The rules of Jolteon. It has no lock: timeouts carry what a lock would remember.
+#[derive(Debug, Default)]
+pub struct Jolteon;
+
+impl Rules for Jolteon {
+    /// Extend the view before, or a certificate as high as any in the timeout certificate.
+    fn may_vote(&self, block: &Block, reported: Option<View>) -> bool {
+        let parent = block.parent().view;
+        parent.next() == block.view() || reported.is_some_and(|highest| parent >= highest)
+    }
+
+    /// Two certified blocks in consecutive views commit the first.
+    fn on_certified(&mut self, block: &Block, _: &BlockTree) -> Option<BlockRef> {
+        Some(block.parent()).filter(|parent| parent.view.next() == block.view())
+    }
+
+    fn evidence(&self) -> Evidence {
+        Evidence::TimeoutCertificate
+    }
+}

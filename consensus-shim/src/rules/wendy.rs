@@ -1,0 +1,48 @@
+//! Wendy (Giridharan, Howard, Abraham, Crooks and Tomescu, 2021).
+//!
+//! Where it departs from the paper's text:
+//!
+//! - A certificate bears the view of its votes, and is for the proposal's parent.
+//! - A commit needs parent and child in consecutive views, as in §V-E and unlike §V-B.
+//! - A proof unlocks only if the proposal's certificate is as high as every view that it reports.
+//!   Without that, as in §V-D, a leader could fork below a block that has committed.
+//! - A proof permits one vote, and the lock stays. The next certificate is above it anyway.
+//! - A share that is out of range counts as the highest view that it could stand for. A leader
+//!   that has only such shares first waits a quarter of the view timeout for the others.
+//! - Timeouts are broadcast, as in the other protocols here, to keep the replicas in one view.
+
+use super::{Evidence, Rules};
+use crate::{Block, BlockRef, BlockTree, View};
+
+/// The rules of Wendy.
+#[derive(Debug)]
+pub struct Wendy {
+    lock: BlockRef,
+}
+
+impl Default for Wendy {
+    fn default() -> Self {
+        Self {
+            lock: BlockRef::GENESIS,
+        }
+    }
+}
+
+impl Rules for Wendy {
+    /// Extend the lock or a higher certificate; or else show that no quorum had the lock.
+    fn may_vote(&self, block: &Block, reported: Option<View>) -> bool {
+        let parent = block.parent();
+        let unlocks = |highest: View| highest < self.lock.view && parent.view >= highest;
+        parent == self.lock || parent.view > self.lock.view || reported.is_some_and(unlocks)
+    }
+
+    /// Lock a certified block, and commit its parent if their views are consecutive.
+    fn on_certified(&mut self, block: &Block, _: &BlockTree) -> Option<BlockRef> {
+        self.lock = self.lock.max(block.reference());
+        Some(block.parent()).filter(|parent| parent.view.next() == block.view())
+    }
+
+    fn evidence(&self) -> Evidence {
+        Evidence::NoCommitProof
+    }
+}

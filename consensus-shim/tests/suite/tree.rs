@@ -1,0 +1,80 @@
+//! Kauri's trees.
+
+use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
+
+use consensus_shim::{
+    Consensus, LeaderPolicy, Replica, ReplicaId, Settings, SignatureScheme, wire::Kind,
+};
+
+use crate::{
+    cluster::{Cluster, MS, Node, settings},
+    keys::real_signers,
+};
+
+fn in_trees(consensus: Consensus, replicas: u16) -> Settings {
+    let mut settings = settings(consensus, replicas, LeaderPolicy::Fixed);
+    settings.committee = settings.committee.in_trees(2);
+    settings
+}
+
+#[test]
+fn proposals_go_down_the_tree_and_real_sums_come_up() {
+    let settings = in_trees(Consensus::HotStuff, 7);
+    let signer = real_signers(SignatureScheme::BlsMulti, &settings);
+    let mut cluster = Cluster::of(settings, 0, |id| Replica::new(id, settings, signer(id)));
+    let seen = Rc::new(RefCell::new(BTreeSet::new()));
+    let log = seen.clone();
+    cluster.links = Box::new(move |from, to, message| {
+        if let (Node::Replica(from), Node::Replica(to)) = (from, to) {
+            log.borrow_mut()
+                .insert((Kind::peek(message).unwrap().0, from, to));
+        }
+        vec![MS]
+    });
+    assert!(cluster.run(25 * MS) >= 5);
+    let edge = |child: u16| {
+        [
+            (Kind::Proposal, (child - 1) / 2, child),
+            (Kind::Aggregate, child, (child - 1) / 2),
+        ]
+    };
+    assert_eq!(*seen.borrow(), (1..7).flat_map(edge).collect());
+}
+
+#[test]
+fn a_dead_leaf_costs_a_wait_a_dead_inner_node_a_tree_and_one_in_each_bin_the_trees() {
+    for consensus in Consensus::ALL {
+        for (crashed, leader, is_a_tree) in
+            [(&[6][..], 0, true), (&[1], 3, true), (&[1, 4], 2, false)]
+        {
+            let settings = in_trees(*consensus, 7);
+            let mut cluster = Cluster::new(settings);
+            cluster.run(30 * MS);
+            cluster.crashed.extend(crashed);
+            cluster.run(500 * MS);
+            assert!(
+                cluster.run(100 * MS) > 20,
+                "{consensus} without {crashed:?}"
+            );
+            let (committee, view) = (settings.committee, cluster.status(0).view);
+            assert_eq!(
+                (committee.leader(view), committee.tree(view).is_some()),
+                (ReplicaId(leader), is_a_tree)
+            );
+        }
+    }
+}
+
+#[test]
+fn votes_that_come_after_the_wait_still_go_up() {
+    let mut cluster = Cluster::new(in_trees(Consensus::HotStuff, 7));
+    cluster.links = Box::new(|from, _, _| {
+        vec![if matches!(from, Node::Replica(3..)) {
+            10 * MS
+        } else {
+            MS
+        }]
+    });
+    assert!(cluster.run(200 * MS) > 20);
+    assert_eq!(cluster.status(0).tallies.view_changes, 0);
+}

@@ -1,0 +1,188 @@
+//! What signatures cost on one core. The result is also the simulator's table of costs.
+
+mod model;
+mod no_commit;
+mod node;
+mod schemes;
+mod timing;
+
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use consensus_shim::{KeyPlan, SignatureScheme, signature::Variant};
+pub use model::{HotPath, HotPathPoint, Line};
+pub use no_commit::{NoCommitRow, ShareRow};
+pub use node::NodeCosts;
+use profiles::Span;
+pub use schemes::Row;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    LabError,
+    config::{MAX_SIMULATED_REPLICAS, within},
+    files, report,
+    result::Machine,
+};
+
+/// The version of the result.
+pub const FORMAT: u32 = 1;
+const USUAL_FAULTS: [u16; 4] = [1, 4, 16, 64];
+
+/// What to measure.
+#[derive(Debug, Clone, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct SignatureBenchConfig {
+    /// The schemes, each with its variants [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub sig: Vec<SignatureScheme>,
+    /// The sizes of the committee
+    #[arg(
+        short = 'n',
+        long,
+        value_delimiter = ',',
+        value_name = "N",
+        default_value = "4,7,15,31,40,63"
+    )]
+    pub replicas: Vec<u16>,
+    /// The values of f for Wendy's no-commit proof [default: 1,4,16,64, unless --sig is given]
+    #[arg(long, value_delimiter = ',', value_name = "F")]
+    pub faults: Vec<u16>,
+    /// About how long each figure is measured for
+    #[arg(long, default_value = "30ms", value_name = "TIME")]
+    pub duration: Span,
+    /// A folder for signatures.json and the figures
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// Each time is a median, in microseconds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SignatureBench {
+    /// [`FORMAT`], as of when it was written.
+    pub format: u32,
+    /// For each scheme and size.
+    pub rows: Vec<Row>,
+    /// Wendy's proof, over f.
+    #[serde(default)]
+    pub no_commit: Vec<NoCommitRow>,
+    /// Wendy's share, over the largest view difference.
+    #[serde(default)]
+    pub shares: Vec<ShareRow>,
+    /// The thesis's model, fitted to `rows`. It needs two sizes or more.
+    #[serde(default)]
+    pub hot_paths: Vec<HotPath>,
+    /// A node's other work, for the simulator.
+    pub node: NodeCosts,
+    /// Where it was measured.
+    #[serde(default)]
+    pub machine: Machine,
+    /// Whether rows are missing because the user stopped it.
+    #[serde(default)]
+    pub interrupted: bool,
+}
+
+pub(crate) fn row_name(scheme: SignatureScheme, variant: Option<Variant>) -> String {
+    variant.map_or(scheme.to_string(), |variant| format!("{scheme}/{variant}"))
+}
+
+fn variants(scheme: SignatureScheme) -> &'static [Option<Variant>] {
+    match scheme {
+        SignatureScheme::BlsMulti => &[None, Some(Variant::PlainKeys)],
+        SignatureScheme::BlsThreshold => &[
+            None,
+            Some(Variant::CachedCoefficients),
+            Some(Variant::SignaturesInG2),
+        ],
+        _ => &[None],
+    }
+}
+
+impl SignatureBenchConfig {
+    /// Sizes take the outer turns, so that the schemes at one size meet the same drift.
+    fn plans(&self) -> Result<Vec<KeyPlan>, LabError> {
+        let schemes = SignatureScheme::ALL
+            .iter()
+            .filter(|one| self.sig.is_empty() || self.sig.contains(one));
+        let (mut plans, mut sizes) = (Vec::new(), self.replicas.clone());
+        sizes.sort_unstable();
+        sizes.dedup();
+        for replicas in sizes {
+            within("replicas", replicas, 2..=MAX_SIMULATED_REPLICAS)?;
+            for (scheme, variant) in schemes
+                .clone()
+                .flat_map(|one| variants(*one).iter().map(move |it| (one, it)))
+            {
+                let mut plan = KeyPlan::new(*scheme, replicas);
+                plan.variant = *variant;
+                plans.push(plan);
+            }
+        }
+        Ok(plans)
+    }
+}
+
+/// Measures, and tells `on_progress` how many steps are done, and of how many.
+pub fn measure(
+    config: &SignatureBenchConfig,
+    interrupt: &AtomicBool,
+    on_progress: impl Fn(usize, usize),
+) -> Result<SignatureBench, LabError> {
+    let (plans, time) = (config.plans()?, config.duration.0);
+    let faults = if config.faults.is_empty() && config.sig.is_empty() {
+        &USUAL_FAULTS[..]
+    } else {
+        &config.faults
+    };
+    faults
+        .iter()
+        .try_for_each(|f| within("faults", *f, 0..=(MAX_SIMULATED_REPLICAS - 1) / 3))?;
+    within(
+        "duration",
+        config.duration,
+        Span::ZERO..=Span::from_millis(60_000),
+    )?;
+    if let Some(out) = &config.out {
+        std::fs::create_dir_all(out)
+            .map_err(|error| LabError::BadInput(format!("--out {}: {error}", out.display())))?;
+    }
+
+    let (goes_on, steps) = (|| !interrupt.load(Ordering::Relaxed), plans.len() + 1);
+    let mut rows = Vec::new();
+    for (done, plan) in plans.into_iter().enumerate().take_while(|_| goes_on()) {
+        on_progress(done, steps);
+        rows.push(schemes::measure(plan, time)?);
+    }
+    let mut result = SignatureBench {
+        format: FORMAT,
+        hot_paths: model::hot_paths(&rows),
+        rows,
+        no_commit: Vec::new(),
+        shares: Vec::new(),
+        node: node::measure(time)?,
+        machine: Machine::this(),
+        interrupted: false,
+    };
+    if !faults.is_empty() && goes_on() {
+        on_progress(steps - 1, steps);
+        (result.no_commit, result.shares) =
+            (no_commit::proofs(faults, time)?, no_commit::shares(time)?);
+    }
+    result.interrupted = !goes_on();
+    if let Some(out) = &config.out {
+        files::replace(
+            &out.join("signatures.json"),
+            files::to_json(&result).as_bytes(),
+        )?;
+        report::plot_signatures(&result, out)?;
+    }
+    Ok(result)
+}
+
+/// For what only a fault in this program could bring about.
+fn broken(what: &str) -> LabError {
+    LabError::Failed(format!("the benchmark's own {what} did not verify"))
+}

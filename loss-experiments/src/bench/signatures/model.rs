@@ -1,0 +1,214 @@
+//! The hot-path model of von Seck's thesis (§16.5), fitted to the measurements.
+//!
+//! A phase takes at least ν + σ + ε + γ: replicas verify a certificate and sign, and the leader adds
+//! the votes up and combines them. Where a certificate is verified ρ times, ν counts ρ times.
+
+use consensus_shim::{Committee, LeaderPolicy, SignatureScheme, Verification};
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+use crate::{
+    config::{MAX_SIMULATED_REPLICAS, usual_verification},
+    result::round,
+};
+
+/// 3f + 1, as far as the thesis goes.
+const SHOWN_REPLICAS: [u16; 9] = [4, 7, 10, 13, 16, 25, 40, 64, 97];
+
+/// A time in microseconds, over the quorum.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Line {
+    /// What does not depend on it.
+    pub fixed_us: f64,
+    /// What each signer adds.
+    pub per_signer_us: f64,
+    /// Whether it is flat only for want of a second size.
+    #[serde(skip)]
+    pub(crate) is_from_one_size: bool,
+}
+
+impl Line {
+    /// Least squares of the relative errors, since noise grows with the time. Neither part is negative.
+    pub(crate) fn fit(points: &[(usize, f64)]) -> Option<Self> {
+        let sum = |term: &dyn Fn(f64, f64) -> f64| -> f64 {
+            points
+                .iter()
+                .map(|&(x, y)| term(x as f64, y) / y.max(1e-3).powi(2))
+                .sum()
+        };
+        let (first, _) = points.first()?;
+        let is_from_one_size = points.iter().all(|(x, _)| x == first);
+        let (mean_x, mean_y) = (
+            sum(&|x, _| x) / sum(&|_, _| 1.0),
+            sum(&|_, y| y) / sum(&|_, _| 1.0),
+        );
+        let slope = sum(&|x, y| (x - mean_x) * (y - mean_y)) / sum(&|x, _| (x - mean_x).powi(2));
+        let slope = if is_from_one_size {
+            0.0
+        } else {
+            slope.max(0.0).min(mean_y / mean_x)
+        };
+        Some(Self {
+            fixed_us: round((mean_y - slope * mean_x).max(0.0)),
+            per_signer_us: round(slope),
+            is_from_one_size,
+        })
+    }
+
+    /// Its value for so many signers.
+    pub fn at(&self, quorum: usize) -> f64 {
+        self.fixed_us + self.per_signer_us * quorum as f64
+    }
+}
+
+/// One scheme's model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HotPath {
+    /// The scheme.
+    pub scheme: SignatureScheme,
+    /// Whether ε is the verification of each other vote, or of the certificate.
+    pub verify: Verification,
+    /// σ.
+    pub sign: Line,
+    /// For one vote.
+    pub verify_vote: Line,
+    /// γ.
+    pub combine: Line,
+    /// ν.
+    pub verify_certificate: Line,
+    /// The least n, up to 1,000, from which on it is quicker than secp256k1 at ρ = 1.
+    pub break_even_replicas: Option<u16>,
+    /// The model at some sizes.
+    pub points: Vec<HotPathPoint>,
+}
+
+/// The model at one size.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HotPathPoint {
+    /// n.
+    pub replicas: u16,
+    /// n − f.
+    pub quorum: usize,
+    /// ν + σ + ε + γ.
+    pub hot_path_us: f64,
+    /// The ρ from which on it is quicker than secp256k1, if its certificate verifies faster at all.
+    pub break_even_verifications: Option<f64>,
+}
+
+fn quorum(replicas: u16) -> usize {
+    Committee::new(replicas, LeaderPolicy::Fixed).quorum()
+}
+
+impl HotPath {
+    fn fit(rows: &[Row], scheme: SignatureScheme, verify: Verification) -> Option<Self> {
+        let line = |figure: fn(&Row) -> f64| {
+            let own = rows.iter().filter(|row| row.scheme == scheme.to_string());
+            Line::fit(&Vec::from_iter(own.map(|row| (row.quorum, figure(row)))))
+                .filter(|line| !line.is_from_one_size)
+        };
+        Some(Self {
+            scheme,
+            verify,
+            sign: line(|row| row.sign_us)?,
+            verify_vote: line(|row| row.verify_vote_us)?,
+            combine: line(|row| row.combine_us)?,
+            verify_certificate: line(|row| row.verify_certificate_us)?,
+            break_even_replicas: None,
+            points: Vec::new(),
+        })
+    }
+
+    /// σ + ε + γ.
+    fn making(&self, quorum: usize) -> f64 {
+        let adding = match self.verify {
+            Verification::Each => (quorum - 1) as f64 * self.verify_vote.at(quorum),
+            Verification::Combined => self.verify_certificate.at(quorum),
+        };
+        self.sign.at(quorum) + adding + self.combine.at(quorum)
+    }
+
+    fn total(&self, quorum: usize) -> f64 {
+        self.verify_certificate.at(quorum) + self.making(quorum)
+    }
+
+    fn break_even_verifications(&self, base: &Self, quorum: usize) -> Option<f64> {
+        let saving = base.verify_certificate.at(quorum) - self.verify_certificate.at(quorum);
+        (saving > 0.0)
+            .then(|| round(((self.making(quorum) - base.making(quorum)) / saving).max(0.0)))
+    }
+}
+
+pub(super) fn hot_paths(rows: &[Row]) -> Vec<HotPath> {
+    use SignatureScheme::{BlsMulti, BlsThreshold, Secp256k1};
+    let base = HotPath::fit(rows, Secp256k1, Verification::Each);
+    let is_shown = |scheme, verify| {
+        verify == usual_verification(scheme) || [BlsMulti, BlsThreshold].contains(&scheme)
+    };
+    let all = SignatureScheme::ALL
+        .iter()
+        .flat_map(|scheme| Verification::ALL.iter().map(|verify| (*scheme, *verify)));
+    let model = |(scheme, verify)| {
+        let path = HotPath::fit(rows, scheme, verify).filter(|_| is_shown(scheme, verify))?;
+        let is_quicker = |n: &u16| {
+            base.as_ref()
+                .is_some_and(|base| path.total(quorum(*n)) < base.total(quorum(*n)))
+        };
+        let point = |replicas| HotPathPoint {
+            replicas,
+            quorum: quorum(replicas),
+            hot_path_us: round(path.total(quorum(replicas))),
+            break_even_verifications: base
+                .as_ref()
+                .and_then(|base| path.break_even_verifications(base, quorum(replicas))),
+        };
+        let break_even_replicas = (4..=MAX_SIMULATED_REPLICAS)
+            .rev()
+            .take_while(is_quicker)
+            .last();
+        Some(HotPath {
+            break_even_replicas,
+            points: SHOWN_REPLICAS.map(point).into(),
+            ..path
+        })
+    };
+    all.filter_map(model).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(scheme: &str, quorum: usize, [sign, vote, combine, certificate]: [f64; 4]) -> Row {
+        let row = serde_json::json!({
+            "scheme": scheme, "replicas": 0, "quorum": quorum, "sign_us": sign, "verify_vote_us": vote,
+            "combine_us": combine, "verify_certificate_us": certificate, "certificate_bytes": 0,
+            "sign_message_us": 0, "verify_message_us": 0, "leader_each_us": 0, "leader_combined_us": 0,
+        });
+        serde_json::from_value(row).unwrap()
+    }
+
+    #[test]
+    fn the_model_finds_where_a_dear_constant_overtakes_a_cheap_list() {
+        let rows = [3, 11].map(|quorum| {
+            let list = row("secp256k1", quorum, [50.0, 50.0, 1.0, 50.0 * quorum as f64]);
+            [
+                list,
+                row("bls-multi", quorum, [300.0, 1_000.0, 1.0, 1_000.0]),
+            ]
+        });
+        let [list, each, combined] = &hot_paths(rows.as_flattened())[..] else {
+            panic!("one model for secp256k1, and two for BLS");
+        };
+        assert_eq!(list.points[0].hot_path_us, 301.0);
+        // 2,301 µs against 100 µs for each signer: from a quorum of 24 on.
+        assert_eq!(
+            (each.break_even_replicas, combined.break_even_replicas),
+            (None, Some(35))
+        );
+        // At a quorum of 27, making takes 24,950 µs more, and each verification 350 µs less.
+        assert_eq!(each.points[6].break_even_verifications, Some(71.286));
+    }
+}

@@ -1,0 +1,121 @@
+//! What a run's virtual CPUs are charged, from a table that `bench signatures` has measured.
+
+use consensus_shim::{Consensus, SignatureScheme};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    LabError, RunConfig,
+    bench::signatures::{FORMAT, Line, NoCommitRow, Row, SignatureBench, row_name},
+    files,
+    result::round,
+};
+
+const BUILT_IN: &str = include_str!("costs.json");
+/// Nothing takes so long, and virtual time must not overflow.
+const MOST_US: f64 = 1e8;
+
+/// Microseconds, for the scheme and the committee of one run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Charges {
+    /// To send a packet, or to receive one.
+    pub packet_us: f64,
+    /// For each message that a replica reads, and what follows from a request.
+    pub request_us: f64,
+    /// For each KiB of those.
+    pub kib_us: f64,
+    /// To sign what is not a vote.
+    pub sign_message_us: f64,
+    /// To verify that.
+    pub verify_message_us: f64,
+    /// To make an offer.
+    pub preprocess_us: f64,
+    /// To sign a vote.
+    pub sign_us: f64,
+    /// To verify one.
+    pub verify_vote_us: f64,
+    /// To combine a quorum's.
+    pub combine_us: f64,
+    /// To verify a certificate.
+    pub verify_certificate_us: f64,
+    /// For Wendy: to sign a share.
+    pub share_us: f64,
+    /// To verify one.
+    pub verify_share_us: f64,
+    /// To add a quorum's up.
+    pub aggregate_shares_us: f64,
+    /// To verify the sum.
+    pub verify_no_commit_us: f64,
+}
+
+impl Charges {
+    pub(crate) fn of(config: &RunConfig) -> Result<Self, LabError> {
+        let table: SignatureBench = match &config.costs {
+            Some(path) => files::load_json(path, FORMAT, |table: &SignatureBench| table.format)?,
+            None => serde_json::from_str(BUILT_IN).map_err(std::io::Error::from)?,
+        };
+        let (plan, committee) = (config.key_plan(), config.committee());
+        let (name, quorum) = (row_name(plan.scheme, plan.variant), committee.quorum());
+        let refuse = |why: String| {
+            let file = config.costs.clone().unwrap_or_default();
+            LabError::BadInput(format!("--costs {}: {why}", file.display()))
+        };
+        let checked = |micros: f64| match (0.0..=MOST_US).contains(&micros) {
+            true => Ok(round(micros)),
+            false => Err(refuse(format!("nothing takes {micros} µs"))),
+        };
+        let fitted = |points: Vec<(usize, f64)>, what: &str| {
+            points
+                .iter()
+                .try_for_each(|(_, micros)| checked(*micros).map(drop))?;
+            let line =
+                Line::fit(&points).filter(|line| !line.is_from_one_size || points[0].0 == quorum);
+            let why = || {
+                refuse(format!(
+                    "it needs {what} at {} replicas, or at two sizes or more",
+                    config.replicas
+                ))
+            };
+            checked(line.ok_or_else(why)?.at(quorum))
+        };
+        let price = |figure: fn(&Row) -> f64| {
+            let rows = table.rows.iter().filter(|row| row.scheme == name);
+            fitted(rows.map(|row| (row.quorum, figure(row))).collect(), &name)
+        };
+        let wendy = |figure: fn(&NoCommitRow) -> f64| {
+            let rows = table
+                .no_commit
+                .iter()
+                .filter(|row| row.difference_bits == committee.difference_bits());
+            match config.protocol.consensus {
+                Consensus::Wendy => fitted(
+                    rows.map(|row| (row.signers, figure(row))).collect(),
+                    "no-commit proofs",
+                ),
+                _ => Ok(0.0),
+            }
+        };
+        Ok(Self {
+            packet_us: checked(table.node.packet_us)?,
+            request_us: checked(table.node.request_us)?,
+            kib_us: checked(table.node.kib_us)?,
+            sign_message_us: price(|row| row.sign_message_us)?,
+            verify_message_us: price(|row| row.verify_message_us)?,
+            // The dealer has done it, for threshold ECDSA.
+            preprocess_us: if plan.scheme == SignatureScheme::Frost {
+                price(|row| row.preprocess_us.unwrap_or(0.0))?
+            } else {
+                0.0
+            },
+            sign_us: price(|row| row.sign_us)?,
+            verify_vote_us: price(|row| row.verify_vote_us)?,
+            combine_us: price(|row| row.combine_us)?,
+            verify_certificate_us: price(|row| row.verify_certificate_us)?,
+            share_us: wendy(|row| row.sign_us)?,
+            verify_share_us: wendy(|row| row.verify_share_us)?,
+            aggregate_shares_us: wendy(|row| row.aggregate_us)?,
+            verify_no_commit_us: wendy(|row| row.verify_us)?,
+        })
+    }
+}
