@@ -4,6 +4,7 @@
 mod fast;
 mod measure;
 mod network;
+mod protocols;
 mod recordings;
 mod runs;
 mod stream;
@@ -22,12 +23,16 @@ fn main() {
         .collect();
     for (name, print) in [
         ("speed", runs::speed as fn()),
+        ("ceiling", protocols::ceiling),
         ("loss", runs::loss),
         ("fast", fast::under_loss),
         ("fast-wan", fast::on_a_wan),
         ("fast-options", fast::options),
         ("stream", stream::sharing),
         ("scaling", runs::scaling),
+        ("schemes", protocols::schemes),
+        ("protocols", protocols::on_a_wan),
+        ("sim", protocols::simulator),
         ("transports", runs::transports),
         ("idle", runs::idle),
         ("memory", runs::memory),

@@ -63,7 +63,7 @@ pub fn transports() {
 }
 
 /// The most that any replica has of `field`.
-fn most_of_a_replica(result: &Value, field: &str) -> f64 {
+pub fn most_of_a_replica(result: &Value, field: &str) -> f64 {
     let replicas = result["nodes"]
         .as_array()
         .unwrap()

@@ -109,6 +109,11 @@ impl Settings {
         2 * self.window() * (self.payload + REQUEST_OVERHEAD_BYTES)
     }
 
+    /// Room for a pipeline of full blocks with their payloads, as when a replica fetches them.
+    pub fn block_queue_bytes(&self) -> usize {
+        4 * self.batch * (self.payload + REQUEST_OVERHEAD_BYTES)
+    }
+
     /// Room for all that the clients have under way, and for a replica to lag a while behind.
     pub(crate) fn pool_limit(&self) -> usize {
         let under_way = usize::from(self.clients) * self.window();

@@ -140,13 +140,16 @@ fn too_many_runs_are_refused_before_any_point_is_made() {
 fn every_built_in_experiment_is_sound_and_those_of_the_thesis_are_as_it_says() {
     for name in Experiment::built_in_names() {
         let points = Experiment::load(name).unwrap().points().unwrap();
+        let is_of_chapter_11 = ["saturation-", "tls-", "transports-", "rto-"]
+            .iter()
+            .any(|start| name.starts_with(start));
         let as_in_thesis =
             |config: &RunConfig| format!("{} {}", config.impair, config.duration) == "all 60s";
         assert!(
             points.len() > 1
                 && points
                     .iter()
-                    .all(|it| as_in_thesis(&it.config) == (name != "quick")),
+                    .all(|it| as_in_thesis(&it.config) == is_of_chapter_11),
             "{name}"
         );
     }

@@ -46,3 +46,22 @@ impl Rules for Wendy {
         Evidence::NoCommitProof
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proof_unlocks_only_if_the_proposal_extends_all_that_it_reports() {
+        let at = |view| BlockRef {
+            view: View(view),
+            ..BlockRef::GENESIS
+        };
+        let (wendy, block) = (
+            Wendy { lock: at(7) },
+            Block::new(View(9), at(4), Vec::new()),
+        );
+        let verdicts = [3, 4, 5, 7].map(|reported| wendy.may_vote(&block, Some(View(reported))));
+        assert_eq!(verdicts, [true, true, false, false]);
+    }
+}

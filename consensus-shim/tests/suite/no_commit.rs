@@ -80,7 +80,7 @@ fn hidden_locks_livelock_two_phase_hotstuff_and_not_wendy() {
     assert_eq!((tallies.view_changes, tallies.unlocks), (1, 1));
 }
 
-/// r1 alone is locked on view 3, and r2 and r3 on view 2. r0 leads again, and proposes.
+/// r1 alone is locked on view 3, and r2 and r3 on view 2. r0 leads again, and extends view 2.
 struct Locked {
     stage: Stage,
     view: View,
@@ -88,7 +88,7 @@ struct Locked {
 }
 
 impl Locked {
-    fn with_parent(parent: usize) -> Self {
+    fn new() -> Self {
         let (mut stage, mut certificates) =
             (Stage::new(Consensus::Wendy), vec![Certificate::genesis()]);
         for view in 1..=3 {
@@ -101,7 +101,7 @@ impl Locked {
         }
         stage.deliver(0, &[1], &Message::Certificate(certificates[3].clone()));
         let view = stage.time_out_until_r0_leads(&certificates[2], &[1, 2, 3]);
-        let (block, proposal) = stage.proposal(view, &certificates[parent], 9);
+        let (block, proposal) = stage.proposal(view, &certificates[2], 9);
         stage.deliver(0, &[1], &proposal);
         assert_eq!(
             stage.heard.last(),
@@ -163,7 +163,7 @@ impl Locked {
 
 #[test]
 fn a_forged_or_stale_proof_unlocks_nobody_and_a_genuine_one_does() {
-    let mut locked = Locked::with_parent(2);
+    let mut locked = Locked::new();
     let genuine = vec![locked.share(0, 0), locked.share(2, 2), locked.share(3, 2)];
     let stale = |(claim, _): &(Claim, _)| {
         (
@@ -187,16 +187,14 @@ fn a_forged_or_stale_proof_unlocks_nobody_and_a_genuine_one_does() {
 }
 
 #[test]
-fn nor_does_a_genuine_proof_that_reports_the_lock_or_more_than_the_proposal_extends() {
-    for (parent, [(a, at), (b, bt)]) in [(2, [(1, 3), (2, 2)]), (1, [(2, 2), (3, 2)])] {
-        let mut locked = Locked::with_parent(parent);
-        assert!(!locked.is_unlocked_by(vec![
-            locked.share(0, 0),
-            locked.share(a, at),
-            locked.share(b, bt)
-        ]));
-        assert_eq!(locked.stage.offences(1), (0, 0));
-    }
+fn nor_does_a_genuine_proof_that_reports_the_lock() {
+    let mut locked = Locked::new();
+    assert!(!locked.is_unlocked_by(vec![
+        locked.share(0, 0),
+        locked.share(1, 3),
+        locked.share(2, 2)
+    ]));
+    assert_eq!(locked.stage.offences(1), (0, 0));
 }
 
 #[test]

@@ -61,6 +61,8 @@ pub(crate) fn transport_config(
     } else if serves_clients {
         // A reply that the queue refused would cost its request half a view timeout.
         config.queue_limit += run.consensus_settings().reply_queue_bytes();
+    } else {
+        config.queue_limit += run.consensus_settings().block_queue_bytes();
     }
     config
 }

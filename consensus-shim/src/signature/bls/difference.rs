@@ -10,6 +10,7 @@
 
 use std::sync::Arc;
 
+use blst::{MultiPoint, blst_p2_affine};
 use blstrs::{G2Affine, G2Projective, Scalar};
 use bytes::Bytes;
 use chacha::ChaCha20Rng;
@@ -63,35 +64,45 @@ pub fn load(plan: &KeyPlan, public: &[u8]) -> Option<Seats<dyn DifferenceScheme>
 
 /// One replica's public keys, arranged so that only a difference's set bits cost an addition.
 struct Speller {
-    zero: G2Projective,
+    zero: G2Affine,
     /// For each bit, its key for 1 less its key for 0.
-    steps: Vec<G2Projective>,
-    out_of_range: G2Projective,
+    steps: Vec<G2Affine>,
+    out_of_range: G2Affine,
 }
 
 impl Speller {
     fn new(keys: &[G2Affine]) -> Self {
         let pairs = || keys.chunks_exact(2);
         Self {
-            zero: pairs().fold(G2Projective::identity(), |sum, pair| sum + pair[0]),
+            zero: pairs()
+                .fold(G2Projective::identity(), |sum, pair| sum + pair[0])
+                .into(),
             steps: pairs()
-                .map(|pair| G2Projective::from(pair[1]) - pair[0])
+                .map(|pair| (G2Projective::from(pair[1]) - pair[0]).into())
                 .collect(),
-            out_of_range: keys[keys.len() - 1].into(),
+            out_of_range: keys[keys.len() - 1],
         }
     }
 
-    fn key(&self, difference: u64) -> Option<G2Projective> {
+    /// Appends the points that add up to the key for `difference`, if there is one.
+    fn spell(&self, difference: u64, terms: &mut Vec<blst_p2_affine>) -> Option<()> {
         let limit = 1 << self.steps.len();
-        if difference >= limit {
-            return (difference == limit).then_some(self.out_of_range);
-        }
+        let base = if difference < limit {
+            &self.zero
+        } else {
+            &self.out_of_range
+        };
         let set = self
             .steps
             .iter()
             .zip(0..)
             .filter(|(_, bit)| difference >> bit & 1 == 1);
-        Some(set.fold(self.zero, |sum, (step, _)| sum + step))
+        terms.extend(
+            set.map(|(step, _)| step)
+                .chain([base])
+                .map(G2Affine::as_ref),
+        );
+        (difference <= limit).then_some(())
     }
 }
 
@@ -122,10 +133,19 @@ impl DifferenceScheme for Differences {
     }
 
     fn verify(&self, view: View, claims: &[Claim], signature: &[u8]) -> bool {
-        let key = |claim: &Claim| self.public.get(claim.signer.index())?.key(claim.difference);
-        let message = Statement::Entered(view).digest();
-        claims.is_sorted_by(|one, next| one.signer < next.signer)
-            && (claims.iter().map(key).sum::<Option<G2Projective>>())
-                .is_some_and(|key| InG1::verify(&key, &message.0, signature))
+        let (mut terms, mut key) = (Vec::new(), G2Projective::identity());
+        let spell = |claim: &Claim| {
+            self.public
+                .get(claim.signer.index())?
+                .spell(claim.difference, &mut terms)
+        };
+        let is_spelled = claims.is_sorted_by(|one, next| one.signer < next.signer)
+            && claims.iter().try_for_each(spell).is_some();
+        if !is_spelled || terms.is_empty() {
+            return false;
+        }
+        // All at once, they share their inversions.
+        *key.as_mut() = terms.add();
+        InG1::verify(&key, &Statement::Entered(view).digest().0, signature)
     }
 }
