@@ -11,7 +11,7 @@ const WAN: &str = "--network wan-aws --proto rudp --rto Fast --warmup 2s --durat
 
 /// What four replicas would commit if all but their signatures were free.
 pub fn ceiling() {
-    let costs = execute("bench signatures --sig secp256k1 -n 4 --duration 1s");
+    let costs = execute("bench signatures --sig secp256k1 -n 4 --repeats 50");
     let [sign, verify] =
         ["sign_us", "verify_vote_us"].map(|name| number(&costs, &format!("/rows/0/{name}")));
     // A proposal and four votes; the leader verifies two, and each follower four.

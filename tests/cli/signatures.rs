@@ -62,7 +62,7 @@ fn presignatures_are_declared_and_running_out_is_a_clear_stop() {
 fn the_benchmark_has_rows_a_model_and_figures_and_is_a_table_of_costs() {
     let lab = Lab::new();
     let result = lab
-        .execute("bench signatures --json -n 4,7 --faults 1,2 --duration 0 --out b")
+        .execute("bench signatures --json -n 4,7 --faults 1,2 --duration 0 --repeats 2 --out b")
         .json(0);
     let rows = result["rows"].as_array().unwrap();
     assert_eq!(rows.len(), 2 * (6 + 3));
@@ -108,7 +108,7 @@ fn the_benchmark_has_rows_a_model_and_figures_and_is_a_table_of_costs() {
 #[test]
 fn a_bls_certificate_of_40_replicas_is_53_bytes_at_most() {
     let result = Lab::new()
-        .execute("bench signatures --json --sig bls-multi -n 40 --duration 0")
+        .execute("bench signatures --json --sig bls-multi -n 40 --duration 0 --repeats 1")
         .json(0);
     assert_eq!(number(&result, "rows/0/certificate_bytes"), 48.0 + 5.0);
 }

@@ -148,7 +148,7 @@ impl Reader<'_> {
     fn value(&self, key: &str, text: &str) -> String {
         let mut built_in = RtoProfile::built_in_names().chain(NetworkProfile::built_in_names());
         let beside = Path::new(&self.document.name).with_file_name(text);
-        let is_file = ["rto", "network"].contains(&key)
+        let is_file = ["rto", "network", "costs", "inventory"].contains(&key)
             && !built_in.any(|name| names::fold(name) == names::fold(text))
             && beside.exists();
         if is_file {

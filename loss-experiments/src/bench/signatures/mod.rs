@@ -50,15 +50,18 @@ pub struct SignatureBenchConfig {
     /// The values of f for Wendy's no-commit proof [default: 1,4,16,64, unless --sig is given]
     #[arg(long, value_delimiter = ',', value_name = "F")]
     pub faults: Vec<u16>,
-    /// About how long each figure is measured for
-    #[arg(long, default_value = "30ms", value_name = "TIME")]
+    /// How many passes there are over all rows; each figure is its least
+    #[arg(long, default_value_t = 3, value_name = "N")]
+    pub repeats: usize,
+    /// About how long each figure is measured for in a pass
+    #[arg(long, default_value = "10ms", value_name = "TIME")]
     pub duration: Span,
     /// A folder for signatures.json and the figures
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
 }
 
-/// Each time is a median, in microseconds.
+/// Each time is in microseconds: the least median of the passes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SignatureBench {
@@ -150,28 +153,38 @@ pub fn measure(
             .map_err(|error| LabError::BadInput(format!("--out {}: {error}", out.display())))?;
     }
 
+    within("repeats", config.repeats, 1..=100)?;
     let (goes_on, steps) = (|| !interrupt.load(Ordering::Relaxed), plans.len() + 1);
-    let mut rows = Vec::new();
-    for (done, plan) in plans.into_iter().enumerate().take_while(|_| goes_on()) {
-        on_progress(done, steps);
-        rows.push(schemes::measure(plan, time)?);
+    let (committees, mut best) = (no_commit::Committees::deal(faults)?, None);
+    for pass in 0..config.repeats {
+        let mut rows = Vec::new();
+        for (done, plan) in plans.iter().enumerate().take_while(|_| goes_on()) {
+            on_progress(pass * steps + done, config.repeats * steps);
+            rows.push(schemes::measure(*plan, time)?);
+        }
+        let (no_commit, shares) = if goes_on() {
+            committees.measure(time)?
+        } else {
+            Default::default()
+        };
+        let figures = (rows, no_commit, shares, node::measure(time)?);
+        best = Some(match best {
+            Some(best) => timing::least(best, &figures),
+            None => figures,
+        });
     }
-    let mut result = SignatureBench {
+    let (rows, no_commit, shares, node) = best.expect("there is a pass");
+    let (hot_paths, machine) = (model::hot_paths(&rows), Machine::this());
+    let result = SignatureBench {
         format: FORMAT,
-        hot_paths: model::hot_paths(&rows),
         rows,
-        no_commit: Vec::new(),
-        shares: Vec::new(),
-        node: node::measure(time)?,
-        machine: Machine::this(),
-        interrupted: false,
+        no_commit,
+        shares,
+        hot_paths,
+        node,
+        machine,
+        interrupted: !goes_on(),
     };
-    if !faults.is_empty() && goes_on() {
-        on_progress(steps - 1, steps);
-        (result.no_commit, result.shares) =
-            (no_commit::proofs(faults, time)?, no_commit::shares(time)?);
-    }
-    result.interrupted = !goes_on();
     if let Some(out) = &config.out {
         files::replace(
             &out.join("signatures.json"),

@@ -50,7 +50,9 @@ pub struct ShareRow {
     pub bgls_sign_us: f64,
 }
 
-fn signers(count: u16, bits: u8) -> Result<Vec<Box<dyn DifferenceScheme>>, LabError> {
+type Signers = Vec<Box<dyn DifferenceScheme>>;
+
+fn signers(count: u16, bits: u8) -> Result<Signers, LabError> {
     let mut plan = KeyPlan::new(SignatureScheme::Secp256k1, count);
     plan.difference_bits = Some(bits);
     let keys = Keys::deal(plan, entropy()?);
@@ -61,11 +63,43 @@ fn signers(count: u16, bits: u8) -> Result<Vec<Box<dyn DifferenceScheme>>, LabEr
     signers.collect::<Option<_>>().ok_or_else(|| broken("keys"))
 }
 
-pub(super) fn proofs(faults: &[u16], time: Duration) -> Result<Vec<NoCommitRow>, LabError> {
-    let (mut rows, most) = (Vec::new(), faults.iter().max().map_or(1, |f| 2 * f + 1));
-    for policy in [LeaderPolicy::Rotating, LeaderPolicy::Fixed] {
-        let difference_bits = Committee::new(1, policy).difference_bits();
-        let all = signers(most, difference_bits)?;
+/// Keys for the largest f, of which the smaller ones use some.
+pub(super) struct Committees<'a> {
+    faults: &'a [u16],
+    by_bits: Vec<(u8, Signers)>,
+}
+
+impl<'a> Committees<'a> {
+    pub fn deal(faults: &'a [u16]) -> Result<Self, LabError> {
+        let bits = [LeaderPolicy::Rotating, LeaderPolicy::Fixed]
+            .map(|policy| Committee::new(1, policy).difference_bits());
+        let sizes = faults
+            .iter()
+            .max()
+            .into_iter()
+            .flat_map(|f| bits.map(|bits| (2 * f + 1, bits)));
+        let by_bits = sizes.map(|(count, bits)| Ok((bits, signers(count, bits)?)));
+        Ok(Self {
+            faults,
+            by_bits: by_bits.collect::<Result<_, LabError>>()?,
+        })
+    }
+
+    pub fn measure(&self, time: Duration) -> Result<(Vec<NoCommitRow>, Vec<ShareRow>), LabError> {
+        match self.faults {
+            [] => Ok(Default::default()),
+            faults => Ok((proofs(faults, &self.by_bits, time)?, shares(time)?)),
+        }
+    }
+}
+
+fn proofs(
+    faults: &[u16],
+    by_bits: &[(u8, Signers)],
+    time: Duration,
+) -> Result<Vec<NoCommitRow>, LabError> {
+    let mut rows = Vec::new();
+    for &(difference_bits, ref all) in by_bits {
         let claim = |id: u16| Claim {
             signer: ReplicaId(id),
             difference: Digest::of([&id.to_be_bytes()[..]]).fingerprint() % all[0].limit(),
@@ -74,7 +108,7 @@ pub(super) fn proofs(faults: &[u16], time: Duration) -> Result<Vec<NoCommitRow>,
             let (claims, leader): (Vec<_>, _) = ((0..=2 * faults).map(claim).collect(), &all[0]);
             let shares: Vec<_> = claims
                 .iter()
-                .zip(&all)
+                .zip(all)
                 .map(|(claim, signer)| signer.share(VIEW, claim.difference))
                 .collect();
             let sum = leader
@@ -113,7 +147,7 @@ pub(super) fn proofs(faults: &[u16], time: Duration) -> Result<Vec<NoCommitRow>,
     Ok(rows)
 }
 
-pub(super) fn shares(time: Duration) -> Result<Vec<ShareRow>, LabError> {
+fn shares(time: Duration) -> Result<Vec<ShareRow>, LabError> {
     let bgls = Bgls::new(1).ok_or_else(|| broken("BGLS signature"))?;
     let row = |bits| {
         let signer = signers(1, bits)?.remove(0);

@@ -5,9 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
 use crate::result::round;
 
-const LEAST_ROUNDS: usize = 5;
+const LEAST_ROUNDS: usize = 3;
 pub(super) const MOST_ROUNDS: usize = 200;
 
 /// Does something once, and says how long the part took that counts.
@@ -32,4 +35,25 @@ pub(super) fn medians<const N: usize>(time: Duration, mut trials: [Trial<'_>; N]
         samples.sort_unstable();
         round(samples[samples.len() / 2].as_secs_f64() * 1e6)
     })
+}
+
+/// Each figure at its least of two passes. A shared core is slow for seconds at a time, which
+/// would otherwise pass for a difference between rows.
+pub(super) fn least<T: Serialize + DeserializeOwned>(one: T, other: &T) -> T {
+    fn merge(one: &mut Value, other: &Value) {
+        match one {
+            Value::Array(items) => items
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(item, at)| merge(item, &other[at])),
+            Value::Object(fields) => fields
+                .iter_mut()
+                .for_each(|(key, field)| merge(field, &other[key])),
+            _ if other.is_f64() && other.as_f64() < one.as_f64() => one.clone_from(other),
+            _ => {}
+        }
+    }
+    let mut merged = serde_json::json!(one);
+    merge(&mut merged, &serde_json::json!(other));
+    serde_json::from_value(merged).unwrap_or(one)
 }
