@@ -1,7 +1,8 @@
 # `make run` and `make test` each install what they need first. ARGS adds flags to the run:
 #   make run ARGS="--loss 1%"
 
-export PATH := $(PATH):$(HOME)/.cargo/bin:$(abspath $(or $(CARGO_TARGET_DIR),target))/debian/usr/bin
+UNPACKED := $(abspath $(or $(CARGO_TARGET_DIR),target))/debian/usr
+export PATH := $(PATH):$(HOME)/.cargo/bin:$(UNPACKED)/bin:$(UNPACKED)/sbin
 PREFIX ?= $(HOME)/.local
 
 .PHONY: run build install test test-full lint bench twins
@@ -35,7 +36,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cd dissectors && luacheck --quiet lua
-	shellcheck .ci/run scripts/*.sh docs/examples/*.sh
+	shellcheck .ci/run scripts/*.sh docs/examples/*.sh tests/cli/*.sh
 
 bench: build
 	@scripts/setup.sh test

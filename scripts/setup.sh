@@ -63,6 +63,10 @@ if [ "$purpose" = full ]; then
   need iperf3 has iperf3
   need iputils-ping has ping
   need chromium has chromium
+  need ansible-core has ansible-playbook
+  need openssh-client has ssh
+  need procps has pgrep
+  need libwrap0 dpkg-query --listfiles libwrap0
 elif [ "$purpose" = qemu ]; then
   need qemu-system-x86 has qemu-system-x86_64
   need busybox-static dpkg-query --listfiles busybox-static
@@ -82,17 +86,20 @@ elif [ "$purpose" = test ]; then
   fi
 fi
 
-# Installed, etcd would start as a service of this machine, so it is only unpacked.
-unpack_etcd() {
+# Installed, these would start as services of this machine, so they are only unpacked.
+unpack() {
   local folder=${CARGO_TARGET_DIR:-target}/debian package
-  say "unpacking Debian's etcd into $folder"
+  say "unpacking Debian's $* into $folder"
   mkdir -p "$folder"
   cd "$folder"
-  apt-cache show etcd-server >/dev/null 2>&1 || as_root apt-get update -qq >&2
-  apt-get download -qq -o APT::Sandbox::User="$(id -un)" etcd-server etcd-client >&2
+  apt-cache show "$1" >/dev/null 2>&1 || as_root apt-get update -qq >&2
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@" >&2
   for package in *.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
 }
-if [ "$purpose" = full ] && ! (has etcd && has etcdctl); then (unpack_etcd); fi
+if [ "$purpose" = full ]; then
+  (has etcd && has etcdctl) || (unpack etcd-server etcd-client)
+  has sshd || [ -x /usr/sbin/sshd ] || (unpack openssh-server)
+fi
 
 [ ${#missing[@]} = 0 ] && exit 0
 if ! has apt-get; then

@@ -272,7 +272,13 @@ fn nodes(all: &[NodeResult]) -> String {
         let name = format!(
             "{}{}",
             node.name,
-            if node.crashed { " (crashed)" } else { "" }
+            if node.lost {
+                " (lost)"
+            } else if node.crashed {
+                " (crashed)"
+            } else {
+                ""
+            }
         );
         let usage = [node.usage.cpu_percent, node.usage.max_rss_mib];
         let peaks = [node.peak_tx_mbit_per_s, node.peak_rx_mbit_per_s];

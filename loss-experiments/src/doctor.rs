@@ -18,7 +18,7 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// Each was built, with two replicas on it. `sim` needs nothing, and is not among them.
+    /// Each was built, with two replicas on it. `sim` needs nothing, and `hosts` only tools.
     pub backends: Vec<Check>,
     /// Each linked two replicas, with TLS.
     pub transports: Vec<Check>,
@@ -82,7 +82,7 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
     Diagnosis {
         backends: Backend::ALL
             .iter()
-            .filter(|one| !matches!(one, Backend::Auto | Backend::Sim))
+            .filter(|one| !matches!(one, Backend::Auto | Backend::Sim | Backend::Hosts))
             .map(backend)
             .collect(),
         transports: Protocol::ALL.iter().map(transport).collect(),

@@ -38,6 +38,7 @@ pub mod result;
 mod run;
 mod sim;
 pub mod sweep;
+mod testbed;
 mod tools;
 
 pub use config::{

@@ -30,6 +30,8 @@ impl Tool {
     pub const IPERF3: Self = Self::new("iperf3", "iperf3", "bench link");
     pub const PING: Self = Self::new("ping", "iputils-ping", "bench link");
     pub const TSHARK: Self = Self::new("tshark", "tshark", "analyze");
+    pub const ANSIBLE: Self = Self::new("ansible-playbook", "ansible-core", "--inventory");
+    pub const SSH: Self = Self::new("ssh", "openssh-client", "--inventory");
     pub const ALL: &[Self] = &[
         Self::IP,
         Self::TC,
@@ -39,6 +41,8 @@ impl Tool {
         Self::IPERF3,
         Self::PING,
         Self::TSHARK,
+        Self::ANSIBLE,
+        Self::SSH,
     ];
 
     const fn new(name: &'static str, package: &'static str, needed_for: &'static str) -> Self {

@@ -8,6 +8,7 @@ mod capture;
 mod exec;
 mod explain;
 mod faults;
+mod inventory;
 mod kernel;
 mod lifecycle;
 mod link;

@@ -40,17 +40,18 @@ impl RunConfig {
     /// Fills in the backend, and what follows from it.
     pub(crate) fn settle_on(&mut self, backend: Backend) -> Result<(), LabError> {
         self.transport.dpdk_device = self.device_on(backend);
-        let has_unseen_clients = matches!(backend, Backend::Loopback | Backend::Sim)
+        let has_unseen_clients = !matches!(backend, Backend::Netem | Backend::Switch)
+            && self.proto != Protocol::Tcp
             && self.client_stack(0).protocol == Protocol::Tcp;
         let network = &mut self.network;
         let note = format!(
-            "the capture lacks the clients' links, since the {backend} backend cannot capture TCP"
+            "the capture lacks the clients' links, since the {backend} backend captures only the datagrams"
         );
         network
             .notes
             .extend((self.capture && has_unseen_clients).then_some(note));
         network.backend = backend;
-        if backend == Backend::Netem {
+        if backend == Backend::Netem || self.host_netem {
             let note = |seed| format!("--seed {seed} has no effect: netem draws its own losses");
             network.notes.extend(network.seed.take().map(note));
         } else if network.seed.is_none() {
@@ -79,6 +80,7 @@ impl RunConfig {
     pub(crate) fn obstacle(&self, backend: Backend) -> Option<String> {
         let why = match (backend, self.device_on(backend).map(|all| all.of(0))) {
             (Backend::Sim, _) => self.obstacle_in_simulation()?.to_owned(),
+(Backend::Hosts, _) => self.obstacle_on_hosts()?.to_owned(),
 (Backend::Loopback, device) => self.obstacle_on_loopback(device)?,
             (_, Some(device @ (Device::Memif | Device::Pci(_)))) => {
                 format!("carry the frames of {device}, which needs --backend loopback")
@@ -105,8 +107,51 @@ impl RunConfig {
             .links_among(&self.impaired_nodes())
             .collect();
         let is_its_own = |link: &Conditions| *link != links[0] || link.bursts().is_some();
-        links.iter().any(|link| link.duplicate != Percent::ZERO)
-            && (links.iter().any(is_its_own) || !self.impairment().outages.is_empty())
+        self.duplicates() && (links.iter().any(is_its_own) || !self.impairment().outages.is_empty())
+    }
+
+    fn obstacle_on_hosts(&self) -> Option<&'static str> {
+        let has_tcp = self.proto == Protocol::Tcp
+            || (self.impair == Impair::All && self.client_proto == ClientProto::Tcp);
+        Some(match self.host_netem {
+            false if has_tcp && self.is_impaired() => {
+                "impair TCP unless --host-netem allows netem on the hosts"
+            }
+            false if self.shares_bandwidth() => {
+                "share a node's bandwidth between its two networks without --host-netem"
+            }
+            true if self.io == Some(Io::Dpdk) => {
+                "put netem before DPDK; without --host-netem, each node impairs its own packets"
+            }
+            true if self.capture || self.trace || self.drops_a_chosen_packet() => {
+                "name or choose what netem drops, as --capture, --trace and --fault drop need"
+            }
+            true if self.duplicates() => {
+                "duplicate packets with --host-netem, where each link has a netem of its own"
+            }
+            _ => return None,
+        })
+    }
+
+    fn shares_bandwidth(&self) -> bool {
+        let profile = self.network.profile();
+        self.impair == Impair::All
+            && self
+                .nodes()
+                .into_iter()
+                .any(|node| profile.uplink(node).bandwidth != Bandwidth::UNLIMITED)
+    }
+
+    fn duplicates(&self) -> bool {
+        self.network
+            .profile()
+            .links_among(&self.impaired_nodes())
+            .any(|link| link.duplicate != Percent::ZERO)
+    }
+
+    /// Whether nodes apply the link model to their own datagrams, and record them, for want of a switch.
+    pub(crate) fn nodes_are_their_own_network(&self) -> bool {
+        matches!(self.network.backend, Backend::Loopback | Backend::Hosts) && !self.host_netem
     }
 
     fn obstacle_in_simulation(&self) -> Option<&'static str> {
@@ -136,8 +181,7 @@ impl RunConfig {
     fn obstacle_on_loopback(&self, device: Option<Device>) -> Option<String> {
         let (is_impaired, is_for_all) = (self.is_impaired(), self.impair == Impair::All);
         let has_tcp_clients = self.client_stack(0).protocol == Protocol::Tcp;
-        let profile = self.network.profile();
-        let is_limited = |node| profile.uplink(node).bandwidth != Bandwidth::UNLIMITED;
+
         let more_ports = if self.client_proto == ClientProto::Same {
             self.clients
         } else {
@@ -153,7 +197,7 @@ impl RunConfig {
             _ if is_impaired && is_for_all && has_tcp_clients => {
                 "impair the clients' TCP packets".to_owned()
             }
-            _ if is_for_all && self.nodes().into_iter().any(is_limited) => {
+            _ if self.shares_bandwidth() => {
                 "share a node's bandwidth between its two networks".to_owned()
             }
             Some(device @ (Device::AfPacket | Device::AfXdp)) => {
@@ -180,6 +224,10 @@ impl RunConfig {
 
     fn device_on(&self, backend: Backend) -> Option<DpdkDevices> {
         let named = self.transport.dpdk_device.clone();
+        if backend == Backend::Hosts {
+            // Or else each host has its own.
+            return named;
+        }
         (self.io == Some(Io::Dpdk)).then(|| named.unwrap_or(usual_device(backend).into()))
     }
 }

@@ -160,6 +160,12 @@ pub struct RunConfig {
     #[arg(long, help_heading = "Network")]
     pub fault: Vec<Fault>,
 
+    /// An Ansible inventory with the groups `replicas` and `clients`: runs on those hosts
+    #[arg(long, value_name = "FILE", help_heading = "Real hosts")]
+    pub inventory: Option<PathBuf>,
+    /// Allows tc-netem on those hosts, for the lab's packets alone; it needs root there
+    #[arg(long, help_heading = "Real hosts")]
+    pub host_netem: bool,
     /// For --backend sim: what things cost, as `bench signatures --json` prints it [default: built in]
     #[arg(long, value_name = "FILE", help_heading = "Network")]
     pub costs: Option<PathBuf>,

@@ -23,6 +23,8 @@ named_enum! {
         Loopback = "loopback",
         /// One process in virtual time, with a virtual CPU for each node.
         Sim = "sim",
+        /// The real hosts of an Ansible inventory.
+        Hosts = "hosts",
     }
 }
 
@@ -67,7 +69,7 @@ pub struct NetworkSettings {
     /// The profile with those flags applied, so that a result does not depend on the user's file.
     #[arg(skip)]
     pub network_profile: Option<NetworkProfile>,
-    /// What the network is made of: auto, netem, switch, loopback, sim
+    /// What the network is made of: auto, netem, switch, loopback, sim; hosts goes with --inventory
     #[arg(long, default_value = "auto")]
     pub backend: Backend,
     /// Decides which packets of each link are lost [default: random, and recorded]

@@ -4,7 +4,7 @@ use std::{fmt::Display, ops::RangeInclusive, path::Path};
 
 use consensus_shim::Load;
 use profiles::{ByteSize, NetworkProfile, RtoProfile, Span, network::Node};
-use transports::{Io, Protocol, SetupError};
+use transports::{Io, Protocol, SetupError, dpdk::Device};
 
 use super::{Backend, ClientProto, DpdkDevices, Impair, RunConfig, TransportSettings};
 use crate::{LabError, sim::Charges};
@@ -35,6 +35,7 @@ pub(crate) fn within<T: PartialOrd + Display>(
 impl RunConfig {
     /// Checks the settings, and fills in all that does not depend on the backend.
     pub fn resolve(mut self) -> Result<Self, LabError> {
+        self.resolve_inventory()?;
         self.check_ranges()?;
         self.check_load()?;
         self.io = Some(self.stack(0).io);
@@ -88,6 +89,27 @@ impl RunConfig {
             |client| format!("the RTT matrix has no effect on {client} without --impair all");
         self.network.notes.extend(idle.map(note));
         Ok(self.stack(0).check_mtu(profile.mtu)?)
+    }
+
+    fn resolve_inventory(&mut self) -> Result<(), LabError> {
+        match (&self.inventory, self.network.backend) {
+            (Some(path), _) if !path.exists() => {
+                refuse(format!("there is no inventory {}", path.display()))?
+            }
+            (Some(_), Backend::Auto | Backend::Hosts) => self.network.backend = Backend::Hosts,
+            (Some(_), Backend::Netem) => refuse(
+                "with --inventory, ask for netem by --host-netem, which changes the hosts"
+                    .to_owned(),
+            )?,
+            (Some(_), other) => refuse(format!(
+                "--backend {other} runs on this machine, and --inventory on others"
+            ))?,
+            (None, backend) if backend == Backend::Hosts || self.host_netem => {
+                refuse("--backend hosts and --host-netem need --inventory".to_owned())?
+            }
+            (None, _) => {}
+        }
+        Ok(())
     }
 
     fn resolve_charges(&mut self) -> Result<(), LabError> {
@@ -147,6 +169,12 @@ impl RunConfig {
             return named.map_or(Ok(()), |_| {
                 refuse("--dpdk-device needs --proto dpdk or --io dpdk".to_owned())
             });
+        }
+        if self.network.backend == Backend::Hosts {
+            return match named.map(|all| all.of(0)) {
+                Some(Device::Memif | Device::Pci(_)) => refuse("on real hosts, --dpdk-device is af_packet or af_xdp; name each one's card in its lab_dpdk_device".to_owned()),
+                _ => Ok(()),
+            };
         }
         for host in 0..self.replicas {
             self.stack(host).device.check()?;

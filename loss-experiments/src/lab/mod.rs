@@ -1,6 +1,8 @@
 //! Brings a set of nodes up on the lab network, for a run or a benchmark.
 
+mod launcher;
 mod processes;
+pub(crate) mod remote;
 pub(crate) mod wiring;
 
 use std::{
@@ -10,7 +12,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-pub use processes::Launcher;
+pub use launcher::Launcher;
 use processes::Processes;
 use transports::{Credentials, Effective, PeerId, dpdk::Device};
 pub(crate) use wiring::Wiring;
@@ -54,6 +56,11 @@ pub(crate) struct Lab<'a> {
     pub spools: Spools,
     /// Where they log their secrets, if the settings name no place.
     pub key_log: Option<PathBuf>,
+    /// The nodes, and the real host of each, if they have any.
+    pub nodes: Vec<Name>,
+    pub places: Vec<remote::Place>,
+    /// The most by which such a host's clock may be misjudged.
+    pub clock_error: Duration,
     /// How long [`Lab::gather`] waits.
     pub patience: Duration,
 }
@@ -66,6 +73,9 @@ impl<'a> Lab<'a> {
             warnings: Vec::new(),
             spools: Spools::default(),
             key_log: None,
+            nodes: Vec::new(),
+            places: Vec::new(),
+            clock_error: Duration::ZERO,
             patience: PATIENCE,
         }
     }
@@ -85,31 +95,15 @@ impl<'a> Lab<'a> {
             let why = "the sim backend runs consensus alone, and no benchmark";
             return Err(LabError::BadInput(why.to_owned()).into());
         }
-        let wiring = self.build_network(config, &config.backends()?)?;
-        let secured = if config.transport.tls {
-            parts.len() as u16
-        } else {
-            0
+        let wiring = match config.inventory.clone() {
+            Some(inventory) => self
+                .find_hosts(config, &inventory)
+                .map(|()| Wiring::Loopback)?,
+            None => self.build_network(config, &config.backends()?)?,
         };
-        let mut all_credentials = Credentials::deal((0..secured).map(PeerId))?.into_iter();
         let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
-        for ((name, part), host) in parts.into_iter().zip(0..) {
-            let (namespaces, bind) = wiring.place(config, host);
-            let key_log = config.transport.key_log.clone().or(self.key_log.clone());
-            let credentials = all_credentials
-                .next()
-                .map(|own| Credentials { key_log, ..own });
-            let seat = Seat {
-                id: PeerId(host.into()),
-                namespaces,
-                bind,
-                credentials,
-                spools: self.spools.clone(),
-            };
-            self.processes
-                .spawn(name, &Setup::Node(Box::new((config.clone(), part, seat))))?;
-        }
-
+        self.nodes.clone_from(&names);
+        self.spawn_nodes(config, parts, &wiring)?;
         let nodes = self.gather(&names, "bind", |report| match report {
             Report::Bound(addresses) => Some(addresses),
             _ => None,
@@ -118,8 +112,8 @@ impl<'a> Lab<'a> {
             group: u64::from_ne_bytes(entropy()?),
             nodes,
         };
-        self.processes
-            .order(&Order::Join(directory), |name| name != Name::Switch);
+        self.spawn_porters(config, &directory)?;
+        self.processes.order(&Order::Join(directory), Name::is_node);
         let linked = self.gather(&names, "link up", |report| match report {
             Report::Linked(effective) => Some(effective),
             _ => None,
@@ -131,14 +125,62 @@ impl<'a> Lab<'a> {
         Ok(effective)
     }
 
+    fn spawn_nodes(
+        &mut self,
+        config: &RunConfig,
+        parts: Vec<(Name, Part)>,
+        wiring: &Wiring,
+    ) -> Result<(), Halt> {
+        for (index, (name, _)) in parts.iter().enumerate() {
+            self.processes
+                .spawn(*name, self.places.get(index).map(|place| &*place.host))?;
+        }
+        let on_hosts = self.nodes[..self.places.len()].to_vec();
+        let remotes = self.compare_clocks(&on_hosts)?;
+        let secured = if config.transport.tls {
+            parts.len() as u16
+        } else {
+            0
+        };
+        let mut all_credentials = Credentials::deal((0..secured).map(PeerId))?.into_iter();
+        for ((name, part), host) in parts.into_iter().zip(0..) {
+            let ((namespaces, mut bind), mut own) = (wiring.place(config, host), config.clone());
+            if let Some(place) = self.places.get(usize::from(host)) {
+                (bind, own.transport.dpdk_device) = (
+                    place.addresses(config, host),
+                    place.device.clone().map(Into::into),
+                );
+            }
+            let key_log = config.transport.key_log.clone().or(self.key_log.clone());
+            let credentials = all_credentials
+                .next()
+                .map(|own| Credentials { key_log, ..own });
+            let (spools, remote) = (self.spools.clone(), remotes.get(usize::from(host)).copied());
+            let seat = Seat {
+                id: PeerId(host.into()),
+                namespaces,
+                bind,
+                credentials,
+                spools,
+                remote,
+            };
+            self.processes
+                .set_up(name, &Setup::Node(Box::new((own, part, seat))));
+        }
+        Ok(())
+    }
+
     /// Has the links impaired, and then starts the clock of every process at the time that it gives.
     pub fn start(&mut self) -> Result<SystemTime, Halt> {
-        if self.processes.names().any(|name| name == Name::Switch) {
-            self.processes
-                .order(&Order::Impair, |name| name == Name::Switch);
-            let is_done = |report| matches!(report, Report::Linked(_)).then_some(());
-            self.gather(&[Name::Switch], "impair the links", is_done)?;
-        }
+        let helpers: Vec<_> = self
+            .processes
+            .names()
+            .filter(|name| !name.is_node())
+            .collect();
+        self.processes.order(&Order::Impair, |name| !name.is_node());
+        self.gather(&helpers, "impair the links", |report| {
+            matches!(report, Report::Linked(_)).then_some(())
+        })?;
         let now = SystemTime::now();
         self.processes.order(&Order::Start(now), |_| true);
         Ok(now)
@@ -189,7 +231,8 @@ impl<'a> Lab<'a> {
             // The root of a user namespace may not load an XDP program.
             as_real_root: config.stack(0).device == Device::AfXdp,
         };
-        self.processes.spawn(Name::Switch, &setup)?;
+        self.processes.spawn(Name::Switch, None)?;
+        self.processes.set_up(Name::Switch, &setup);
         let mut built = self.gather(
             &[Name::Switch],
             "build the network",
@@ -215,14 +258,28 @@ impl<'a> Lab<'a> {
             }
             if Instant::now() > give_up {
                 return Err(LabError::Failed(format!(
-                    "{late} did not {step} in {:?}",
+                    "{} did not {step} in {:?}",
+                    self.describe(*late),
                     self.patience
                 ))
                 .into());
             }
             match self.processes.next_report(GLANCE) {
-                Some((name, Report::Failed(LabError::Failed(cause)))) => {
-                    return Err(LabError::Failed(format!("{name} failed: {cause}")).into());
+                Some((name, Report::Failed(LabError::Failed(cause)) | Report::Lost(cause))) => {
+                    return Err(LabError::Failed(format!(
+                        "{} failed: {cause}",
+                        self.describe(name)
+                    ))
+                    .into());
+                }
+                Some((name, Report::Failed(LabError::Unavailable(remedy))))
+                    if !self.places.is_empty() =>
+                {
+                    return Err(LabError::Unavailable(format!(
+                        "{}: {remedy}",
+                        self.describe(name)
+                    ))
+                    .into());
                 }
                 Some((_, Report::Failed(error))) => return Err(error.into()),
                 Some((name, report)) if names.contains(&name) => {

@@ -2,44 +2,63 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsString,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
-    path::PathBuf,
-    process::{Child, Command, Stdio},
-    sync::mpsc::{Receiver, Sender, channel},
-    time::Duration,
+    process::{Child, Stdio},
+    sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel},
+    time::{Duration, Instant},
 };
 
 use serde::Serialize;
 
 use crate::{
-    LabError,
-    node::control::{Name, Order, Report, Setup, write_line},
+    LabError, Launcher,
+    node::control::{HEARTBEAT, Name, Order, Report, Setup, write_line},
+    testbed::Host,
 };
 
-/// How to start a process that calls [`serve_as_node`](crate::serve_as_node).
-#[derive(Debug, Clone)]
-pub struct Launcher {
-    program: PathBuf,
-    arguments: Vec<OsString>,
-}
-
-impl Launcher {
-    /// The node's name follows `arguments`, so that `ps` shows it.
-    pub fn new(program: PathBuf, arguments: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        let arguments = arguments.into_iter().map(Into::into).collect();
-        Self { program, arguments }
-    }
-}
+/// How long processes on other machines get to end by themselves, and so to leave those clean.
+const FAREWELL: Duration = Duration::from_secs(10);
 
 /// With the id of the process, since a name can pass to another. `None` is the end of a process's output.
 type Line = (Name, u32, Option<Report>);
 
+struct Process {
+    child: Child,
+    /// To the thread that writes its input, so that one that does not read holds up no other.
+    input: Option<Sender<Vec<u8>>>,
+    is_remote: bool,
+}
+
+impl Process {
+    /// One that cannot be written to has died, which the end of its output reports.
+    fn tell(&self, value: &impl Serialize) {
+        let mut line = Vec::new();
+        if let Some(input) = self
+            .input
+            .as_ref()
+            .filter(|_| write_line(&mut line, value).is_ok())
+        {
+            let _ = input.send(line);
+        }
+    }
+}
+
+fn feed(mut input: impl Write, lines: &Receiver<Vec<u8>>, is_remote: bool) -> io::Result<()> {
+    loop {
+        match lines.recv_timeout(HEARTBEAT) {
+            Ok(line) => input.write_all(&line)?,
+            Err(RecvTimeoutError::Timeout) if is_remote => input.write_all(b"\n")?,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+    }
+}
+
 /// Dropping it ends every process.
 pub(crate) struct Processes<'a> {
-    launcher: &'a Launcher,
-    children: BTreeMap<Name, Child>,
+    pub launcher: &'a Launcher,
+    children: BTreeMap<Name, Process>,
     lines: (Sender<Line>, Receiver<Line>),
 }
 
@@ -56,14 +75,11 @@ impl<'a> Processes<'a> {
         self.children.keys().copied()
     }
 
-    pub fn spawn(&mut self, name: Name, setup: &Setup) -> Result<(), LabError> {
-        let mut child = Command::new(&self.launcher.program)
-            .args(&self.launcher.arguments)
-            .arg(name.to_string())
-            // Or DPDK would leave an empty folder in /run or /tmp.
-            .env("RUNTIME_DIRECTORY", "/dev/null")
-            // Or af_xdp would pin a program in the host's BPF file system.
-            .env("LIBXDP_SKIP_DISPATCHER", "1")
+    /// Starts a process here or on `host`, which then waits to be set up.
+    pub fn spawn(&mut self, name: Name, host: Option<&Host>) -> Result<(), LabError> {
+        let mut child = self
+            .launcher
+            .command(name, host)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             // Out of reach of Ctrl-C, so that it lives to hand in what it has measured.
@@ -75,30 +91,51 @@ impl<'a> Processes<'a> {
             let text = output
                 .into_iter()
                 .flat_map(|output| BufReader::new(output).lines());
-            let reports = text.map_while(|line| serde_json::from_str(&line.ok()?).ok());
+            // A login may print something of its own first.
+            let reports = text
+                .map_while(Result::ok)
+                .filter_map(|line| serde_json::from_str(&line).ok());
             reports
                 .map(Some)
                 .chain([None])
                 .try_for_each(|report| lines.send((name, id, report)).ok())
         });
-        tell(&mut child, setup);
-        self.children.insert(name, child);
+        let ((input, queued), stdin, is_remote) = (channel(), child.stdin.take(), host.is_some());
+        std::thread::spawn(move || stdin.map(|stdin| feed(stdin, &queued, is_remote)));
+        self.children.insert(
+            name,
+            Process {
+                child,
+                input: Some(input),
+                is_remote,
+            },
+        );
         Ok(())
     }
 
+    /// Gives a process its first line.
+    pub fn set_up(&self, name: Name, setup: &Setup) {
+        self.children
+            .get(&name)
+            .into_iter()
+            .for_each(|process| process.tell(setup));
+    }
+
     pub fn order(&mut self, order: &Order, whom: impl Fn(Name) -> bool) {
-        for (_, child) in self.children.iter_mut().filter(|(name, _)| whom(**name)) {
-            tell(child, order);
+        for (_, process) in self.children.iter().filter(|(name, _)| whom(**name)) {
+            process.tell(order);
         }
     }
 
     /// The next report, if one comes in time. The end of a process's output is its failure.
     pub fn next_report(&mut self, patience: Duration) -> Option<(Name, Report)> {
-        let is_current = |(name, id, _): &Line| self.children.get(name).map(Child::id) == Some(*id);
+        let is_current =
+            |(name, id, _): &Line| self.children.get(name).map(|it| it.child.id()) == Some(*id);
         let mut lines = std::iter::from_fn(|| self.lines.1.recv_timeout(patience).ok());
         let (name, _, report) = lines.find(is_current)?;
         let report = match report {
             Some(report) => report,
+            None if self.children[&name].is_remote => Report::Lost(self.end(name)?),
             None => Report::Failed(LabError::Failed(self.end(name)?)),
         };
         Some((name, report))
@@ -106,7 +143,7 @@ impl<'a> Processes<'a> {
 
     /// Ends a process if it has not ended, and says how it did. `None` if that was done before.
     pub fn end(&mut self, name: Name) -> Option<String> {
-        let mut child = self.children.remove(&name)?;
+        let mut child = self.children.remove(&name)?.child;
         let _ = child.kill();
         Some(match child.wait() {
             Ok(status) => format!("its process ended ({status})"),
@@ -115,20 +152,24 @@ impl<'a> Processes<'a> {
     }
 }
 
-/// A process that cannot be written to has died, which the end of its output reports.
-fn tell(child: &mut Child, line: &impl Serialize) {
-    if let Some(input) = &mut child.stdin {
-        let _ = write_line(input, line);
-    }
-}
-
 impl Drop for Processes<'_> {
     fn drop(&mut self) {
         // All first: each takes a while to go, and they can do that side by side.
-        for child in self.children.values_mut() {
-            let _ = child.kill();
+        for process in self.children.values_mut() {
+            process.input = None;
+            if !process.is_remote {
+                let _ = process.child.kill();
+            }
         }
-        for child in self.children.values_mut() {
+        let give_up = Instant::now() + FAREWELL;
+        for Process {
+            child, is_remote, ..
+        } in self.children.values_mut()
+        {
+            while *is_remote && Instant::now() < give_up && matches!(child.try_wait(), Ok(None)) {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            let _ = child.kill();
             let _ = child.wait();
         }
     }

@@ -38,8 +38,7 @@ impl Wiring {
             // Any free port, so that runs side by side do not collide.
             let clients = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
             let consensus = match config.stack(host.into()).device {
-                // The kernel never sees this address, which is from RFC 2544's range for tests.
-                Device::Pci(_) => (Ipv4Addr::new(198, 18, 0, host + 1), CONSENSUS_PORT).into(),
+                Device::Pci(_) => address_on_card(host),
                 _ => clients,
             };
             return (Vec::new(), Addresses { consensus, clients });
@@ -62,6 +61,11 @@ impl Wiring {
             addresses,
         )
     }
+}
+
+/// The kernel never sees this address, which is from RFC 2544's range for tests.
+pub(super) fn address_on_card(host: u8) -> SocketAddr {
+    (Ipv4Addr::new(198, 18, 0, host + 1), CONSENSUS_PORT).into()
 }
 
 /// The TCP or UDP port of every node on `segment`.

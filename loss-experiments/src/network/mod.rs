@@ -5,6 +5,7 @@
 //! them. No namespace has a name or a route out, and each lasts only as long as a process holds it.
 
 mod fabric;
+mod flows;
 mod forwarder;
 mod impairment;
 mod layout;
@@ -12,14 +13,17 @@ pub(crate) mod namespace;
 mod netem;
 mod offload;
 mod ring;
+mod sniffer;
 mod switch;
 
 pub use fabric::Fabric;
+pub(crate) use flows::Flow;
 pub use forwarder::{Forwarder, ForwarderCounters};
 pub use impairment::{Impairment, Outage};
 pub use layout::{Carrier, Port, Segment};
 pub use namespace::Namespace;
 pub use netem::Netem;
+pub(crate) use sniffer::Sniffer;
 pub use switch::{Switch, Watcher};
 
 pub use crate::recording::Sighting;

@@ -150,16 +150,21 @@ impl Ring {
 
     /// How many frames found the ring full since the last call.
     pub fn take_overflows(&self) -> io::Result<u64> {
-        let mut stats = libc::tpacket_stats {
-            tp_packets: 0,
-            tp_drops: 0,
-        };
-        let (fd, mut length) = (self.socket.as_raw_fd(), size_of_val(&stats) as socklen_t);
-        let (name, out) = (libc::PACKET_STATISTICS, (&raw mut stats).cast());
-        // SAFETY: the kernel writes at most `length` bytes, the size of `stats`.
-        check(unsafe { libc::getsockopt(fd, SOL_PACKET, name, out, &mut length) } as _)?;
-        Ok(stats.tp_drops.into())
+        take_overflows(&self.socket)
     }
+}
+
+/// How many frames a packet socket had no room for since the last call.
+pub(super) fn take_overflows(socket: &impl AsRawFd) -> io::Result<u64> {
+    let mut stats = libc::tpacket_stats {
+        tp_packets: 0,
+        tp_drops: 0,
+    };
+    let (fd, mut length) = (socket.as_raw_fd(), size_of_val(&stats) as socklen_t);
+    let (name, out) = (libc::PACKET_STATISTICS, (&raw mut stats).cast());
+    // SAFETY: the kernel writes at most `length` bytes, the size of `stats`.
+    check(unsafe { libc::getsockopt(fd, SOL_PACKET, name, out, &mut length) } as _)?;
+    Ok(stats.tp_drops.into())
 }
 
 impl Drop for Ring {

@@ -29,6 +29,14 @@ pub(crate) enum Name {
     Replica(ReplicaId),
     Client(ClientId),
     Switch,
+    /// Impairs or captures the lab's packets on the real host of this node.
+    Porter(u16),
+}
+
+impl Name {
+    pub fn is_node(self) -> bool {
+        matches!(self, Self::Replica(_) | Self::Client(_))
+    }
 }
 
 impl fmt::Display for Name {
@@ -37,6 +45,7 @@ impl fmt::Display for Name {
             Self::Replica(id) => id.fmt(f),
             Self::Client(id) => id.fmt(f),
             Self::Switch => f.write_str("switch"),
+            Self::Porter(host) => write!(f, "porter{host}"),
         }
     }
 }
@@ -51,6 +60,15 @@ pub(crate) enum Setup {
         spools: Spools,
     },
     Node(Box<(RunConfig, Part, Seat)>),
+    /// For the nodes that share one real host.
+    Porter {
+        config: Box<RunConfig>,
+        nodes: Vec<u16>,
+        directory: Directory,
+        remote: Remote,
+    },
+    /// Not a part: a question, after which another first line is read.
+    WhatTime,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,7 +87,32 @@ pub(crate) struct Seat {
     pub bind: Addresses,
     pub credentials: Option<Credentials>,
     pub spools: Spools,
+    pub remote: Option<Remote>,
 }
+
+/// What differs for a process on another machine.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Remote {
+    /// By how much its clock is ahead of the runner's.
+    pub ahead_nanos: i64,
+    /// Tells its records from the others'.
+    pub writer: u32,
+}
+
+impl Remote {
+    /// The time on the runner's clock.
+    pub fn now(self) -> SystemTime {
+        let by = Duration::from_nanos(self.ahead_nanos.unsigned_abs());
+        if self.ahead_nanos < 0 {
+            SystemTime::now() + by
+        } else {
+            SystemTime::now() - by
+        }
+    }
+}
+
+/// The runner sends a process on another machine an empty line so often, if nothing else.
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// A node's place on the two networks. A client uses only the second.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -90,7 +133,7 @@ pub(crate) struct Directory {
 pub(crate) enum Order {
     /// To replicas and clients, once all are bound.
     Join(Directory),
-    /// To the switch, once all are linked. It answers as they did.
+    /// To the switch or the porters, once all are linked. It answers as they did.
     Impair,
     /// Then, to all: warm-up begins at this time.
     Start(SystemTime),
@@ -105,7 +148,10 @@ pub(crate) enum Report {
         user: Option<PathBuf>,
         hosts: Vec<PathBuf>,
     },
+    Time(SystemTime),
     Bound(Addresses),
+    /// From another machine, before the last word: a chunk of a spool in Base64, or else TLS secrets.
+    Recorded(Option<recording::Kind>, String),
     /// With the settings of a replica's consensus transport.
     Linked(Option<Effective>),
     /// Heights, each with the fingerprint of the chain up to it.
@@ -126,6 +172,8 @@ pub(crate) enum Report {
     /// From the other: how many messages of the stream it got.
     Streamed(u64),
     Failed(LabError),
+    /// Not said, but noticed: the line to another machine has broken, and how.
+    Lost(String),
 }
 
 /// A process's totals at one time.
@@ -149,6 +197,8 @@ pub(crate) struct Readings {
     pub messages_sent: BTreeMap<String, u64>,
     pub client: Option<ClientReadings>,
     pub switch: Option<ForwarderCounters>,
+    /// Packets that came faster than a porter could capture them.
+    pub uncaptured: u64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

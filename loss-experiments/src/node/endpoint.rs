@@ -1,15 +1,12 @@
 //! A node's transport on one of the two networks, as the settings of the run have it.
 
-use std::{
-    net::SocketAddr,
-    time::{Instant, SystemTime},
-};
+use std::{net::SocketAddr, ops::Range, time::Instant};
 
-use transports::{Config, Credentials, PeerId, Socket, Transport};
+use transports::{Config, Credentials, PeerId, Socket, Stack, Transport};
 
 use super::control::{Addresses, Directory, Seat};
 use crate::{
-    Backend, ClientProto, Impair, LabError, RunConfig,
+    ClientProto, Impair, LabError, RunConfig,
     lab::wiring::{CLIENT_SEGMENT, CONSENSUS_SEGMENT},
     network::{Impairment, Port, Sighting},
     recording::Recorder,
@@ -22,7 +19,35 @@ pub(crate) enum Side {
 }
 
 impl Side {
-    fn of(self, addresses: &Addresses) -> SocketAddr {
+    /// The nodes that node number `host` links with here, and perhaps itself.
+    pub fn peers(self, run: &RunConfig, host: u16) -> Range<u16> {
+        match (self, host < run.replicas) {
+            (Self::Consensus, false) => 0..0,
+            (Self::Clients, true) => run.replicas..run.replicas + run.clients,
+            _ => 0..run.replicas,
+        }
+    }
+
+    pub fn stack(self, run: &RunConfig, host: u16) -> Stack {
+        match self {
+            Self::Consensus => run.stack(host),
+            Self::Clients => run.client_stack(host),
+        }
+    }
+
+    /// Where the lab's own network would have the node.
+    pub fn port(self, host: u16) -> Port {
+        Port {
+            segment: if self == Self::Consensus {
+                CONSENSUS_SEGMENT
+            } else {
+                CLIENT_SEGMENT
+            },
+            host: host as u8,
+        }
+    }
+
+    pub fn of(self, addresses: &Addresses) -> SocketAddr {
         match self {
             Self::Consensus => addresses.consensus,
             Self::Clients => addresses.clients,
@@ -45,12 +70,11 @@ pub(crate) fn transport_config(
         id.0 >= run.replicas,
         id.0 < run.replicas && side == Side::Clients,
     );
-    let peers = if serves_clients {
-        run.replicas..run.replicas + run.clients
-    } else {
-        0..run.replicas
-    };
-    let mut config = Config::new(id, peers.map(|peer| (PeerId(peer), address(peer))));
+    let mut config = Config::new(
+        id,
+        side.peers(run, id.0)
+            .map(|peer| (PeerId(peer), address(peer))),
+    );
     config.mtu = run.network.mtu.unwrap_or(config.mtu);
     if side == Side::Consensus || run.client_proto == ClientProto::Same {
         config.profile = run.transport.profile.clone().unwrap_or_default();
@@ -92,11 +116,7 @@ pub(super) struct Endpoint<'a> {
 
 impl<'a> Endpoint<'a> {
     pub fn bind(side: Side, run: &'a RunConfig, seat: &'a Seat) -> Result<Self, LabError> {
-        let stack = match side {
-            Side::Consensus => run.stack(seat.id.0),
-            Side::Clients => run.client_stack(seat.id.0),
-        };
-        let socket = Socket::bind(stack, side.of(&seat.bind))?;
+        let socket = Socket::bind(side.stack(run, seat.id.0), side.of(&seat.bind))?;
         Ok(Self {
             side,
             socket,
@@ -109,10 +129,10 @@ impl<'a> Endpoint<'a> {
         self.socket.address()
     }
 
-    /// On loopback, where no switch does it, each node impairs its own packets once all are linked.
+    /// Where no switch does it, each node impairs its own packets once all are linked.
     pub fn own_links(&self) -> OwnLinks {
         let is_impaired = (self.side == Side::Consensus || self.run.impair == Impair::All)
-            && self.run.network.backend == Backend::Loopback
+            && self.run.nodes_are_their_own_network()
             && self.run.is_impaired();
         OwnLinks(is_impaired.then(|| (self.seat.id.0, self.run.impairment())))
     }
@@ -133,20 +153,12 @@ impl<'a> Endpoint<'a> {
         );
         config.group = directory.group;
         let mut transport = self.socket.join(config)?;
-        if self.run.network.backend == Backend::Loopback && (self.run.capture || self.run.trace) {
-            let segment = if self.side == Side::Consensus {
-                CONSENSUS_SEGMENT
-            } else {
-                CLIENT_SEGMENT
-            };
-            let (recorder, own) = (recorder.clone(), self.seat.id);
+        if self.run.nodes_are_their_own_network() && (self.run.capture || self.run.trace) {
+            let (recorder, own, side) = (recorder.clone(), self.seat.id, self.side);
             transport.tap(Box::new(move |peer, bytes, fate| {
-                let [from, to] = [own, peer].map(|id| Port {
-                    segment,
-                    host: id.0 as u8,
-                });
+                let [from, to] = [own, peer].map(|id| side.port(id.0));
                 recorder.packet(Sighting {
-                    at: SystemTime::now(),
+                    at: recorder.now(),
                     from,
                     to,
                     fate,

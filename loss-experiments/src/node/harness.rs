@@ -4,7 +4,7 @@ use std::{
     future::poll_fn,
     io::{self, Write},
     task::{Context, Poll},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use rustix::process::{Signal, getpid, kill_process};
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Fault, LabError, RunConfig,
     recording::{
-        Kind, Recorder,
+        Kind, Luggage, Recorder,
         trace::{Event, What},
     },
 };
@@ -32,8 +32,9 @@ pub(super) struct Harness<'a> {
     output: &'a mut dyn Write,
     timer: Timer,
     pub recorder: Recorder,
-    /// `None` for the switch.
+    /// `None` for all but nodes.
     host: Option<u16>,
+    luggage: Option<Luggage>,
     /// The end of the last pause that was traced.
     paused_until: Option<Instant>,
 }
@@ -48,6 +49,7 @@ impl<'a> Harness<'a> {
         output: &'a mut dyn Write,
         recorder: Recorder,
         host: Option<u16>,
+        luggage: Option<Luggage>,
     ) -> io::Result<Self> {
         let timer = Timer::new()?;
         Ok(Self {
@@ -56,12 +58,21 @@ impl<'a> Harness<'a> {
             timer,
             recorder,
             host,
+            luggage,
             paused_until: None,
         })
     }
 
     pub fn report(&mut self, report: &Report) -> io::Result<()> {
         write_line(&mut self.output, report)
+    }
+
+    fn say_last(&mut self, last_word: &Report) -> io::Result<()> {
+        self.recorder.flush();
+        if let Some(luggage) = self.luggage.take() {
+            luggage.hand_in(|kind, text| self.report(&Report::Recorded(kind, text)))?;
+        }
+        self.report(last_word)
     }
 
     /// Tells the runner where this node is, and learns where the others are.
@@ -115,11 +126,10 @@ impl<'a> Harness<'a> {
         }
         if schedule.crashes && !stopped {
             self.trace(What::Crashed, Duration::ZERO);
-            self.recorder.flush();
-            self.report(&Report::Crashing)?;
+            self.say_last(&Report::Crashing)?;
             kill_process(getpid(), Signal::KILL).map_err(io::Error::from)?;
         }
-        self.report(&Report::Finished(role.latencies()))?;
+        self.say_last(&Report::Finished(role.latencies()))?;
         // The links stay open until the runner ends all processes, so that none counts a reset.
         std::future::pending().await
     }
@@ -145,7 +155,7 @@ impl<'a> Harness<'a> {
             return Err(out_of_turn());
         };
         let now = Instant::now();
-        Ok(match SystemTime::now().duration_since(at) {
+        Ok(match self.recorder.now().duration_since(at) {
             Ok(ago) => now.checked_sub(ago).unwrap_or(now),
             Err(ahead) => now + ahead.duration(),
         })

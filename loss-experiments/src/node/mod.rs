@@ -1,11 +1,13 @@
-//! One process of a run: a replica, a client or the switch.
+//! One process of a run: a replica, a client, the switch, or a real host's porter.
 
 mod bench;
 mod client;
 pub(crate) mod control;
 mod endpoint;
 mod harness;
+mod orders;
 mod pipe;
+mod porter;
 mod replica;
 mod schedule;
 mod slow;
@@ -16,21 +18,26 @@ use std::{
     io::{self, Write},
     ops::Range,
     task::Context,
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 pub(crate) use client::ClientRole;
-use control::{Order, Part, Readings, Report, Setup, write_line};
+use control::{Part, Readings, Report, Seat, Setup, write_line};
 pub(crate) use endpoint::{Side, transport_config};
 use harness::Harness;
 pub(crate) use harness::LONG_TURN;
 pub(crate) use replica::ReplicaRole;
 pub(crate) use schedule::Schedule;
-use tokio::sync::mpsc;
+
 use transports::{Clock, Effective, Timer};
 pub(crate) use usage::Usage;
 
-use crate::{LabError, network::Namespace, recording::Recorder, result::Latencies};
+use crate::{
+    LabError, RunConfig,
+    network::Namespace,
+    recording::{Luggage, Recorder},
+    result::Latencies,
+};
 
 /// Makes one more clock for a node, which needs one for each thing that sets an alarm.
 pub(crate) type Clocks<'a> = &'a dyn Fn() -> io::Result<Box<dyn Clock>>;
@@ -76,12 +83,21 @@ pub(crate) trait Role {
 /// Call it before any thread is started, since only then can a process change its user
 /// namespace. The process exits when its standard input ends, so it never outlives the runner.
 pub fn serve_as_node(mut output: impl Write) -> Result<(), LabError> {
-    let mut line = String::new();
-    io::stdin().read_line(&mut line)?;
-    let setup = serde_json::from_str(&line).map_err(|_| {
-        LabError::BadInput("a node takes its orders from `transport-lab run` alone".to_owned())
-    })?;
-    drop(line);
+    let setup = loop {
+        let line = io::stdin()
+            .lines()
+            .find(|line| !line.as_ref().is_ok_and(String::is_empty))
+            .transpose()?;
+        match serde_json::from_str(&line.unwrap_or_default()) {
+            Ok(Setup::WhatTime) => write_line(&mut output, &Report::Time(SystemTime::now()))?,
+            Ok(setup) => break setup,
+            Err(_) => {
+                return Err(LabError::BadInput(
+                    "a node takes its orders from `transport-lab run` alone".to_owned(),
+                ));
+            }
+        }
+    };
     if let Err(error) = serve(setup, &mut output) {
         // If this fails too, the runner is gone and nobody is left to tell.
         let _ = write_line(&mut output, &Report::Failed(error));
@@ -90,8 +106,8 @@ pub fn serve_as_node(mut output: impl Write) -> Result<(), LabError> {
 }
 
 fn serve(setup: Setup, output: &mut dyn Write) -> Result<(), LabError> {
-    let (config, part, seat) = match setup {
-        Setup::Node(node) => *node,
+    match setup {
+        Setup::Node(node) => serve_as(*node, output),
         Setup::Switch {
             config,
             segments,
@@ -100,13 +116,40 @@ fn serve(setup: Setup, output: &mut dyn Write) -> Result<(), LabError> {
         } => {
             let recorder = Recorder::open(&spools)?;
             let built = switch::build(config.network.backend, &segments, as_real_root)?;
-            return with_harness(output, recorder, None, async |harness| {
+            with_harness(output, recorder, None, None, async |harness| {
                 let role = switch::open(harness, &config, &segments, built).await?;
                 harness.run(role, &config, []).await
-            });
+            })
         }
+        Setup::Porter {
+            config,
+            nodes,
+            directory,
+            remote,
+        } => {
+            let (luggage, recorder) = Luggage::new(&config, remote)?;
+            with_harness(output, recorder, None, Some(luggage), async |harness| {
+                let role = porter::open(harness, &config, &nodes, &directory).await?;
+                harness.run(role, &config, []).await
+            })
+        }
+        Setup::WhatTime => Ok(()),
+    }
+}
+
+fn serve_as(
+    (config, part, mut seat): (RunConfig, Part, Seat),
+    output: &mut dyn Write,
+) -> Result<(), LabError> {
+    let (luggage, recorder) = match seat.remote {
+        Some(remote) => {
+            Luggage::new(&config, remote).map(|(luggage, recorder)| (Some(luggage), recorder))?
+        }
+        None => (None, Recorder::open(&seat.spools)?),
     };
-    let recorder = Recorder::open(&seat.spools)?;
+    if let Some((luggage, credentials)) = luggage.as_ref().zip(seat.credentials.as_mut()) {
+        credentials.key_log = credentials.key_log.take().map(|_| luggage.key_log());
+    }
     let namespaces = seat.namespaces.iter().map(|path| Namespace::open(path));
     for namespace in namespaces.collect::<io::Result<Vec<_>>>()? {
         namespace.enter()?;
@@ -115,6 +158,7 @@ fn serve(setup: Setup, output: &mut dyn Write) -> Result<(), LabError> {
         output,
         recorder,
         Some(seat.id.0),
+        luggage,
         async |harness| match part {
             Part::Replica(id, keys) => {
                 let role = replica::join(harness, &config, id, *keys, &seat).await?;
@@ -130,28 +174,20 @@ fn serve(setup: Setup, output: &mut dyn Write) -> Result<(), LabError> {
     )
 }
 
+/// A process on another machine has `luggage`.
 fn with_harness(
     output: &mut dyn Write,
     recorder: Recorder,
     host: Option<u16>,
+    luggage: Option<Luggage>,
     work: impl AsyncFnOnce(&mut Harness<'_>) -> Result<(), LabError>,
 ) -> Result<(), LabError> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let (runtime, orders) = (
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?,
+        orders::read(luggage.is_some()),
+    );
     runtime
-        .block_on(async { work(&mut Harness::new(read_orders(), output, recorder, host)?).await })
-}
-
-/// On a thread of its own, so that the end of input ends the process whatever it is doing.
-fn read_orders() -> mpsc::UnboundedReceiver<Order> {
-    let (orders, received) = mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        let lines = io::stdin().lines().map_while(Result::ok);
-        for order in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-            let _ = orders.send(order);
-        }
-        std::process::exit(0);
-    });
-    received
+        .block_on(async { work(&mut Harness::new(orders, output, recorder, host, luggage)?).await })
 }

@@ -87,9 +87,9 @@ pub(super) fn write(
 fn section(config: &RunConfig) -> SectionHeaderBlock<'static> {
     let application = concat!("transport-lab ", env!("CARGO_PKG_VERSION"));
     let mut options = vec![SectionHeaderOption::UserApplication(application.into())];
-    if matches!(config.network.backend, Backend::Loopback | Backend::Sim) {
-        let comment = "The datagrams are real. Their Ethernet, IP and UDP headers are those that the \
-                       switch backend would have, since here nodes have no addresses of their own.";
+    if config.network.backend != Backend::Switch {
+        let comment = "The payloads are real. Addresses and ports are those that the switch backend would \
+                       have, so that each node has its name.";
         options.push(SectionHeaderOption::Comment(comment.into()));
     }
     SectionHeaderBlock {

@@ -4,6 +4,7 @@
 //! costs the measurement nothing and all TLS secrets are known.
 
 mod capture;
+mod luggage;
 mod recorder;
 mod spool;
 pub(crate) mod trace;
@@ -12,12 +13,14 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, BufWriter, Read, Seek, SeekFrom, Write},
-    os::fd::AsRawFd,
+    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Buf;
+pub(crate) use luggage::Luggage;
 use profiles::{ByteSize, named_enum};
 pub use recorder::Sighting;
 pub(crate) use recorder::{Recorder, Spools};
@@ -37,6 +40,39 @@ named_enum! {
     }
 }
 
+impl Kind {
+    fn asked_by(config: &RunConfig) -> impl Iterator<Item = Self> {
+        let asked = Self::ALL
+            .iter()
+            .zip([config.capture, config.trace, config.samples]);
+        asked.filter_map(|(kind, is_asked)| is_asked.then_some(*kind))
+    }
+
+    fn limit(self, of_capture: ByteSize) -> ByteSize {
+        if self == Self::Capture {
+            of_capture
+        } else {
+            OTHER_LIMIT
+        }
+    }
+}
+
+/// By which any process of this user can open a file that has no name.
+fn path_of(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}
+
+impl Spools {
+    fn of(files: &[(Kind, File)], capture_limit: ByteSize) -> Self {
+        Self(
+            files
+                .iter()
+                .map(|(kind, file)| (*kind, path_of(file), kind.limit(capture_limit).0 as u64))
+                .collect(),
+        )
+    }
+}
+
 /// The runner's side of the recordings of one run.
 pub(crate) struct Recordings {
     folder: PathBuf,
@@ -51,11 +87,7 @@ pub(crate) struct Recordings {
 
 impl Recordings {
     pub fn prepare(config: &RunConfig, folder: &Path) -> Result<Self, LabError> {
-        let wanted = Kind::ALL
-            .iter()
-            .zip([config.capture, config.trace, config.samples])
-            .filter(|(_, on)| *on);
-        let spools = wanted.map(|(kind, _)| Ok((*kind, tempfile::tempfile_in(folder)?)));
+        let spools = Kind::asked_by(config).map(|kind| Ok((kind, tempfile::tempfile_in(folder)?)));
         let spools = spools
             .collect::<io::Result<_>>()
             .map_err(|error| files::cannot_write(folder, &error))?;
@@ -82,14 +114,26 @@ impl Recordings {
 
     /// For the processes of the run, which must open them before they change their namespaces.
     pub fn spools(&self) -> Spools {
-        let path =
-            |file: &File| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into();
-        Spools(
-            self.spools
-                .iter()
-                .map(|(kind, file)| (*kind, path(file), self.limit_of(*kind).0 as u64))
-                .collect(),
-        )
+        Spools::of(&self.spools, self.limit)
+    }
+
+    /// Takes a piece of [`Luggage`]. TLS secrets go to `key_log`.
+    pub fn take(&self, kind: Option<Kind>, text: &str, key_log: Option<&Path>) -> io::Result<()> {
+        match (
+            self.spools.iter().find(|(own, _)| Some(*own) == kind),
+            key_log,
+        ) {
+            (Some((_, spool)), _) => {
+                (&*spool).write_all(&BASE64_STANDARD.decode(text).map_err(io::Error::other)?)
+            }
+            (None, Some(path)) => File::options()
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(path)?
+                .write_all(text.as_bytes()),
+            (None, None) => Ok(()),
+        }
     }
 
     pub fn own_key_log(&self) -> Option<PathBuf> {
@@ -125,7 +169,7 @@ impl Recordings {
         let stopped = |(kind, why): (Kind, String)| match why == spool::AT_LIMIT {
             true => format!(
                 "{kind} stops early, at its limit of {}; the run went on",
-                self.limit_of(kind)
+                kind.limit(self.limit)
             ),
             false => format!("{kind} stops early: {why}"),
         };
@@ -133,14 +177,6 @@ impl Recordings {
             .into_iter()
             .chain(stops.into_iter().map(stopped))
             .collect()
-    }
-
-    fn limit_of(&self, kind: Kind) -> ByteSize {
-        if kind == Kind::Capture {
-            self.limit
-        } else {
-            OTHER_LIMIT
-        }
     }
 
     fn read_secrets(&self) -> io::Result<Vec<u8>> {

@@ -71,17 +71,13 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// One on the same files for a simulated node, which has a time of its own.
-    pub fn in_virtual_time(
+    /// One on the same files with another clock. No other may have its `name`.
+    pub fn with_clock(
         &self,
-        host: u16,
+        name: u32,
         clock: impl Fn() -> SystemTime + Send + Sync + 'static,
     ) -> Self {
-        let sibling = |kind| {
-            Some(Arc::new(Mutex::new(
-                self.writer(kind)?.sibling(host.into()),
-            )))
-        };
+        let sibling = |kind| Some(Arc::new(Mutex::new(self.writer(kind)?.sibling(name))));
         Self {
             writers: std::array::from_fn(|index| sibling(Kind::ALL[index])),
             clock: Some(Arc::new(clock)),

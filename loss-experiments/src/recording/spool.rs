@@ -19,7 +19,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// The writer, and the length of its records.
 const CHUNK_HEADER_BYTES: usize = 4 + 4;
 /// The time, and the length.
-const RECORD_HEADER_BYTES: usize = 8 + 2;
+const RECORD_HEADER_BYTES: usize = 8 + 4;
 
 pub(crate) struct Writer {
     /// `None` once it has stopped.
@@ -58,7 +58,7 @@ impl Writer {
         if self.file.is_some() {
             self.chunk.put_u64(nanos);
             self.chunk
-                .put_u16(parts.iter().map(|part| part.len() as u16).sum());
+                .put_u32(parts.iter().map(|part| part.len() as u32).sum());
             parts.iter().for_each(|part| self.chunk.put_slice(part));
             if self.chunk.len() >= CHUNK_BYTES {
                 self.flush();
@@ -104,10 +104,35 @@ impl Source {
         }
         // A write that a full disk cut short may have been followed by another's.
         let header = (self.records.len() >= RECORD_HEADER_BYTES)
-            .then(|| (self.records.get_u64(), self.records.get_u16()));
-        let whole = header.filter(|(_, length)| usize::from(*length) <= self.records.len());
-        Ok(whole.map(|(nanos, length)| (nanos, self.records.split_to(length.into()))))
+            .then(|| (self.records.get_u64(), self.records.get_u32() as usize));
+        let whole = header.filter(|(_, length)| *length <= self.records.len());
+        Ok(whole.map(|(nanos, length)| (nanos, self.records.split_to(length))))
     }
+}
+
+/// The writer of each whole chunk, and the offset and the length of its records.
+fn chunks(file: &File) -> io::Result<impl Iterator<Item = (u32, u64, usize)>> {
+    let (mut offset, size) = (0, file.metadata()?.len());
+    Ok(std::iter::from_fn(move || {
+        let mut header = [0; CHUNK_HEADER_BYTES];
+        file.read_exact_at(&mut header, offset).ok()?;
+        let (writer, length) = ((&header[..]).get_u32(), (&header[4..]).get_u32());
+        let start = offset + CHUNK_HEADER_BYTES as u64;
+        offset = start + u64::from(length);
+        (offset <= size).then_some((writer, start, length as usize))
+    }))
+}
+
+/// Shows `take` each chunk, as it can be appended to another spool.
+pub(super) fn each_chunk(
+    file: &File,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    chunks(file)?.try_for_each(|(_, start, length)| {
+        let mut chunk = vec![0; CHUNK_HEADER_BYTES + length];
+        file.read_exact_at(&mut chunk, start - CHUNK_HEADER_BYTES as u64)?;
+        take(&chunk)
+    })
 }
 
 /// Shows `take` every record with its time, the earliest first, for as long as it wants more.
@@ -115,20 +140,13 @@ pub(crate) fn merge(
     file: &File,
     mut take: impl FnMut(u64, Bytes) -> io::Result<bool>,
 ) -> io::Result<()> {
-    let (mut sources, mut offset, size) =
-        (BTreeMap::<u32, Source>::new(), 0, file.metadata()?.len());
-    let mut header = [0; CHUNK_HEADER_BYTES];
-    while file.read_exact_at(&mut header, offset).is_ok() {
-        let (writer, length) = ((&header[..]).get_u32(), (&header[4..]).get_u32());
-        let start = offset + CHUNK_HEADER_BYTES as u64;
-        offset = start + u64::from(length);
-        if offset <= size {
-            sources
-                .entry(writer)
-                .or_default()
-                .chunks
-                .push_back((start, length as usize));
-        }
+    let mut sources = BTreeMap::<u32, Source>::new();
+    for (writer, start, length) in chunks(file)? {
+        sources
+            .entry(writer)
+            .or_default()
+            .chunks
+            .push_back((start, length));
     }
     let (mut sources, mut heads): (Vec<_>, _) =
         (sources.into_values().collect(), BinaryHeap::new());

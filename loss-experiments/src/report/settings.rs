@@ -64,6 +64,8 @@ const KEYS: &[(&str, Role, Unit)] = &[
     ("fault", Role::Network, Unit::None),
     ("backend", Role::Network, Unit::None),
     ("costs", Role::Network, Unit::None),
+    ("inventory", Role::Network, Unit::None),
+    ("host_netem", Role::Network, Unit::None),
     ("replicas", Role::Workload, Unit::None),
     ("batch", Role::Workload, Unit::None),
     ("payload", Role::Workload, Unit::Bytes),

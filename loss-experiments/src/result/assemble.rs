@@ -31,16 +31,19 @@ impl RunResult {
         per_second.resize(per_second.len().max(measured_s.ceil() as usize), 0);
         let has_all_clients = record.latencies.len() == usize::from(record.config.clients);
         let (status, reason) = verdict::judge(&record, completed);
-        let nodes = record
-            .nodes
-            .iter()
-            .filter(|(name, _)| **name != Name::Switch);
+        let nodes = record.nodes.iter().filter(|(name, _)| name.is_node());
 
         let checked = record
             .observed()
             .map(|observed| observed.check(&record.config));
         let (network, distortions) = checked.unwrap_or_default();
 
+        let uncaptured: u64 = record
+            .wholes()
+            .map(|whole| whole.last.readings.uncaptured)
+            .sum();
+        let gaps = (uncaptured > 0)
+            .then(|| format!("the capture lacks up to {uncaptured} packets, which came too fast"));
         let mut result = Self {
             format: FORMAT,
             status,
@@ -61,6 +64,7 @@ impl RunResult {
             transport: record.transport(),
             network,
             nodes: nodes.map(|(name, node)| node.result(*name)).collect(),
+            hosts: record.hosts.clone(),
             switch: record.nodes.get(&Name::Switch).map(NodeRecord::usage),
             machine: Machine::this(),
             warnings: record.warnings,
@@ -72,6 +76,7 @@ impl RunResult {
         result.warnings.extend(
             departures
                 .chain(distortions)
+                .chain(gaps)
                 .chain(warnings::about(&result))
                 .collect::<Vec<_>>(),
         );
@@ -216,10 +221,13 @@ impl Record {
             ((consensus, _), Impair::Replicas) => consensus,
             ((consensus, clients), Impair::All) => consensus + clients,
         };
-        if let Some(switch) = self.nodes.get(&Name::Switch) {
-            let Interval { first, last } = switch.whole()?;
-            let (first, last) = (first.readings.switch?, last.readings.switch?);
-            return Some(Observed::at_switch(first, last, ends.buffer_drops));
+        let forwarders = self
+            .wholes()
+            .filter_map(|whole| whole.first.readings.switch.zip(whole.last.readings.switch));
+        let seen =
+            forwarders.map(|(first, last)| Observed::at_switch(first, last, ends.buffer_drops));
+        if self.config.host_netem || self.nodes.contains_key(&Name::Switch) {
+            return seen.reduce(Observed::and);
         }
         let mut links = ends.link;
         (links.packets, links.bytes) = (ends.packets_sent, ends.bytes_sent);

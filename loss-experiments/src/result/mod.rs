@@ -78,6 +78,9 @@ pub struct RunResult {
     pub network: NetworkTotals,
     /// The replicas, then the clients.
     pub nodes: Vec<NodeResult>,
+    /// The real host of each, under `--inventory`.
+    #[serde(default)]
+    pub hosts: Vec<HostResult>,
     /// The switch's process, if there was one.
     pub switch: Option<ProcessUsage>,
     /// Where the run took place.
@@ -300,10 +303,32 @@ parts! {
         peak_rx_mbit_per_s: Option<f64>,
         /// The length of a replica's committed chain at the end, warm-up included.
         height: Option<u64>,
-        /// Whether a `crash` fault ended it.
+        /// Whether it ended before the run did.
         crashed: bool,
+        /// Whether that was because its real host was lost, and not for a `crash` fault.
+        lost: bool,
         /// The same, second by second.
         per_second: NodeSeries,
+    }
+
+    /// A node's real host.
+    HostResult {
+        /// Such as `r0`.
+        node: String,
+        /// In the inventory.
+        name: String,
+        /// At which the others reached it.
+        address: String,
+        /// The kernel's release.
+        kernel: String,
+        /// How many it has.
+        cores: Option<usize>,
+        /// The port that DPDK used.
+        dpdk_device: Option<String>,
+        /// What iperf3's TCP carried to it from the first host, before any impairment.
+        link_mbit_per_s: Option<f64>,
+        /// The least round trip of that.
+        link_rtt_ms: Option<f64>,
     }
 
     /// A node's seconds.

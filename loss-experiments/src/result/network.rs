@@ -38,6 +38,19 @@ impl Observed {
         }
     }
 
+    /// With what netem on another real host saw.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            links: self.links + other.links,
+            switch_drops: self
+                .switch_drops
+                .zip(other.switch_drops)
+                .map(|(one, other)| one + other),
+            outage_lateness: self.outage_lateness.max(other.outage_lateness),
+            ..self
+        }
+    }
+
     /// The totals, and a warning for each way in which the network departed from `config`.
     pub fn check(&self, config: &RunConfig) -> (NetworkTotals, Vec<String>) {
         let Self {

@@ -97,6 +97,7 @@ impl NodeRecord {
             peak_rx_mbit_per_s: self.peak_mbit_per_s(|traffic| traffic.bytes_received),
             height: status.map(|status| status.height),
             crashed: self.crashed,
+            lost: self.is_lost,
             per_second: NodeSeries {
                 cpu_percent: self
                     .seconds()

@@ -35,22 +35,26 @@ pub(super) fn judge(record: &Record, completed: u64) -> (RunStatus, Option<Strin
     (status, Some(reason))
 }
 
-/// Crashed, silent, or paused until the end.
+/// Lost, crashed, silent, or paused until the end.
 fn is_down(record: &Record, replica: ReplicaId) -> bool {
     let mut faults = record
         .config
         .fault
         .iter()
         .filter(|fault| fault.replicas() == [replica]);
-    faults.any(|fault| match fault {
-        Fault::Crash { .. }
-        | Fault::Byzantine {
-            misbehaviour: Misbehaviour::Silent,
-            ..
-        } => true,
-        Fault::Pause { at, lasts, .. } => at.0 + lasts.0 > record.config.duration.0,
-        _ => false,
-    })
+    record
+        .nodes
+        .get(&Name::Replica(replica))
+        .is_some_and(|node| node.is_lost)
+        || faults.any(|fault| match fault {
+            Fault::Crash { .. }
+            | Fault::Byzantine {
+                misbehaviour: Misbehaviour::Silent,
+                ..
+            } => true,
+            Fault::Pause { at, lasts, .. } => at.0 + lasts.0 > record.config.duration.0,
+            _ => false,
+        })
 }
 
 /// The most of `live` that can reach each other at the end.

@@ -3,7 +3,6 @@
 use transports::Io;
 
 use super::RunResult;
-use crate::Fault;
 
 /// The share of the time, in percent, from which CPUs count as the limit.
 const BUSY_PERCENT: f64 = 75.0;
@@ -65,6 +64,23 @@ fn dealt_ahead(result: &RunResult) -> Option<String> {
 /// two busiest replicas add up to most of the time. A leader and its followers work in turn, so
 /// then a round waits for nothing but CPUs, however many are idle.
 fn cores(result: &RunResult) -> Option<String> {
+    if !result.hosts.is_empty() {
+        let is_busy = |node: &&super::NodeResult| {
+            node.usage
+                .cpu_percent
+                .zip(node.usage.cpu_wait_percent)
+                .is_some_and(|(ran, waited)| ran + waited >= BUSY_PERCENT)
+        };
+        let busy = result
+            .nodes
+            .iter()
+            .find(is_busy)
+            .filter(|_| result.config.io == Some(Io::Socket))?;
+        return Some(format!(
+            "the core of {}, not the network, was the limit",
+            busy.name
+        ));
+    }
     let (cores, nodes) = (
         result.machine.cores.filter(|_| !result.simulated)?,
         result.nodes.len(),
@@ -112,11 +128,7 @@ fn full_queues(result: &RunResult) -> Option<String> {
 
 fn resets(result: &RunResult) -> Option<String> {
     let count = result.transport.link_resets;
-    let has_crash = result
-        .config
-        .fault
-        .iter()
-        .any(|fault| matches!(fault, Fault::Crash { .. }));
+    let has_crash = result.nodes.iter().any(|node| node.crashed);
     (count > 0 && !has_crash).then(|| format!("links between replicas were reset {count} times"))
 }
 

@@ -16,7 +16,7 @@ use record::{Cut, Record};
 use crate::{
     Backend, LabError, Launcher, RunConfig, RunResult,
     lab::{GLANCE, Halt, Lab, PATIENCE, entropy},
-    node::control::{Name, Order, Part},
+    node::control::{Name, Order, Part, Report},
     recording::Recordings,
     sim,
 };
@@ -51,7 +51,7 @@ pub fn run(
     } else {
         let mut lab = Lab::new(launcher, interrupt);
         (lab.spools, lab.key_log) = (recordings.spools(), recordings.own_key_log());
-        in_processes(lab, &mut record, called, on_progress)?
+        in_processes(lab, &mut record, &recordings, called, on_progress)?
     };
     if let Some(start) = start {
         let samples = record.nodes.values().filter_map(|node| node.samples.last());
@@ -69,6 +69,7 @@ pub fn run(
 fn in_processes(
     mut lab: Lab<'_>,
     record: &mut Record,
+    recordings: &Recordings,
     called: Instant,
     on_progress: impl FnMut(Progress),
 ) -> Result<Option<SystemTime>, LabError> {
@@ -79,10 +80,22 @@ fn in_processes(
         Ok((effective, at)) => {
             start = Some(at);
             (record.effective, record.setup_s) = (effective, Some(called.elapsed().as_secs_f64()));
-            measure(&mut lab, record, on_progress);
+            measure(&mut lab, record, recordings, on_progress);
         }
         Err(Halt::Interrupted) => record.cut = Some(Cut::Interrupted),
         Err(Halt::Error(error)) => return Err(error),
+    }
+    record.hosts = lab
+        .places
+        .iter()
+        .zip(&lab.nodes)
+        .map(|(place, node)| place.result(*node))
+        .collect();
+    if !record.hosts.is_empty() && (record.config.trace || record.config.capture) {
+        record.warnings.push(format!(
+            "the recordings' times are from several clocks, aligned to within {:.1?}",
+            lab.clock_error
+        ));
     }
     record.warnings.append(&mut lab.warnings);
     Ok(start)
@@ -98,7 +111,12 @@ pub(crate) fn parts(config: &RunConfig, keys: Vec<Keys>) -> Vec<(Name, Part)> {
     replicas.chain(clients).collect()
 }
 
-fn measure(lab: &mut Lab<'_>, record: &mut Record, mut on_progress: impl FnMut(Progress)) {
+fn measure(
+    lab: &mut Lab<'_>,
+    record: &mut Record,
+    recordings: &Recordings,
+    mut on_progress: impl FnMut(Progress),
+) {
     let start = Instant::now();
     let mut give_up = start + record.config.warmup.0 + record.config.duration.0 + PATIENCE;
     let mut running: BTreeSet<_> = lab.processes.names().collect();
@@ -106,7 +124,39 @@ fn measure(lab: &mut Lab<'_>, record: &mut Record, mut on_progress: impl FnMut(P
     let mut is_stopping = false;
     while let Some(&late) = running.first() {
         if let Some((name, report)) = lab.processes.next_report(GLANCE) {
-            if running.contains(&name) && record.file(name, report) {
+            let is_last = match report {
+                _ if !running.contains(&name) => false,
+                Report::Recorded(kind, text) => {
+                    let key_log = record
+                        .config
+                        .transport
+                        .key_log
+                        .as_deref()
+                        .or(lab.key_log.as_deref());
+                    let taken = recordings
+                        .take(kind, &text, key_log)
+                        .map_err(|error| format!("a host's recordings could not be kept: {error}"));
+                    record.warnings.extend(
+                        taken
+                            .err()
+                            .filter(|warning| !record.warnings.contains(warning)),
+                    );
+                    false
+                }
+                Report::Lost(how) => {
+                    record.lose(
+                        name,
+                        format!(
+                            "{} was lost {:.1?} after warm-up began: {how}",
+                            lab.describe(name),
+                            start.elapsed()
+                        ),
+                    );
+                    true
+                }
+                report => record.file(name, report),
+            };
+            if is_last {
                 running.remove(&name);
             }
         } else if Instant::now() > give_up {

@@ -12,7 +12,7 @@ use super::agreement::Agreement;
 use crate::{
     RunConfig,
     node::control::{Name, Report, Sample},
-    result::Latencies,
+    result::{HostResult, Latencies},
 };
 
 /// Why a run ended before its time.
@@ -26,6 +26,8 @@ pub(crate) enum Cut {
 pub(crate) struct NodeRecord {
     pub samples: Vec<Sample>,
     pub crashed: bool,
+    /// Whether that was because its real host was lost.
+    pub is_lost: bool,
 }
 
 #[derive(Debug)]
@@ -42,6 +44,7 @@ pub(crate) struct Record {
     pub dealing: Duration,
     /// Of a simulation.
     pub fingerprint: Option<String>,
+    pub hosts: Vec<HostResult>,
     pub cut: Option<Cut>,
     pub warnings: Vec<String>,
 }
@@ -63,6 +66,7 @@ impl Record {
             latencies: Vec::new(),
             dealing: Duration::ZERO,
             fingerprint: None,
+            hosts: Vec::new(),
             cut: None,
             warnings: Vec::new(),
         }
@@ -99,6 +103,18 @@ impl Record {
             _ => {}
         }
         false
+    }
+
+    /// Notes that the line to a real host broke. For a replica, that is a crash like any other.
+    pub fn lose(&mut self, name: Name, account: String) {
+        let node = self.nodes.entry(name).or_default();
+        (node.crashed, node.is_lost) = (true, true);
+        match name {
+            Name::Replica(id) => self.agreement.retire(id),
+            Name::Client(_) => self.cut = self.cut.take().or(Some(Cut::Failed(account.clone()))),
+            Name::Switch | Name::Porter(_) => {}
+        }
+        self.warnings.push(account);
     }
 
     /// Requests completed in the measured time so far.

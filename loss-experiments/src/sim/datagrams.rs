@@ -10,12 +10,7 @@ use bytes::Bytes;
 use transports::{Clock, Counters, datagram::PacketIo};
 
 use super::{node::Plug, post::Parcel};
-use crate::{
-    lab::wiring::{CLIENT_SEGMENT, CONSENSUS_SEGMENT},
-    network::Port,
-    node::Side,
-    recording::{Kind, Recorder, Sighting},
-};
+use crate::recording::{Kind, Recorder, Sighting};
 
 /// Ethernet, IPv4 and UDP.
 const HEADER_BYTES: usize = 14 + 20 + 8;
@@ -65,15 +60,7 @@ impl PacketIo for Datagrams {
             let (ends, parcel) = ([*host, to.port() - 1], Parcel::Datagram(bytes.clone()));
             let fate = post.send(*side, ends, parcel, HEADER_BYTES + bytes.len(), cpu.now());
             if self.recorder.keeps(Kind::Capture) {
-                let segment = if *side == Side::Consensus {
-                    CONSENSUS_SEGMENT
-                } else {
-                    CLIENT_SEGMENT
-                };
-                let [from, to] = ends.map(|host| Port {
-                    segment,
-                    host: host as u8,
-                });
+                let [from, to] = ends.map(|host| side.port(host));
                 self.recorder.packet(Sighting {
                     at: self.recorder.now(),
                     from,

@@ -70,7 +70,7 @@ impl<'a> Workshop<'a> {
             let clock = cpu.clone();
             let recorder = self
                 .recorder
-                .in_virtual_time(host, move || wall_epoch + (clock.now() - epoch));
+                .with_clock(host.into(), move || wall_epoch + (clock.now() - epoch));
             let credentials = all_credentials.next().map(|own| Credentials {
                 key_log: key_log.clone(),
                 ..own

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use crate::{
     Backend, LabError, Launcher, RunConfig,
     experiment::Point,
-    lab::{Halt, Lab},
+    lab::{Halt, Lab, remote},
 };
 
 /// The most kinds of network that are tried out.
@@ -40,7 +40,23 @@ pub(super) fn choose(
 ) -> Result<Backend, LabError> {
     let (never, mut candidates, mut tried) =
         (AtomicBool::new(false), candidates.to_vec(), Vec::new());
-    for Point { config, .. } in points {
+    let mut on_hosts: Vec<_> = points
+        .iter()
+        .filter_map(|it| Some((it.config.inventory.as_ref()?, &it.config)))
+        .collect();
+    // The largest first, so that the others find their hosts ready.
+    on_hosts.sort_by_key(|(_, config)| std::cmp::Reverse((config.replicas, config.clients)));
+    for (inventory, config) in on_hosts {
+        if let Err(Halt::Error(error)) =
+            remote::places(&Lab::new(launcher, &never), config, inventory)
+        {
+            return Err(error);
+        }
+    }
+    for Point { config, .. } in points
+        .iter()
+        .filter(|point| point.config.inventory.is_none())
+    {
         let RunConfig {
             network, transport, ..
         } = config;

@@ -37,7 +37,7 @@ pub(super) struct Link {
 }
 
 impl Link {
-    fn new(senders: &[Port], to: Port, class: Option<u16>, impairment: &Impairment) -> Self {
+    pub fn new(senders: &[Port], to: Port, class: Option<u16>, impairment: &Impairment) -> Self {
         let (from, receiver) = (senders[0].host.into(), to.host.into());
         let conditions = impairment.link(from, receiver);
         let most_packets = |sender: &Port| {
@@ -142,7 +142,7 @@ impl Plan {
         self.remove.push(format!("qdisc del dev {device} root"));
     }
 
-    fn add_link(&mut self, link: Link) {
+    pub fn add_link(&mut self, link: Link) {
         self.install.push(link.command("add", &link.conditions));
         self.links.push(link);
     }

@@ -5,27 +5,38 @@
 //! or have state of their own, one for each under htb.
 
 mod commands;
+mod on_host;
 mod statistics;
 
-use std::{task::Context, time::Instant};
+use std::{process::Child, task::Context, time::Instant};
 
 use commands::Link;
 use statistics::Statistics;
 use transports::{Timer, link::Tally};
 
 use super::{
-    Carrier, Forwarder, ForwarderCounters, Impairment, Namespace, Port, Segment, layout::ports,
+    Carrier, Flow, Forwarder, ForwarderCounters, Impairment, Namespace, Port, Segment,
+    layout::ports,
 };
 use crate::{LabError, tools::Tool};
 
 /// Tells the kernel what to do, and reads back what it did.
 pub struct Netem {
-    segments: Vec<Segment>,
+    site: Site,
+    /// The interfaces through which all that is impaired comes in.
+    entrances: Vec<String>,
     queues: Vec<Queue>,
     start: Option<Instant>,
     next_change: Option<Instant>,
     timer: Timer,
     counters: ForwarderCounters,
+}
+
+enum Site {
+    /// The lab's own bridge.
+    Lab(Vec<Segment>),
+    /// A real host, and once it is impaired, the shell that will undo that.
+    Host(Vec<Flow>, Option<Child>),
 }
 
 /// One netem qdisc.
@@ -68,8 +79,22 @@ impl Netem {
         };
         let modules = "sch_netem sch_htb sch_tbf sch_ingress cls_u32 act_mirred ifb";
         trial().map_err(|error| lacking(error, modules))?;
+        let own = ports(segments).filter(|(_, segment)| segment.carrier == Carrier::Netem);
+        Self::at(
+            Site::Lab(segments.to_vec()),
+            own.map(|(port, _)| Port::switch_interface(port)).collect(),
+        )
+    }
+
+    /// For `flows` as they leave this machine. Nothing is changed before [`Forwarder::impair`].
+    pub(crate) fn on_this_host(flows: Vec<Flow>) -> Result<Self, LabError> {
+        Self::at(Site::Host(flows, None), Vec::new())
+    }
+
+    fn at(site: Site, entrances: Vec<String>) -> Result<Self, LabError> {
         Ok(Self {
-            segments: segments.to_vec(),
+            site,
+            entrances,
             queues: Vec::new(),
             start: None,
             next_change: None,
@@ -148,8 +173,24 @@ impl Netem {
 
 impl Forwarder for Netem {
     fn impair(&mut self, impairment: &Impairment) -> Result<(), LabError> {
-        let plan = commands::plan(&self.segments, impairment);
-        Tool::TC.batch(&plan.install)?;
+        let plan = match &mut self.site {
+            Site::Lab(segments) => {
+                let plan = commands::plan(segments, impairment);
+                Tool::TC.batch(&plan.install)?;
+                plan
+            }
+            Site::Host(flows, guard) => {
+                let (plan, devices, shell) = on_host::plan(flows, impairment)?;
+                (self.entrances, *guard) = (devices, Some(shell));
+                Tool::IP.batch(&plan.devices).and_then(|()| Tool::TC.batch(&plan.install)).map_err(|error| {
+            LabError::Unavailable(format!(
+                "netem cannot be added ({error}); it needs root, by ansible_become=true, and \
+                 `modprobe -a sch_netem sch_htb sch_ingress cls_u32 act_mirred ifb`"
+            ))
+        })?;
+                plan
+            }
+        };
         let queue = |link| Queue {
             link,
             is_cut: false,
@@ -176,9 +217,7 @@ impl Forwarder for Netem {
 
     fn counters(&mut self) -> Result<ForwarderCounters, LabError> {
         self.read()?;
-        let own = ports(&self.segments).filter(|(_, segment)| segment.carrier == Carrier::Netem);
-        let names: Vec<_> = own.map(|(port, _)| Port::switch_interface(port)).collect();
-        let (came_in, port_drops): (Tally, u64) = statistics::interfaces(&names)?;
+        let (came_in, port_drops): (Tally, u64) = statistics::interfaces(&self.entrances)?;
         Ok(ForwarderCounters {
             links: self.counters.links + came_in,
             buffer_drops: self.counters.buffer_drops + port_drops,

@@ -1,0 +1,57 @@
+# Copies the lab to the hosts in `lab_job.hosts`, and measures each one's link from the first.
+- name: Install the lab
+  hosts: replicas:clients
+  gather_facts: false
+  ignore_unreachable: true
+  vars:
+    own: "{{ lab_job.hosts[inventory_hostname] }}"
+    ansible_become: false
+    ansible_ssh_use_tty: false
+    ansible_pipelining: true
+  tasks:
+    - name: Leave the spare ones alone
+      ansible.builtin.meta: end_host
+      when: inventory_hostname not in lab_job.hosts
+
+    - name: Look for it
+      ansible.builtin.raw: "mkdir -p {{ own.folder | quote }} && test -x {{ own.program | quote }}"
+      register: lab_found
+      changed_when: false
+      failed_when: false
+
+    - name: Copy it
+      ansible.builtin.copy:
+        src: "{{ lab_job.program }}"
+        dest: "{{ own.program }}"
+        mode: "0755"
+      when: lab_found.rc | default(0) != 0
+      register: lab_copy
+      ignore_errors: true
+
+    # The server ends after one test, or after five minutes without one.
+    - name: Try it, and await iperf3
+      ansible.builtin.raw: >-
+        {{ own.program | quote }} --version 2>&1 &&
+        {{ 'true' if inventory_hostname == lab_job.first else
+        'iperf3 --server --one-off --daemon --idle-timeout 300 --bind ' ~ own.address ~ ' --port ' ~ own.iperf_port }}
+      register: lab_trial
+      changed_when: false
+      ignore_errors: true
+
+    - name: Measure the links, one at a time
+      ansible.builtin.raw: >-
+        iperf3 --json --time 1 --connect-timeout 3000 --client {{ item.address }} --port {{ item.iperf_port }}
+      loop: "{{ lab_job.hosts.values() | rejectattr('is_first') | list if inventory_hostname == lab_job.first else [] }}"
+      register: lab_links
+      changed_when: false
+      ignore_errors: true
+
+    - name: Report
+      ansible.builtin.debug:
+        msg: "transport-lab:{{ report | to_json | b64encode }}:"
+      vars:
+        report:
+          name: "{{ inventory_hostname }}"
+          copy: "{{ lab_copy }}"
+          trial: "{{ lab_trial }}"
+          links: "{{ lab_links.results | default([]) }}"

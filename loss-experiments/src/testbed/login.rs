@@ -1,0 +1,129 @@
+//! Starts a program on a host as Ansible would log in to it, but with its input and output at hand.
+
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+/// They come first, and so win. A host that is silent for five seconds is given up.
+const OPTIONS: [&str; 5] = [
+    "BatchMode=yes",
+    "ControlPath=none",
+    "ConnectTimeout=15",
+    "ServerAliveInterval=1",
+    "ServerAliveCountMax=5",
+];
+
+/// As the inventory and Ansible's configuration have it.
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct Login {
+    connection: String,
+    has_password: bool,
+    becomes: bool,
+    host: Value,
+    /// Of Ansible's `ssh` plugin.
+    settings: Value,
+}
+
+/// A variable, which may have been written as a number. `None` if it is not set.
+pub(super) fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        other => Some(other.to_string()),
+    }
+}
+
+impl Login {
+    pub fn is_local(&self) -> bool {
+        self.connection.ends_with("local")
+    }
+
+    /// Why the lab cannot log in so, if it cannot.
+    pub fn obstacle(&self) -> Option<String> {
+        let is_ssh = ["ssh", "smart", "ansible.builtin.ssh"].contains(&&*self.connection);
+        if !is_ssh && !self.is_local() {
+            Some(format!(
+                "has the connection {}, and the lab needs ssh or local",
+                self.connection
+            ))
+        } else {
+            (is_ssh && self.has_password)
+                .then(|| "has a password, and the lab needs a key or an agent".to_owned())
+        }
+    }
+
+    /// Each of `words` stays one word, whatever is in it.
+    pub fn command(&self, words: &[&str]) -> Command {
+        let words = [
+            if self.becomes {
+                &["sudo", "--non-interactive"][..]
+            } else {
+                &[]
+            },
+            words,
+        ]
+        .concat();
+        let line = format!("exec {}", shlex::try_join(words).unwrap_or_default());
+        let setting = |name| text(&self.settings[name]);
+        if self.is_local() {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &line]);
+            return shell;
+        }
+        let mut ssh = Command::new(setting("ssh_executable").unwrap_or("ssh".to_owned()));
+        ssh.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        if self.settings["host_key_checking"] == false {
+            ssh.args(["-o", "StrictHostKeyChecking=no"]);
+        }
+        for (flag, name) in [
+            ("-p", "port"),
+            ("-l", "remote_user"),
+            ("-i", "private_key_file"),
+        ] {
+            ssh.args(
+                setting(name)
+                    .into_iter()
+                    .flat_map(|value| [flag.to_owned(), value]),
+            );
+        }
+        let more = ["ssh_args", "ssh_common_args", "ssh_extra_args"]
+            .into_iter()
+            .filter_map(setting);
+        ssh.args(more.filter_map(|words| shlex::split(&words)).flatten());
+        ssh.args(["-T", "-o", "LogLevel=ERROR", "--"])
+            .arg(text(&self.host).unwrap_or_default())
+            .arg(line);
+        ssh
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_paths_stay_data() {
+        let login = serde_json::json!({
+            "connection": "ssh", "has_password": false, "becomes": true, "host": "-oProxyCommand=x",
+            "settings": {"port": 22, "remote_user": "a b", "ssh_extra_args": "-o 'User c'"},
+        });
+        let command = serde_json::from_value::<Login>(login)
+            .unwrap()
+            .command(&["/a b/$(lab)", "node"]);
+        let words: Vec<_> = command
+            .get_args()
+            .skip(2 * OPTIONS.len())
+            .map(|word| word.to_str().unwrap())
+            .collect();
+        assert_eq!(words[..6], ["-p", "22", "-l", "a b", "-o", "User c"]);
+        assert_eq!(
+            words[9..],
+            [
+                "--",
+                "-oProxyCommand=x",
+                "exec sudo --non-interactive '/a b/$(lab)' node"
+            ]
+        );
+    }
+}

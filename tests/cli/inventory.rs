@@ -1,0 +1,230 @@
+//! `--inventory`, through real Ansible and real sshd, on hosts in namespaces.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Finished, Lab, PROGRAM, number, numbers, warns};
+
+const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/testbed.sh");
+/// Their order is not the alphabet's, one has a name and a folder that a shell would act on, and
+/// the spare one does not exist.
+const FIVE_HOSTS: &str = r#"
+[replicas]
+zeta ansible_host=10.9.0.1 lab_port=28700
+"it's;$(touch+pwned)" ansible_host=10.9.0.2 lab_folder="{{ inventory_dir }}/a b;`touch pwned`"
+10.9.0.3
+alpha ansible_host=10.9.0.4
+spare ansible_host=10.9.0.99
+[clients]
+load ansible_host=10.9.0.5
+"#;
+const PRELUDE: &str = r#"
+lab() { "$LAB" "$@" --inventory hosts.ini; }
+run() { out=$1; shift; lab run --out "$out" --warmup 500ms --duration 1s --rate 200 "$@" >"$out.txt" 2>&1 || true; }
+nodes() { pgrep -fc 'transport-lab-[0-9a-f]* node' || true; }
+wait_for() { for _ in $(seq 1200); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
+"#;
+
+/// Runs a shell script on the controller of so many hosts.
+fn control(hosts: u8, inventory: &str, script: &str) -> Lab {
+    let lab = Lab::new();
+    fs::write(lab.path("hosts.ini"), inventory).unwrap();
+    let mut command = lab.command_under(
+        &[
+            TESTBED,
+            &hosts.to_string(),
+            "bash",
+            "-euc",
+            &format!("{PRELUDE}{script}"),
+        ],
+        "",
+    );
+    let finished = Finished::from(command.env("LAB", PROGRAM).output().unwrap());
+    assert_eq!(
+        finished.code,
+        Some(0),
+        "{}{}",
+        finished.stdout,
+        finished.stderr
+    );
+    lab
+}
+
+fn text(lab: &Lab, name: &str) -> String {
+    fs::read_to_string(lab.path(name)).unwrap()
+}
+
+fn result(lab: &Lab, folder: &str) -> Value {
+    let json = fs::read(lab.path(&format!("{folder}/run.json")))
+        .unwrap_or_else(|_| panic!("{}", text(lab, &format!("{folder}.txt"))));
+    serde_json::from_slice(&json).unwrap()
+}
+
+#[test]
+#[ignore = "needs Ansible and sshd: make test-full"]
+fn four_replicas_and_a_client_run_and_sweep_on_hosts_with_their_captures() {
+    let lab = control(
+        5,
+        FIVE_HOSTS,
+        r#"
+        run tcp --tls --capture --samples
+        printf 'duration = "1s"\nwarmup = "200ms"\nrate = 100\nloss = "5%%"\nrto = "Fast"\ncapture = true\ntrace = true
+            [[variant]]\nproto = ["rudp", "quic"]\n[[variant]]\nproto = "dpdk"\ndpdk-device = "af_packet"' >e.toml
+        lab sweep e.toml --repeats 1 --out sweep
+        wait_for '[ "$(nodes)" = 0 ]'
+    "#,
+    );
+    assert!(!lab.path("pwned").exists() && !lab.path("home/pwned").exists());
+    let tcp = result(&lab, "tcp");
+    assert_eq!(
+        (&tcp["status"], &tcp["config"]["backend"]),
+        (&"ok".into(), &"hosts".into())
+    );
+    let hosts = tcp["hosts"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(hosts.iter().map(|host| &host["name"])),
+        ["zeta", "it's;$(touch+pwned)", "10.9.0.3", "alpha", "load"]
+    );
+    assert!(
+        hosts[1..]
+            .iter()
+            .all(|host| number(host, "link_mbit_per_s") > 0.0)
+    );
+    assert_eq!(
+        text(&lab, "tcp/samples.csv").lines().count() as f64,
+        1.0 + number(&tcp, "requests/completed")
+    );
+
+    for folder in [
+        "tcp",
+        "sweep/point-1-repeat-1",
+        "sweep/point-2-repeat-1",
+        "sweep/point-3-repeat-1",
+    ] {
+        let (result, analysis) = (
+            result(&lab, folder),
+            lab.execute(&format!("analyze --json {folder}")).json(0),
+        );
+        let (sent, seen) = (
+            number(&result, "consensus/messages_sent/vote"),
+            number(&analysis, "messages/vote"),
+        );
+        assert!(
+            result["status"] == "ok" && sent > 20.0 && (sent - seen).abs() < 0.1 * sent,
+            "{folder}: {seen} of {sent}"
+        );
+        assert_eq!(number(&result, "network/dropped") > 0.0, folder != "tcp");
+    }
+    assert!(lab.execute("explain --json sweep/point-1-repeat-1").json(0)["usual_view_ms"].is_f64());
+}
+
+#[test]
+#[ignore = "needs Ansible and sshd: make test-full"]
+fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
+    let lab = control(
+        5,
+        FIVE_HOSTS,
+        r#"
+        run lost --proto rudp --duration 12s --view-timeout 500ms &
+        wait_for '[ "$(nodes)" -ge 10 ]'; sleep 3; ip link set port1 down; wait $!
+        ip link set port1 up; wait_for '[ "$(nodes)" = 0 ]'
+
+        run orphans --proto rudp --duration 10min &
+        wait_for '[ "$(nodes)" -ge 10 ]'; sleep 2; ip address flush dev testbed
+        wait_for '[ "$(nodes)" = 0 ]'
+    "#,
+    );
+    let lost = result(&lab, "lost");
+    assert!(
+        lost["status"] == "ok"
+            && lost["nodes"][0]["lost"] == true
+            && warns(&lost, "r0 on zeta was lost"),
+        "{lost}"
+    );
+    assert!(numbers(&lost["per_second"])[11] > 0.0);
+}
+
+#[test]
+#[ignore = "needs Ansible and sshd: make test-full"]
+fn unfit_hosts_are_named_before_anything_starts() {
+    let inventory = "[replicas]\nfine ansible_host=10.9.0.1\ngone ansible_host=10.9.0.1 ansible_port=9\n\
+        odd ansible_host=10.9.0.1 lab_address=nowhere\narm ansible_host=10.9.0.1 ansible_ssh_executable=./as-arm\n[clients]\nfine";
+    let lab = control(
+        1,
+        inventory,
+        r#"
+        printf '#!/bin/sh\nssh "$@" | sed "s/^system=.*/system=Linux riscv128/"\n' >as-arm; chmod +x as-arm
+        lab run 2>unfit || echo "exit $?" >>unfit
+        lab run -n 5 2>few || echo "exit $?" >>few
+        echo '[replicas' >hosts.ini; lab run 2>broken || echo "exit $?" >>broken
+    "#,
+    );
+    for (file, causes) in [
+        (
+            "unfit",
+            &[
+                "gone is unreachable",
+                "odd has the lab_address \"nowhere\"",
+                "arm is Linux riscv128",
+                "exit 3",
+            ][..],
+        ),
+        (
+            "few",
+            &[
+                "needs 5 or more hosts, and has 4: [fine, gone, odd, arm]",
+                "exit 2",
+            ],
+        ),
+        ("broken", &["Ansible cannot use hosts.ini", "exit 2"]),
+    ] {
+        assert!(
+            causes.iter().all(|cause| text(&lab, file).contains(cause)),
+            "{}",
+            text(&lab, file)
+        );
+    }
+    assert!(!lab.path("home/.cache/transport-lab").exists());
+}
+
+mod kernel {
+    use super::*;
+
+    /// The second point is cut off, as if its controller had died.
+    #[test]
+    #[ignore = "needs netem: make test-full"]
+    fn netem_on_a_host_touches_the_labs_packets_alone_and_is_removed() {
+        let inventory = "[replicas]\n10.9.0.1\n10.9.0.2\n[clients]\n10.9.0.1";
+        let lab = control(
+            2,
+            inventory,
+            r#"
+            state() { for host in 1 2; do ./on $host sh -c 'tc qdisc; tc filter show dev eth0 egress; ip -brief link'; done; }
+            ./on 2 sh -c 'tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress pref 7 protocol ip u32 match ip dport 9 0xffff'
+            state >before
+            mkdir -p home/.cache/transport-lab; cp "$LAB" "home/.cache/transport-lab/transport-lab-$(sha256sum "$LAB" | cut -c 1-16)"
+            lab sweep -n 2 --host-netem --rto S50 --loss 5% --delay 200ms --duration 10s,10min --repeats 1 --out sweep &
+            for _ in $(seq 360); do [ -e sweep/point-1-repeat-1/run.json ] || { kill -0 $!; sleep 1; }; done
+            wait_for '[ "$(state | grep -c netem)" = 2 ] && ./on 1 tc filter show dev eth0 egress | grep -q mirred'
+            ./on 1 ping -n -c 20 -i 0.2 10.9.0.2 >ping
+            ip address flush dev testbed
+            wait_for 'state | cmp -s before'
+        "#,
+        );
+        let result = result(&lab, "sweep/point-1-repeat-1");
+        assert!(
+            result["status"] == "ok" && number(&result, "latency_histogram/0/0") > 3.0 * 400.0,
+            "{result}"
+        );
+        assert!(
+            number(&result, "network/packets") > 20.0
+                && number(&result, "network/configured_loss_percent") == 5.0
+        );
+        let pings = crate::exec::answers(&text(&lab, "ping"));
+        assert!(
+            pings.len() == 20 && pings.iter().any(|(_, ms)| *ms < 100.0),
+            "{pings:?}"
+        );
+    }
+}
