@@ -5,7 +5,7 @@ UNPACKED := $(abspath $(or $(CARGO_TARGET_DIR),target))/debian/usr
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(UNPACKED)/bin:$(UNPACKED)/sbin
 PREFIX ?= $(HOME)/.local
 
-.PHONY: run build install test test-full lint bench twins
+.PHONY: run build install package test test-full lint bench twins fuzz
 
 run: build
 	@cargo run --quiet --release --locked -- run --proto sctp --rto S50 $(ARGS)
@@ -16,6 +16,11 @@ build:
 
 install: build
 	install -D "$${CARGO_TARGET_DIR:-target}/release/transport-lab" "$(PREFIX)/bin/transport-lab"
+
+package:
+	@scripts/setup.sh package
+	cargo build --release --locked
+	scripts/package.sh "$${CARGO_TARGET_DIR:-target}/release/transport-lab" dist
 
 test: lint
 	cargo test --workspace --locked -- --skip conformance::
@@ -34,6 +39,7 @@ test-full:
 lint:
 	@scripts/setup.sh test
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cd dissectors && luacheck --quiet lua
 	shellcheck .ci/run scripts/*.sh docs/examples/*.sh tests/cli/*.sh
@@ -47,3 +53,8 @@ SEEDS ?= 0..100000
 twins:
 	@scripts/setup.sh build
 	TWINS=$(SEEDS) cargo test --locked -p consensus-shim --test suite twins_never
+
+SECONDS ?= 180
+fuzz:
+	@scripts/setup.sh build
+	scripts/fuzz.sh $(SECONDS) $(TARGETS)

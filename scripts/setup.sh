@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-purpose=${1:?usage: setup.sh build|test|full|qemu}
+purpose=${1:?usage: setup.sh build|test|full|qemu|package}
 rust_needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 missing=()
 
@@ -67,6 +67,9 @@ if [ "$purpose" = full ]; then
   need openssh-client has ssh
   need procps has pgrep
   need libwrap0 dpkg-query --listfiles libwrap0
+elif [ "$purpose" = package ]; then
+  need libdpdk-dev pkg-config --exists libdpdk
+  need dpkg-dev has dpkg-shlibdeps
 elif [ "$purpose" = qemu ]; then
   need qemu-system-x86 has qemu-system-x86_64
   need busybox-static dpkg-query --listfiles busybox-static

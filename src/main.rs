@@ -47,6 +47,8 @@ enum Command {
     Dissectors(commands::dissectors::Action),
     Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
+    #[command(hide = true)]
+    Manual(commands::manual::Args),
     /// One process of a run, which `run` starts.
     #[command(hide = true)]
     Node {
@@ -89,6 +91,7 @@ fn main() -> ExitCode {
         Command::Doctor(_) => commands::doctor::execute(json),
         Command::Profiles(args) => commands::profiles::execute(&args, json),
         Command::Completions(args) => commands::completions::execute(&args, json),
+        Command::Manual(args) => commands::manual::execute(&args, json),
         Command::Node { .. } => {
             loss_experiments::serve_as_node(std::io::stdout()).map(|()| Exit::DONE)
         }

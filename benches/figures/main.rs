@@ -7,6 +7,7 @@ mod network;
 mod protocols;
 mod recordings;
 mod runs;
+mod soak;
 mod stream;
 mod sweeps;
 
@@ -36,6 +37,7 @@ fn main() {
         ("transports", runs::transports),
         ("idle", runs::idle),
         ("memory", runs::memory),
+        ("soak", soak::all),
         ("link", network::link),
         ("switch", network::switch),
         ("recording", recordings::cost),

@@ -12,6 +12,8 @@ mod analysis;
 mod script;
 mod tshark;
 
+#[cfg(fuzzing)]
+pub use analysis::analyze_lines;
 pub use analysis::{Analysis, Flow, Spread, Traffic, analyze};
 pub use script::{cached_path, install, script};
 

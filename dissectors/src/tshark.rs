@@ -20,7 +20,7 @@ macro_rules! fields {
         const FIELDS: &[&str] = &[$($name,)+];
 
         impl<'a> Packet<'a> {
-            fn of(line: &'a str) -> Self {
+            pub fn of(line: &'a str) -> Self {
                 let mut cells = line.split('\t');
                 Self { $($field: cells.next().unwrap_or_default(),)+ }
             }

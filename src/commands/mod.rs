@@ -7,6 +7,7 @@ pub mod dissectors;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
+pub mod manual;
 pub mod profiles;
 pub mod report;
 pub mod run;

@@ -7,7 +7,7 @@ use loss_experiments::{LabError, Progress, ResultFolder, RunConfig, result::RunS
 
 use crate::{Exit, output, summary};
 
-/// Runs HotStuff once, and measures it
+/// Runs consensus once, and measures it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -16,6 +16,9 @@ Examples:
   transport-lab run --proto rudp --tls --loss 2% --impair all --client-proto same
   transport-lab run --proto tcp --set min=20ms --delay 5ms --rate 2000
   transport-lab run -n 7 --leader rotating --view-timeout 500ms --fault crash:r0@2s
+  transport-lab run --consensus wendy --sig bls-multi --verify combined
+  transport-lab run --backend sim --proto rudp --network wan-aws -n 80 --topology tree
+  transport-lab run --inventory hosts.ini --proto quic --loss 1%
   transport-lab run --json | jq .latency_ms.p99")]
 pub struct Args {
     #[command(flatten)]

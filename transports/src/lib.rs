@@ -32,6 +32,8 @@ pub mod datagram;
 pub mod dpdk;
 mod error;
 mod framing;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 pub mod link;
 mod queue;
 pub mod quic;

@@ -11,7 +11,10 @@ use flows::Flows;
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
-use crate::{DissectorError, tshark};
+use crate::{
+    DissectorError,
+    tshark::{self, Packet},
+};
 
 /// One capture.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -94,9 +97,26 @@ impl Times {
 
 /// Has tshark dissect a pcap or pcapng file, which may be gzipped, and sums up what it finds.
 pub fn analyze(capture: &Path) -> Result<Analysis, DissectorError> {
+    of_packets(|take| tshark::read(capture, take))
+}
+
+/// The way in for `fuzz/`: analyses `lines` as if tshark had printed them.
+#[cfg(fuzzing)]
+pub fn analyze_lines(lines: &str) -> Result<Analysis, DissectorError> {
+    of_packets(|take| {
+        lines.lines().for_each(|line| take(&Packet::of(line)));
+        Ok(None)
+    })
+}
+
+type Complaint = Result<Option<String>, DissectorError>;
+
+fn of_packets(
+    read: impl FnOnce(&mut dyn FnMut(&Packet<'_>)) -> Complaint,
+) -> Result<Analysis, DissectorError> {
     let (mut analysis, mut flows, mut consensus) =
         (Analysis::default(), Flows::default(), Consensus::new());
-    let complaint = tshark::read(capture, |packet| {
+    let complaint = read(&mut |packet| {
         let (time, bytes) = (
             packet.time.parse().unwrap_or(0.0),
             packet.bytes.parse().unwrap_or(0),

@@ -13,7 +13,7 @@ use transports::dpdk::Device;
 #[non_exhaustive]
 #[command(about = None, long_about = None)]
 pub struct TransportSettings {
-    /// The timers: Default, TCPmock, S100, S50, or a profile file
+    /// The timers: Default, TCPmock, S100, S50, Fast, or a profile file
     #[arg(
         long,
         default_value = "Default",

@@ -4,7 +4,7 @@
 //! back to a kernel socket.
 
 mod device;
-mod frames;
+pub(crate) mod frames;
 mod library;
 mod wire;
 

@@ -220,7 +220,8 @@ impl Packet {
         let has_gaps = flags & GAPS != 0;
         let length = header_bytes(has_gaps, ranges.into(), nacks.into(), segments.into());
         let (headers, data) = bytes.split_at_checked(length)?;
-        if headers[CHECKSUM] != checksum(group, headers) {
+        // A fuzzer would never get past it.
+        if headers[CHECKSUM] != checksum(group, headers) && !cfg!(fuzzing) {
             return None;
         }
         let (mut headers, mut data) = (&headers[CHECKSUM.end..], Bytes::copy_from_slice(data));

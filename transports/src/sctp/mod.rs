@@ -6,7 +6,7 @@ mod association;
 mod ffi;
 mod link;
 mod options;
-mod packet;
+pub(crate) mod packet;
 mod stack;
 
 use std::{

@@ -1,0 +1,51 @@
+//! Two RUDP endpoints, whose packets are altered on the way. Header checksums are off.
+#![no_main]
+
+use std::time::{Duration, Instant};
+
+use libfuzzer_sys::arbitrary::{self, Arbitrary};
+use profiles::RtoProfile;
+use transports::{Config, PeerId, Protocol, datagram::DatagramProtocol, rudp::Rudp};
+
+#[derive(Debug, Arbitrary)]
+enum Step {
+    Send(u16),
+    Wait(u8),
+    Lose,
+    /// With these bytes put at these places.
+    Carry(Vec<(u8, u8)>),
+}
+
+libfuzzer_sys::fuzz_target!(|input: (bool, Vec<(bool, Step)>)| {
+    let (mut now, ids) = (Instant::now(), [0, 1].map(PeerId));
+    let mut ends = ids.map(|id| {
+        let mut config = Config::new(id, ids.map(|id| (id, ([127, 0, 0, 1], 1 + id.0).into())));
+        config.profile = RtoProfile::load(if input.0 { "Fast" } else { "Default" }).unwrap();
+        Rudp::new(Protocol::Rudp, &config, 1_472, 1 + u32::from(id.0), now).unwrap()
+    });
+    let handshake = [true, false, true, false].map(|end| (end, Step::Carry(Vec::new())));
+    for (end, step) in handshake.into_iter().chain(input.1) {
+        let (from, to, mut packets) = (usize::from(end), usize::from(!end), Vec::new());
+        match step {
+            Step::Send(length) => {
+                drop(ends[from].send(ids[to], vec![0; usize::from(length) / 8].into()))
+            }
+            Step::Wait(millis) => now += Duration::from_millis(millis.into()),
+            Step::Lose => ends[from].poll_transmit(now, &mut packets),
+            Step::Carry(changes) => {
+                ends[from].poll_transmit(now, &mut packets);
+                for (_, packet) in packets {
+                    let mut packet = packet.to_vec();
+                    for (at, value) in &changes {
+                        packet
+                            .get_mut(usize::from(*at))
+                            .into_iter()
+                            .for_each(|byte| *byte = *value);
+                    }
+                    ends[to].handle_packet(ids[from], &packet, now);
+                }
+            }
+        }
+        while ends[to].poll_event().is_some() {}
+    }
+});
