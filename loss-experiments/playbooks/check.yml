@@ -17,6 +17,7 @@
         echo "iperf3=$(command -v iperf3)"; echo "ssh=$SSH_CONNECTION"; echo "home=$HOME"
       vars:
         ansible_become: false
+        ansible_ssh_use_tty: false
       register: lab_look
       changed_when: false
       ignore_errors: true

@@ -23,7 +23,7 @@ const PRELUDE: &str = r#"
 lab() { "$LAB" "$@" --inventory hosts.ini; }
 run() { out=$1; shift; lab run --out "$out" --warmup 500ms --duration 1s --rate 200 "$@" >"$out.txt" 2>&1 || true; }
 nodes() { pgrep -fc 'transport-lab-[0-9a-f]* node' || true; }
-wait_for() { for _ in $(seq 1200); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
+wait_for() { for _ in $(seq ${PATIENCE:-400}); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
 "#;
 
 /// Runs a shell script on the controller of so many hosts.
@@ -200,6 +200,7 @@ mod kernel {
             2,
             inventory,
             r#"
+            PATIENCE=1200
             state() { for host in 1 2; do ./on $host sh -c 'tc qdisc; tc filter show dev eth0 egress; ip -brief link'; done; }
             ./on 2 sh -c 'tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress pref 7 protocol ip u32 match ip dport 9 0xffff'
             state >before

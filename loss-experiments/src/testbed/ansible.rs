@@ -99,10 +99,7 @@ pub(super) fn play<T: DeserializeOwned>(
     let [said, complained] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if !output.status.success() {
-        let fatal = said
-            .lines()
-            .filter(|line| line.starts_with("fatal:"))
-            .next_back();
+        let fatal = said.lines().rfind(|line| line.starts_with("fatal:"));
         let words: Vec<_> = fatal
             .unwrap_or(&complained)
             .split_whitespace()
