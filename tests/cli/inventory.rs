@@ -22,7 +22,7 @@ load ansible_host=10.9.0.5
 const PRELUDE: &str = r#"
 lab() { "$LAB" "$@" --inventory hosts.ini; }
 run() { out=$1; shift; lab run --out "$out" --warmup 500ms --duration 1s --rate 200 "$@" >"$out.txt" 2>&1 || true; }
-nodes() { pgrep -fc 'transport-lab-[0-9a-f]* node' || true; }
+nodes() { pgrep -fc '^/.*/transport-lab-[0-9a-f]* node' || true; }
 wait_for() { for _ in $(seq ${PATIENCE:-400}); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
 "#;
 
@@ -127,11 +127,11 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
         FIVE_HOSTS,
         r#"
         run lost --proto rudp --duration 12s --view-timeout 500ms &
-        wait_for '[ "$(nodes)" -ge 10 ]'; sleep 3; ip link set port1 down; wait $!
+        wait_for '[ "$(nodes)" = 5 ]'; sleep 3; ip link set port1 down; wait $!
         ip link set port1 up; wait_for '[ "$(nodes)" = 0 ]'
 
         run orphans --proto rudp --duration 10min &
-        wait_for '[ "$(nodes)" -ge 10 ]'; sleep 2; ip address flush dev testbed
+        wait_for '[ "$(nodes)" = 5 ]'; sleep 2; ip address flush dev testbed
         wait_for '[ "$(nodes)" = 0 ]'
     "#,
     );

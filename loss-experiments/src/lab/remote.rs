@@ -129,47 +129,47 @@ impl Lab<'_> {
         Ok(())
     }
 
-    /// Asks processes the time. The first answer waits for the login, so only the second counts.
+    /// Asks processes the time. Each answer bounds how far its clock is ahead, and a clock is
+    /// corrected by no more than those bounds demand: it may well be better than they are.
     pub(super) fn compare_clocks(&mut self, names: &[Name]) -> Result<Vec<Remote>, Halt> {
-        let mut answers = Vec::new();
-        for _ in 0..2 {
-            let asked = SystemTime::now();
+        let nanos = |time: SystemTime| {
+            time.duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_nanos() as i64
+        };
+        let mut bounds = vec![(i64::MIN, i64::MAX); names.len()];
+        for _ in 0..4 {
+            let asked = nanos(SystemTime::now());
             names
                 .iter()
                 .for_each(|name| self.processes.set_up(*name, &Setup::WhatTime));
-            answers = self.gather(names, "log in", |report| match report {
-                Report::Time(theirs) => {
-                    let error = asked.elapsed().unwrap_or_default() / 2;
-                    let ahead = theirs.duration_since(asked + error);
-                    Some((
-                        ahead.map_or_else(
-                            |behind| -(behind.duration().as_nanos() as i64),
-                            |ahead| ahead.as_nanos() as i64,
-                        ),
-                        error,
-                    ))
-                }
+            let answers = self.gather(names, "log in", |report| match report {
+                Report::Time(theirs) => Some((
+                    nanos(theirs) - nanos(SystemTime::now()),
+                    nanos(theirs) - asked,
+                )),
                 _ => None,
             })?;
+            bounds
+                .iter_mut()
+                .zip(answers)
+                .for_each(|(known, new)| *known = (known.0.max(new.0), known.1.min(new.1)));
         }
-        self.clock_error = answers
+        let errors = bounds
             .iter()
-            .map(|(_, error)| *error)
-            .fold(self.clock_error, Duration::max);
+            .map(|(least, most)| Duration::from_nanos(least.abs_diff(*most)));
+        self.clock_error = errors.fold(self.clock_error, Duration::max);
         let writer = |name: &Name| match name {
             Name::Replica(id) => u32::from(id.0),
             Name::Client(id) => 1 << 16 | u32::from(id.0),
             Name::Porter(host) => 2 << 16 | u32::from(*host),
             Name::Switch => u32::MAX,
         };
-        Ok(answers
-            .iter()
-            .zip(names)
-            .map(|((ahead_nanos, _), name)| Remote {
-                ahead_nanos: *ahead_nanos,
-                writer: writer(name),
-            })
-            .collect())
+        let remote = |((least, most), name): (&(i64, i64), _)| Remote {
+            ahead_nanos: 0.max(*least).min(*most),
+            writer: writer(name),
+        };
+        Ok(bounds.iter().zip(names).map(remote).collect())
     }
 
     /// One on each machine, if the run needs them.
@@ -180,7 +180,7 @@ impl Lab<'_> {
     ) -> Result<(), Halt> {
         let count = match config.host_netem {
             true => config.impaired_nodes().len(),
-            false if config.capture && config.proto == Protocol::Tcp => self.places.len(),
+            false if config.capture && config.proto == Protocol::Tcp => config.replicas.into(),
             false => 0,
         };
         let mut machines = BTreeMap::<Ipv4Addr, Vec<u16>>::new();

@@ -38,6 +38,17 @@ impl Flow {
         })
     }
 
+    /// The packets that come back.
+    pub fn reversed(&self) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+            source: self.destination,
+            destination: self.source,
+            ..self.clone()
+        }
+    }
+
     /// The same as selectors of tc's u32 filter. A client has no port of its own on TCP, but the
     /// one that it has bound is taken, so it matches nobody else's packets.
     pub fn selectors(&self) -> [String; 2] {

@@ -1,4 +1,4 @@
-//! Captures the lab's TCP packets as they leave a real host, and no others.
+//! Captures the lab's TCP packets on a real host, and no others.
 
 use std::{
     io::{self, ErrorKind, Read},
@@ -21,7 +21,7 @@ pub(crate) struct Sniffer {
     buffer: Vec<u8>,
 }
 
-/// Classic BPF that passes outgoing IPv4 on these interfaces.
+/// Classic BPF that passes IPv4 on these interfaces. Loopback shows each packet twice.
 fn filter(interfaces: &[u32]) -> Vec<SockFilter> {
     let load = |field: i32| {
         SockFilter::new(
@@ -40,13 +40,20 @@ fn filter(interfaces: &[u32]) -> Vec<SockFilter> {
         )
     };
     let keep = |bytes| SockFilter::new(libc::BPF_RET as u16, 0, 0, bytes);
-    let mut program = Vec::new();
-    for (field, value) in [
-        (libc::SKF_AD_PKTTYPE, libc::PACKET_OUTGOING.into()),
-        (libc::SKF_AD_PROTOCOL, libc::ETH_P_IP as u32),
-    ] {
-        program.extend([load(field), jump(value, 1, 0), keep(0)]);
-    }
+    let mut program = vec![
+        load(libc::SKF_AD_PROTOCOL),
+        jump(libc::ETH_P_IP as u32, 1, 0),
+        keep(0),
+    ];
+    program.extend([
+        load(libc::SKF_AD_HATYPE),
+        jump(libc::ARPHRD_LOOPBACK.into(), 0, 3),
+    ]);
+    program.extend([
+        load(libc::SKF_AD_PKTTYPE),
+        jump(libc::PACKET_OUTGOING.into(), 1, 0),
+        keep(0),
+    ]);
     program.push(load(libc::SKF_AD_IFINDEX));
     program.extend(
         interfaces
@@ -137,7 +144,7 @@ fn as_on_the_lab_network(packet: &[u8], flows: &[(Flow, u16)]) -> Option<([Port;
             },
             _,
         )| {
-            ip.destination == destination.ip().octets()
+            [ip.source, ip.destination] == [source, destination].map(|end| end.ip().octets())
                 && (tcp.source_port == source.port() || tcp.destination_port == destination.port())
         },
     )?;

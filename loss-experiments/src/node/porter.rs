@@ -71,7 +71,12 @@ pub(super) async fn open(
         porter.netem = Some(Netem::on_this_host(flows)?);
     } else {
         let with_port = |flow: Flow| (flow.clone(), port_number(config, flow.from.segment));
-        porter.sniffer = Some(Sniffer::open(flows.into_iter().map(with_port).collect())?);
+        // Both ways at one end, since by two clocks an answer could come before its question.
+        let own = flows
+            .into_iter()
+            .filter(|flow| flow.from < flow.to)
+            .flat_map(|flow| [flow.reversed(), flow]);
+        porter.sniffer = Some(Sniffer::open(own.map(with_port).collect())?);
     }
     harness.report(&Report::Linked(None))?;
     harness
