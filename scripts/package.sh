@@ -57,4 +57,4 @@ Description: network-transport lab for consensus traffic
  Runs HotStuff and its kin over TCP, SCTP, QUIC, reliable UDP or DPDK, on a
  network that loses packets on purpose, and tells what that costs and why.
 CONTROL
-dpkg-deb --root-owner-group --build "$root" "$out/transport-lab_${version}_$architecture.deb"
+dpkg-deb --root-owner-group -z1 --build "$root" "$out/transport-lab_${version}_$architecture.deb"
