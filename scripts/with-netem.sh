@@ -60,6 +60,8 @@ for module in /modules/*; do /busybox insmod "$module"; done
 /busybox mount -t proc proc /host/proc
 /busybox mount -t sysfs sysfs /host/sys
 /busybox mount -t devtmpfs dev /host/dev
+/busybox mkdir /host/dev/shm
+/busybox mount -t tmpfs shm /host/dev/shm
 /busybox mount -t tmpfs run /host/run
 /busybox cp /busybox /job /host/run
 exec /busybox switch_root /host /bin/bash /run/job

@@ -26,9 +26,16 @@ impl UnknownName {
 
     fn nearest(&self) -> Option<&String> {
         let given = fold(&self.given);
+        let distance = |name: String| {
+            if given.len() > 2 && name.starts_with(&given) {
+                1
+            } else {
+                strsim::osa_distance(&given, &name)
+            }
+        };
         self.known
             .iter()
-            .map(|name| (strsim::osa_distance(&given, &fold(name)), name))
+            .map(|name| (distance(fold(name)), name))
             .filter(|(edits, name)| *edits < name.len().max(given.len()))
             .min_by_key(|(edits, _)| *edits)
             .map(|(_, name)| name)

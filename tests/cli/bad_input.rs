@@ -23,7 +23,7 @@ fn bad_flags_are_refused_with_their_cause() {
             "-n 1001 --backend sim --proto rudp",
             "to 1000 with --backend sim",
         ),
-        ("--sig bls", "known: secp256k1, ed25519, bls-multi"),
+        ("--sig bls", "did you mean bls-multi?"),
         ("--sig frost -n 1", "two replicas or more"),
         ("--vote-wait 1ms", "is for --sig bls-multi"),
         (

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lab, number, run, warns};
+use crate::support::{Lab, number, run, simulate, warns};
 
 #[test]
 fn each_scheme_commits_under_loss_and_past_a_crashed_leader() {
@@ -56,6 +56,12 @@ fn presignatures_are_declared_and_running_out_is_a_clear_stop() {
             && warns(&result, "made 20 presignatures")
     );
     assert!(number(&result, "consensus/blocks") <= 20.0);
+}
+
+#[test]
+fn by_default_they_last_a_simulation_in_which_each_replica_has_a_core() {
+    let result = simulate("--sig threshold-ecdsa -n 7 --warmup 0 --duration 200ms");
+    assert!(number(&result, "config/presignatures") > number(&result, "consensus/blocks"));
 }
 
 #[test]

@@ -58,6 +58,17 @@ fn each_node_has_a_cpu_of_its_own_and_pays_for_what_it_verifies() {
     );
 }
 
+/// Links come up without their delay, which congestion control must not take for a queue.
+#[test]
+fn on_a_long_link_large_proposals_soon_take_one_round_trip_each() {
+    let result = simulate("--rto Fast --delay 50ms --batch 4000 --warmup 3s");
+    assert!(
+        number(&result, "consensus/blocks") >= 8.0,
+        "{}",
+        result["consensus"]
+    );
+}
+
 #[test]
 fn explain_names_a_simulated_drop_in_a_star_and_in_a_tree() {
     for (flags, link) in [

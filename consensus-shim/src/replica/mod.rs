@@ -25,7 +25,7 @@ mod voter;
 mod waiting;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -39,7 +39,7 @@ use self::{
 };
 use crate::{
     BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, Outcome,
-    ReplicaId, Settings, Statement,
+    ReplicaId, Settings, Statement, View,
     rules::{Evidence, Rules},
     signature::{Ballot, DifferenceScheme, Scheme, Signer},
     wire::{self, Wire},
@@ -110,7 +110,8 @@ pub struct Replica {
     executor: Executor,
     leader: Leader,
     collector: Collector,
-    relay: Option<Relay>,
+    /// For this view, and for the next term's first if its leader is early.
+    relays: BTreeMap<View, Relay>,
     catch_up: CatchUp,
     tallies: Tallies,
     actions: VecDeque<Action>,
@@ -149,7 +150,7 @@ impl Replica {
             voted: BlockRef::GENESIS,
             rounds: Rounds::default(),
             collector: Collector::new(&settings.committee),
-            relay: None,
+            relays: BTreeMap::new(),
             pacemaker: Pacemaker::new(settings.committee, settings.view_timeout),
             pool: Pool::new(settings.pool_limit()),
             waiting: WaitingBlocks::default(),
@@ -184,7 +185,7 @@ impl Replica {
     pub fn tick(&mut self, now: Instant) {
         self.connect_waiting_blocks(now);
         self.run_vote_timer(now);
-        self.pass_up(now);
+        self.run_relay_timers(now);
         self.run_view_timer(now);
         while self.propose(now) {
             // In a committee of one, each proposal ends its view.
@@ -204,7 +205,10 @@ impl Replica {
             self.leader.batch_deadline,
             self.leader.opening_deadline,
             self.collector.waits.map(|(_, until)| until),
-            self.relay.as_ref().and_then(|relay| relay.deadline),
+            self.relays
+                .values()
+                .filter_map(|relay| relay.deadline)
+                .min(),
             self.catch_up.deadline(),
             self.executor.deadline(),
         ];

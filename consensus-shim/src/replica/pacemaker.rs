@@ -15,6 +15,10 @@ use crate::{Committee, View};
 /// Back-off ends at 2 to this power.
 const MAX_DOUBLINGS: usize = 16;
 
+/// A replica can have seen a few certificates that a quorum has missed. Older timeouts are from
+/// troubles that have passed, and must not add up.
+const RECENT_VIEWS: u64 = 4;
+
 #[derive(Debug)]
 pub(super) struct Pacemaker {
     committee: Committee,
@@ -100,7 +104,8 @@ impl Pacemaker {
     /// The start of a later term, if a quorum has given up on the one before it.
     pub fn view_to_change_to(&self) -> Option<View> {
         let view = self.timeouts.reached_by(self.committee.quorum())?;
-        Some(self.committee.next_term(view)).filter(|next| *next > self.view)
+        let is_recent = view.0 + RECENT_VIEWS >= self.view.0;
+        Some(self.committee.next_term(view)).filter(|next| is_recent && *next > self.view)
     }
 }
 

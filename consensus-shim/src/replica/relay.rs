@@ -8,9 +8,9 @@ use std::{collections::BTreeSet, time::Instant};
 use bytes::Bytes;
 
 use super::{Action, Handled, Offence, Replica, require};
-use crate::{BlockRef, Certificate, Message, Proof, ReplicaId, Tree};
+use crate::{BlockRef, Certificate, Message, Proof, ReplicaId, Tree, View};
 
-/// The votes for the block that was last passed down.
+/// The votes for a block that was passed down.
 #[derive(Debug)]
 pub(super) struct Relay {
     block: BlockRef,
@@ -43,20 +43,19 @@ impl Replica {
             message: proposal.clone(),
         };
         self.actions.extend(tree.children(self.id).map(send));
-        if self
-            .relay
-            .as_ref()
-            .is_none_or(|relay| relay.block.view < block.view)
-        {
+        if !self.relays.contains_key(&block.view) {
             let wait = self.settings.tree_wait * tree.height(self.id);
-            self.relay = Some(Relay {
-                block,
-                tree,
-                signers: BTreeSet::new(),
-                unsent: Vec::new(),
-                culprits: BTreeSet::new(),
-                deadline: tree.parent(self.id).map(|_| now + wait),
-            });
+            self.relays.insert(
+                block.view,
+                Relay {
+                    block,
+                    tree,
+                    signers: BTreeSet::new(),
+                    unsent: Vec::new(),
+                    culprits: BTreeSet::new(),
+                    deadline: tree.parent(self.id).map(|_| now + wait),
+                },
+            );
         }
     }
 
@@ -82,7 +81,7 @@ impl Replica {
                 && !relay.culprits.contains(&from)
                 && !signers.iter().any(|signer| relay.has_vote_of(*signer))
         };
-        let Some(relay) = self.relay.as_mut().filter(is_wanted) else {
+        let Some(relay) = self.relays.get_mut(&block.view).filter(is_wanted) else {
             return Ok(());
         };
         if !self.scheme.verify_proof(block, &proof, 1) {
@@ -101,15 +100,26 @@ impl Replica {
         signers: &[ReplicaId],
         now: Instant,
     ) {
-        if let Some(relay) = self.relay.as_mut().filter(|relay| relay.block == block) {
+        if let Some(relay) = self
+            .relays
+            .get_mut(&block.view)
+            .filter(|relay| relay.block == block)
+        {
             relay.signers.extend(signers);
             relay.unsent.push(proof);
-            self.pass_up(now);
+            self.pass_up(block.view, now);
         }
     }
 
-    pub(super) fn pass_up(&mut self, now: Instant) {
-        let Some(relay) = &mut self.relay else {
+    pub(super) fn run_relay_timers(&mut self, now: Instant) {
+        self.relays.retain(|view, _| *view >= self.pacemaker.view());
+        for view in Vec::from_iter(self.relays.keys().copied()) {
+            self.pass_up(view, now);
+        }
+    }
+
+    fn pass_up(&mut self, view: View, now: Instant) {
+        let Some(relay) = self.relays.get_mut(&view) else {
             return;
         };
         relay.deadline.take_if(|deadline| *deadline <= now);

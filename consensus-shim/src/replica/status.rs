@@ -138,8 +138,8 @@ impl Replica {
             waits.push(wait(Awaited::Proposal, proposal_view, vec![leader]));
         } else if self.voted.view == view {
             let is_in_tree = |id| {
-                self.relay
-                    .as_ref()
+                self.relays
+                    .get(&view)
                     .is_some_and(|relay| relay.has_vote_of(id))
             };
             let has_voted = |id| {

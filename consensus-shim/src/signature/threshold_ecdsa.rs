@@ -23,6 +23,9 @@ use super::{
 };
 use crate::{BlockRef, Proof, ReplicaId, Statement};
 
+/// How far a context follows an offer that no honest replica is known to have come near.
+const MOST_SKIPPED: u32 = 16;
+
 /// What is public of a presignature: r, then each replica's two points.
 fn public_bytes(replicas: usize) -> usize {
     SECRET_BYTES + 2 * POINT_BYTES * replicas
@@ -198,12 +201,19 @@ impl Scheme for ThresholdEcdsa {
     }
 
     fn context(&self, offers: &[(ReplicaId, Bytes)]) -> Result<Bytes, ReplicaId> {
-        let mut highest = 0;
-        for (signer, offer) in offers {
-            let number = number(offer).filter(|number| *number <= self.plan.presignatures);
-            highest = number.ok_or(*signer)?.max(highest);
-        }
-        Ok(highest.to_be_bytes().to_vec().into())
+        let numbers = offers
+            .iter()
+            .map(|(signer, offer)| number(offer).ok_or(*signer));
+        let mut numbers = numbers.collect::<Result<Vec<_>, _>>()?;
+        numbers.sort_unstable();
+        let faults = self.plan.size() - self.plan.quorum();
+        let [highest, vouched] =
+            [0, faults].map(|skipped| numbers.iter().nth_back(skipped).copied().unwrap_or(0));
+        Ok(highest
+            .min(vouched.saturating_add(MOST_SKIPPED))
+            .to_be_bytes()
+            .to_vec()
+            .into())
     }
 
     fn is_asked(&self, _: ReplicaId, context: &[u8]) -> bool {

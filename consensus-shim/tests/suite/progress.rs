@@ -119,6 +119,25 @@ fn a_replica_that_was_cut_off_catches_up_and_votes_again() {
 }
 
 #[test]
+fn timeouts_from_troubles_long_past_do_not_add_up_to_a_view_change() {
+    let mut cluster = Cluster::new(fixed());
+    cluster.run(20 * MS);
+    for lonely in 1..4 {
+        cluster.links = Box::new(move |_, to, _| {
+            if to == Node::Replica(lonely) {
+                vec![]
+            } else {
+                vec![MS]
+            }
+        });
+        cluster.run(150 * MS);
+        cluster.links = perfect_links();
+        cluster.run(100 * MS);
+    }
+    assert!((0..4).all(|id| cluster.status(id).tallies.view_changes == 0));
+}
+
+#[test]
 fn followers_fetch_the_requests_that_only_the_leader_got() {
     let mut cluster = Cluster::new(fixed());
     cluster.links = Box::new(|from, to, _| match (from, to) {

@@ -410,6 +410,14 @@ fn presignatures_run_out_and_commitments_do_not() {
 }
 
 #[test]
+fn one_offer_cannot_waste_all_presignatures() {
+    let offers = [(0, 3u32), (1, 4), (2, u32::MAX)]
+        .map(|(id, next)| (ReplicaId(id), next.to_be_bytes().to_vec().into()));
+    let context = Four::of(SignatureScheme::ThresholdEcdsa, None).schemes[0].context(&offers);
+    assert_eq!(context.unwrap(), 20u32.to_be_bytes()[..]);
+}
+
+#[test]
 fn keys_show_no_secret() {
     assert_eq!(
         format!("{:?}", Four::of(SignatureScheme::Frost, None).keys[1]),

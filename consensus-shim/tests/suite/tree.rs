@@ -3,12 +3,13 @@
 use std::{cell::RefCell, collections::BTreeSet, rc::Rc};
 
 use consensus_shim::{
-    Consensus, LeaderPolicy, Replica, ReplicaId, Settings, SignatureScheme, wire::Kind,
+    Block, BlockRef, Consensus, LeaderPolicy, Message, Proposal, Replica, ReplicaId, Settings,
+    SignatureScheme, Statement, View, wire::Kind, wire::Wire,
 };
 
 use crate::{
     cluster::{Cluster, MS, Node, settings},
-    keys::real_signers,
+    keys::{initials, real_signers},
 };
 
 fn in_trees(consensus: Consensus, replicas: u16) -> Settings {
@@ -63,6 +64,41 @@ fn a_dead_leaf_costs_a_wait_a_dead_inner_node_a_tree_and_one_in_each_bin_the_tre
             );
         }
     }
+}
+
+#[test]
+fn the_next_trees_root_cannot_depose_the_leader_by_proposing_early() {
+    let settings = in_trees(Consensus::HotStuff, 4);
+    let mut cluster = Cluster::new(settings);
+    cluster.run(10 * MS);
+    let block = Block::new(
+        settings.committee.next_term(View(1)),
+        BlockRef::GENESIS,
+        Vec::new(),
+    );
+    let signature = initials(ReplicaId(2), 1)
+        .scheme
+        .sign(&Statement::Proposal(block.reference()));
+    let (proof, context, timeouts) = Default::default();
+    let early = Message::Proposal(Proposal {
+        block,
+        proof,
+        context,
+        timeouts,
+        signature,
+    })
+    .encode();
+    for child in [3, 0] {
+        cluster.deliver(Node::Replica(2), Node::Replica(child), early.clone());
+    }
+    assert!(cluster.run(300 * MS) > 200);
+    assert_eq!(
+        (
+            cluster.status(0).tallies.view_changes,
+            cluster.status(0).tallies.malformed
+        ),
+        (0, 0)
+    );
 }
 
 #[test]

@@ -14,8 +14,8 @@ use crate::LabError;
 const USUAL_FANOUT: u16 = 2;
 /// For a level of a tree, beside the round trip: some signatures' worth, and the scheduler's.
 const TREE_ALLOWANCE: Span = Span::from_millis(20);
-/// More than a committee of four gets through in a second; larger ones are slower in proportion.
-const MOST_VIEWS_PER_S: f64 = 2_500.0;
+/// More than replicas get through in a second with a core each.
+const MOST_VIEWS_PER_S: f64 = 5_000.0;
 const MAX_PRESIGNATURE_BYTES: ByteSize = ByteSize(256 << 20);
 
 named_enum! {
@@ -121,7 +121,7 @@ impl RunConfig {
         let mut plan = KeyPlan::new(protocol.scheme(), self.replicas);
         plan.variant =
             (protocol.key_aggregation == KeyAggregation::Plain).then_some(Variant::PlainKeys);
-        plan.presignatures = protocol.presignatures.unwrap_or(0);
+        plan.presignatures = self.presignatures().unwrap_or(0);
         plan.difference_bits =
             (protocol.consensus == Consensus::Wendy).then(|| self.committee().difference_bits());
         plan
@@ -147,9 +147,6 @@ impl RunConfig {
         self.check_byzantine()?;
         self.protocol.fanout = self.protocol.branches();
         self.protocol.tree_wait = self.protocol.tree_wait.or(self.usual_tree_wait());
-        if scheme == SignatureScheme::ThresholdEcdsa {
-            self.resolve_presignatures()?;
-        }
         Ok(())
     }
 
@@ -252,18 +249,49 @@ impl RunConfig {
         Ok(())
     }
 
-    fn resolve_presignatures(&mut self) -> Result<(), LabError> {
-        let replicas: Vec<_> = (0..self.replicas).map(Node::Replica).collect();
+    /// As many as were asked for, or enough for the run on this machine. `None` for other schemes.
+    pub(crate) fn presignatures(&self) -> Option<u32> {
+        let enough =
+            || 100.0 + self.most_views_per_s() * (self.warmup.0 + self.duration.0).as_secs_f64();
+        (self.protocol.scheme() == SignatureScheme::ThresholdEcdsa).then(|| {
+            self.protocol
+                .presignatures
+                .unwrap_or_else(|| enough() as u32)
+        })
+    }
+
+    fn most_views_per_s(&self) -> f64 {
+        let (replicas, size): (Vec<_>, _) = (
+            (0..self.replicas).map(Node::Replica).collect(),
+            f64::from(self.replicas),
+        );
         let least_delay = self
             .network
             .profile()
             .links_among(&replicas)
             .map(|link| link.delay.0.saturating_sub(link.jitter.0))
             .min();
-        let by_network = 0.5 / least_delay.unwrap_or_default().as_secs_f64();
-        let views_per_s = (4.0 * MOST_VIEWS_PER_S / f64::from(self.replicas)).min(by_network);
-        let enough = 100.0 + views_per_s * (self.warmup.0 + self.duration.0).as_secs_f64();
-        let count = *self.protocol.presignatures.get_or_insert(enough as u32);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
+        let by_cpu = match self.charges {
+            // What the leader alone does for a view.
+            Some(it) => {
+                1e6 / (it.sign_message_us
+                    + it.combine_us
+                    + it.verify_vote_us.min(it.verify_certificate_us)
+                    + 2.0 * size * it.packet_us)
+            }
+            None if self.inventory.is_some() => MOST_VIEWS_PER_S,
+            None => MOST_VIEWS_PER_S * (cores / size).min(1.0),
+        };
+        // A lone request takes four views, and an attempt now and then is in vain.
+        let by_load = self.rate.map_or(f64::MAX, |rate| 8.0 * rate);
+        by_cpu
+            .min(by_load)
+            .min(0.5 / least_delay.unwrap_or_default().as_secs_f64())
+    }
+
+    pub(super) fn check_presignatures(&self) -> Result<(), LabError> {
+        let count = self.presignatures().unwrap_or(1);
         within("presignatures", count, 1..=u32::MAX)?;
         match self.key_plan().presignature_bytes() {
             bytes if bytes > MAX_PRESIGNATURE_BYTES.0 => refuse(format!(

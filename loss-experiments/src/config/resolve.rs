@@ -45,6 +45,7 @@ impl RunConfig {
         self.resolve_protocol()?;
         self.backends()?;
         self.resolve_charges()?;
+        self.check_presignatures()?;
         self.check_dpdk()?;
         if let Load::Closed { in_flight } = self.consensus_settings().load {
             self.in_flight = Some(in_flight);

@@ -78,7 +78,7 @@ impl History {
                 .find(|it| it.received.is_none_or(|at| at > during.end))?;
             let (name, time) = (self.name(peer), ms(during.end - during.start));
             let finding = match self.node(peer).crashed.filter(|at| *at < during.end) {
-                Some(_) => Finding::new(Cause::Cpu, "it had crashed".to_owned()),
+                Some(_) => Finding::new(Cause::Cpu, "it no longer ran".to_owned()),
                 None => self.transit(late, during.end),
             };
             Some(Finding {

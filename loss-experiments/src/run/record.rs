@@ -74,6 +74,7 @@ impl Record {
 
     /// Makes the replicas' keys, and notes what that took.
     pub fn deal(&mut self, entropy: [u8; 32]) -> Vec<Keys> {
+        self.config.protocol.presignatures = self.config.presignatures();
         let start = Instant::now();
         let keys = Keys::deal(self.config.key_plan(), entropy);
         self.dealing = start.elapsed();

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 /// A round trip that is longer than the least by this, and by an eighth, has met a queue.
 const QUEUE_DELAY: Duration = Duration::from_millis(4);
 const LEAST_WINDOW: f64 = 10.0;
+const SMALL_WINDOW: f64 = 2.0 * LEAST_WINDOW;
 /// The RFC's constants.
 const C: f64 = 0.4;
 const BETA: f64 = 0.7;
@@ -68,10 +69,16 @@ impl Cubic {
     /// `packets` that left at `sent` have arrived, while `under_way` were.
     pub fn on_delivered(&mut self, packets: f64, under_way: f64, sent: Instant, now: Instant) {
         if self.timed_out.take().is_some_and(|at| at <= sent) {
-            self.on_lost(sent, now);
+            // A window that has yet to grow has shown nothing of what the path holds.
+            if self.window >= SMALL_WINDOW {
+                self.on_lost(sent, now);
+            }
             self.window = LEAST_WINDOW;
         }
-        self.least_round_trip = self.least_round_trip.min(now - sent);
+        // With so little under way, no queue is this flow's own: the path may have become longer.
+        if under_way < SMALL_WINDOW || now - sent < self.least_round_trip {
+            self.least_round_trip = now - sent;
+        }
         // A window that is not used has not shown that it could be larger.
         if self.is_recovering(sent) || under_way < self.window / 2.0 {
             return;
