@@ -35,6 +35,7 @@ fn stalled_ms(explanation: &Value, cause: &str) -> f64 {
 }
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn each_planted_cause_is_named() {
     // With three replicas every vote is needed.
     let dropped =

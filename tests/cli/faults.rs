@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::support::{Lab, number, numbers, run};
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn commits_resume_with_f_crashed_and_the_leader_among_them() {
     for flags in [
         "--proto sctp --rto S50 --leader fixed",

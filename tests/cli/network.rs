@@ -43,6 +43,7 @@ fn an_override_touches_its_own_direction_and_the_result_keeps_the_profile() {
 }
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn bandwidth_is_for_each_node_and_a_full_queue_is_a_distortion() {
     for backend in ["switch", "loopback"] {
         let thin = format!("--backend {backend} --proto rudp --bandwidth 2mbit --duration 2s");

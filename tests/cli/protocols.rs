@@ -5,6 +5,7 @@ use crate::support::{Lab, number, run, simulate, warns};
 const PROTOCOLS: [&str; 3] = ["hotstuff", "jolteon", "wendy"];
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn each_runs_in_processes_and_replaces_a_crashed_leader() {
     for (flags, message) in [
         ("--consensus jolteon", "timeout"),

@@ -5,6 +5,7 @@ use std::fs;
 use crate::support::{Lab, number, run, simulate, warns};
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn each_scheme_commits_under_loss_and_past_a_crashed_leader() {
     for (flags, certificate_bytes) in [
         ("--sig secp256k1 --proto rudp --rto Fast", 193.0),

@@ -36,7 +36,7 @@ ip link set lo up
 ip link add testbed up type bridge
 ip address add 10.9.0.100/24 dev testbed
 for host in $(seq "$count"); do
-  unshare --net "$(command -v sshd)" -D -f sshd_config -E sshd.log >/dev/null 2>&1 &
+  unshare --net "$(command -v sshd)" -D -e -f sshd_config >>sshd.log 2>&1 &
   echo $! >"host$host.pid"
   until grep -qs ':0016 ' "/proc/$!/net/tcp"; do kill -0 $! && sleep 0.02; done
   ip link add "port$host" up master testbed type veth peer name eth0 netns $!

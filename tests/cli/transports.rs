@@ -33,6 +33,7 @@ fn hotstuff_commits_over_every_protocol_with_and_without_tls() {
 }
 
 #[test]
+#[ignore = "waits long: make test-full"]
 fn loss_applies_on_every_kind_of_io() {
     for (flags, device) in [
         (
