@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<(bool, Step)>)| {
         let (from, to, mut packets) = (usize::from(end), usize::from(!end), Vec::new());
         match step {
             Step::Send(length) => {
-                drop(ends[from].send(ids[to], vec![0; usize::from(length) / 8].into()))
+                let _ = ends[from].send(ids[to], vec![0; usize::from(length) / 8].into());
             }
             Step::Wait(millis) => now += Duration::from_millis(millis.into()),
             Step::Lose => ends[from].poll_transmit(now, &mut packets),
