@@ -201,6 +201,9 @@ mod kernel {
             inventory,
             r#"
             PATIENCE=1200
+            # An emulated login can take longer than the five seconds after which a host counts as lost.
+            printf '#!/bin/sh\nexec ssh -o ServerAliveCountMax=60 -o ConnectTimeout=60 "$@"\n' >patient-ssh
+            chmod +x patient-ssh; export ANSIBLE_SSH_EXECUTABLE=$PWD/patient-ssh
             state() { for host in 1 2; do ./on $host sh -c 'tc qdisc; tc filter show dev eth0 egress; ip -brief link'; done; }
             ./on 2 sh -c 'tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress pref 7 protocol ip u32 match ip dport 9 0xffff'
             state >before
