@@ -44,6 +44,7 @@
               {{ dict(names | zip(query('ansible.builtin.config', *names, plugin_type='connection', plugin_name='ssh'))) }}
         names:
           - ssh_executable
+          - timeout
           - port
           - remote_user
           - private_key_file

@@ -141,10 +141,10 @@ fn etcd_keeps_a_value_through_the_loss_of_a_member() {
     let client = "export ETCDCTL_API=3
         until etcdctl --endpoints $LAB_ADDR_1:2379 put early 1; do :; done; sleep 4
         until etcdctl --endpoints $LAB_ADDR_1:2379 put late 2; do :; done
-        etcdctl --endpoints $LAB_ADDR_2:2379 get --print-value-only early z";
+        until etcdctl --endpoints $LAB_ADDR_2:2379 get --print-value-only early z >values; do :; done";
     let flags = "--json --loss 1% --delay 5ms --fault crash:r0@3s";
-    let finished = exec(&Lab::new(), flags, &[member, member, member, client]);
-    let result = finished.json(0);
-    assert!(finished.stderr.ends_with("1\n2\n"), "{}", finished.stderr);
+    let lab = Lab::new();
+    let result = exec(&lab, flags, &[member, member, member, client]).json(0);
+    assert_eq!(fs::read_to_string(lab.path("values")).unwrap(), "1\n2\n");
     assert!(result["hosts"][0]["exit_status"] == 137 && number(&result, "network/packets") > 100.0);
 }

@@ -126,6 +126,7 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
         5,
         FIVE_HOSTS,
         r#"
+        export ANSIBLE_TIMEOUT=10
         run lost --proto rudp --duration 12s --view-timeout 500ms &
         wait_for '[ "$(nodes)" = 5 ]'; sleep 3; ip link set port1 down; wait $!
         ip link set port1 up; wait_for '[ "$(nodes)" = 0 ]'
@@ -201,9 +202,6 @@ mod kernel {
             inventory,
             r#"
             PATIENCE=1200
-            # An emulated login can take longer than the five seconds after which a host counts as lost.
-            printf '#!/bin/sh\nexec ssh -o ServerAliveCountMax=60 -o ConnectTimeout=60 "$@"\n' >patient-ssh
-            chmod +x patient-ssh; export ANSIBLE_SSH_EXECUTABLE=$PWD/patient-ssh
             state() { for host in 1 2; do ./on $host sh -c 'tc qdisc; tc filter show dev eth0 egress; ip -brief link'; done; }
             ./on 2 sh -c 'tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress pref 7 protocol ip u32 match ip dport 9 0xffff'
             state >before

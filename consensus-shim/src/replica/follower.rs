@@ -142,7 +142,9 @@ impl Replica {
 
     fn commit(&mut self, block: Block, now: Instant) {
         self.pool.remove(block.digests());
+        let named = block.digests().len();
         let requests = self.ledger.append(block);
+        self.tallies.repeated_requests += (named - requests.len()) as u64;
         let outcome = Outcome(self.ledger.state().chain.fingerprint());
         for request in requests {
             self.executor

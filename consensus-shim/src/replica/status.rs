@@ -25,6 +25,8 @@ pub struct Tallies {
     pub blocks_fetched: u64,
     /// Times that it was too far behind to fetch, and adopted a checkpoint.
     pub checkpoints_adopted: u64,
+    /// Requests that it did not execute, since an earlier block had committed them too.
+    pub repeated_requests: u64,
     /// Messages that did not decode, or that no honest node would send.
     pub malformed: u64,
     /// Messages whose signature or certificate did not verify.

@@ -129,6 +129,18 @@ fn three_certified_blocks_commit_only_in_consecutive_views() {
 }
 
 #[test]
+fn a_request_that_a_leader_proposes_again_is_counted_as_repeated() {
+    let (mut stage, mut tip) = (Stage::new(Consensus::HotStuff), Certificate::genesis());
+    for view in 1..=5 {
+        let (block, proposal) = stage.proposal(View(view), &tip, 0);
+        stage.deliver(0, &[1, 2, 3], &proposal);
+        tip = Certificate { block, proof: stage.proof(block) };
+    }
+    let status = stage.honest[&1].status();
+    assert_eq!((status.height, status.tallies.repeated_requests), (2, 1));
+}
+
+#[test]
 fn a_replica_votes_once_in_a_view() {
     let mut stage = Stage::new(Consensus::HotStuff);
     let [first, second] = [0, 1].map(|n| stage.proposal(View(1), &Certificate::genesis(), n));

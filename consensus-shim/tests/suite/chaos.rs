@@ -78,6 +78,7 @@ proptest! {
         for replica in &cluster.replicas {
             let tallies = replica.status().tallies;
             prop_assert_eq!((tallies.malformed, tallies.bad_signatures), (0, 0));
+            prop_assert_eq!(tallies.repeated_requests, 0);
         }
     }
 }

@@ -179,6 +179,7 @@ impl Record {
                 .max(),
             blocks_fetched: growths(|t| t.blocks_fetched).sum(),
             checkpoints_adopted: growths(|t| t.checkpoints_adopted).sum(),
+            repeated_requests: growths(|t| t.repeated_requests).max().unwrap_or(0),
             malformed: growths(|t| t.malformed).chain(bad_replies).sum(),
             bad_signatures: growths(|t| t.bad_signatures).sum(),
         }

@@ -180,6 +180,8 @@ parts! {
         blocks_fetched: u64,
         /// Times that a replica skipped ahead to a checkpoint.
         checkpoints_adopted: u64,
+        /// The most requests that one replica found committed a second time, and skipped.
+        repeated_requests: u64,
         /// Messages dropped as garbage.
         malformed: u64,
         /// Messages dropped for a signature or a certificate.

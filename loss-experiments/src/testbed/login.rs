@@ -5,14 +5,10 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
-/// They come first, and so win. A host that is silent for five seconds is given up.
-const OPTIONS: [&str; 5] = [
-    "BatchMode=yes",
-    "ControlPath=none",
-    "ConnectTimeout=15",
-    "ServerAliveInterval=1",
-    "ServerAliveCountMax=5",
-];
+use crate::lab::PATIENCE;
+
+/// Whatever Ansible's `timeout` is, a lost host must show before the lab stops waiting for reports.
+const MAX_SILENCE_S: u64 = PATIENCE.as_secs() * 3 / 4;
 
 /// As the inventory and Ansible's configuration have it.
 #[derive(Debug, Clone, Deserialize)]
@@ -53,6 +49,19 @@ impl Login {
         }
     }
 
+    /// They come first, and so win. ssh has one limit for a slow login and for a silent host.
+    fn own_options(&self) -> [String; 5] {
+        let seconds = text(&self.settings["timeout"]).and_then(|seconds| seconds.parse().ok());
+        let seconds = seconds.unwrap_or(MAX_SILENCE_S).clamp(1, MAX_SILENCE_S);
+        [
+            "BatchMode=yes".to_owned(),
+            "ControlPath=none".to_owned(),
+            format!("ConnectTimeout={seconds}"),
+            "ServerAliveInterval=1".to_owned(),
+            format!("ServerAliveCountMax={seconds}"),
+        ]
+    }
+
     /// Each of `words` stays one word, whatever is in it.
     pub fn command(&self, words: &[&str]) -> Command {
         let words = [
@@ -72,7 +81,7 @@ impl Login {
             return shell;
         }
         let mut ssh = Command::new(setting("ssh_executable").unwrap_or("ssh".to_owned()));
-        ssh.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
+        ssh.args(self.own_options().iter().flat_map(|option| ["-o", option]));
         if self.settings["host_key_checking"] == false {
             ssh.args(["-o", "StrictHostKeyChecking=no"]);
         }
@@ -106,16 +115,17 @@ mod tests {
     fn names_and_paths_stay_data() {
         let login = serde_json::json!({
             "connection": "ssh", "has_password": false, "becomes": true, "host": "-oProxyCommand=x",
-            "settings": {"port": 22, "remote_user": "a b", "ssh_extra_args": "-o 'User c'"},
+            "settings": {"timeout": 20, "port": 22, "remote_user": "a b", "ssh_extra_args": "-o 'User c'"},
         });
         let command = serde_json::from_value::<Login>(login)
             .unwrap()
             .command(&["/a b/$(lab)", "node"]);
         let words: Vec<_> = command
             .get_args()
-            .skip(2 * OPTIONS.len())
             .map(|word| word.to_str().unwrap())
             .collect();
+        let (own, words) = words.split_at(10);
+        assert!(own.contains(&"ServerAliveCountMax=20"));
         assert_eq!(words[..6], ["-p", "22", "-l", "a b", "-o", "User c"]);
         assert_eq!(
             words[9..],
