@@ -64,8 +64,8 @@ function sessions.findings(packet, raw, pinfo)
     local other = direction(pinfo, true, packet.to, packet.from)
     local found = { acks = acknowledge(other, packet, pinfo.number) }
     for index, segment in ipairs(packet.segments) do
-      -- Plain udp numbers no packet with data, and acknowledges none.
-      found[index] = take(own, segment, raw, pinfo, packet.number ~= 0)
+      -- Plain udp numbers only its pings, and acknowledges no message.
+      found[index] = take(own, segment, raw, pinfo, packet.number ~= 0 or packet.flags % 2 == 1)
     end
     findings[key] = found
   end

@@ -17,6 +17,9 @@ pub use analysis::analyze_lines;
 pub use analysis::{Analysis, Flow, Spread, Traffic, analyze};
 pub use script::{cached_path, install, script};
 
+/// How the comment on a captured packet begins if the lab dropped it.
+pub const DROPPED: &str = "dropped by the lab";
+
 /// Why the dissectors could not be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -56,6 +56,7 @@ fields! {
     sctp_gap = "sctp.retransmission_time",
     quic_gap = "hotstuff.stream.resent_after",
     rudp_number = "rudp.number",
+    rudp_ping = "rudp.ping",
     rudp_resent = "rudp.retransmission",
     rudp_gap = "rudp.retransmission_time",
     kinds = "hotstuff.type",
@@ -66,6 +67,26 @@ fields! {
     comment = "frame.comment",
 }
 
+/// `home` is an empty folder, so that a user's own preferences and plugins change no figure.
+fn command(capture: &Path, home: &Path) -> Result<Command, DissectorError> {
+    let mut lua = OsString::from("lua_script:");
+    lua.push(script::write_into(home)?);
+    let mut command = Command::new("tshark");
+    command
+        .env("WIRESHARK_CONFIG_DIR", home)
+        .env("HOME", home)
+        .env("LC_ALL", "C");
+    // Names come from the capture alone, and never from DNS.
+    command
+        .args(["-N", "n", "-T", "fields", "-X"])
+        .arg(lua)
+        .arg("-r")
+        .arg(capture);
+    command.args(["-o", "hotstuff.client_details:FALSE"]);
+    command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
+    Ok(command)
+}
+
 /// Shows each packet of `capture` to `take`. Gives tshark's complaint if it stopped short.
 pub(crate) fn read(
     capture: &Path,
@@ -74,24 +95,8 @@ pub(crate) fn read(
     let name = capture.display();
     check_beginning(capture)?;
     let path = Path::new(".").join(capture);
-    let (folder, mut complaints) = (tempfile::tempdir()?, tempfile::tempfile()?);
-    let mut lua = OsString::from("lua_script:");
-    lua.push(script::write_into(folder.path())?);
-    let mut command = Command::new("tshark");
-    // A user's own preferences and plugins must not change the figures.
-    command
-        .env("WIRESHARK_CONFIG_DIR", folder.path())
-        .env("HOME", folder.path())
-        .env("LC_ALL", "C");
-    // Names come from the capture alone, and never from DNS.
-    command
-        .args(["-N", "n", "-T", "fields", "-X"])
-        .arg(lua)
-        .arg("-r")
-        .arg(&path);
-    command.args(["-o", "hotstuff.client_details:FALSE"]);
-    command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
-    let mut tshark = command
+    let (home, mut complaints) = (tempfile::tempdir()?, tempfile::tempfile()?);
+    let mut tshark = command(&path, home.path())?
         .stdout(Stdio::piped())
         .stderr(complaints.try_clone()?)
         .spawn()
@@ -175,4 +180,9 @@ fn unavailable(why: &str) -> DissectorError {
 /// The values of a field.
 pub(crate) fn numbers<T: std::str::FromStr>(cell: &str) -> impl Iterator<Item = T> {
     cell.split(',').filter_map(|value| value.parse().ok())
+}
+
+/// Those of a field that counts bytes. Each has 32 bits at most, so that no sum overflows.
+pub(crate) fn lengths(cell: &str) -> impl Iterator<Item = u64> {
+    numbers::<u32>(cell).map(u64::from)
 }

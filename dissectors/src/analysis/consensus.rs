@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use consensus_shim::wire::Kind;
 
 use super::{Analysis, Times, Traffic};
-use crate::tshark::{Packet, numbers};
+use crate::tshark::{Packet, lengths, numbers};
 
 /// Views that were proposed and never certified are forgotten beyond these.
 const MAX_OPEN_VIEWS: usize = 10_000;
@@ -44,7 +44,7 @@ impl Consensus {
 
     pub fn take(&mut self, packet: &Packet<'_>, time: f64) {
         let mut views = numbers::<u64>(packet.views);
-        for (tag, bytes) in numbers(packet.kinds).zip(numbers::<u64>(packet.lengths)) {
+        for (tag, bytes) in numbers(packet.kinds).zip(lengths(packet.lengths)) {
             let Some(kind) = Kind::of_tag(tag) else {
                 continue;
             };

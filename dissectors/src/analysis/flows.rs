@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::{Analysis, Spread, Times};
-use crate::tshark::{Packet, numbers};
+use crate::tshark::{Packet, lengths, numbers};
 
 /// Beyond these, a protocol's further flows are summed as one, so that memory stays bounded.
 const MAX_FLOWS: usize = 50_000;
@@ -120,10 +120,10 @@ fn retransmission(packet: &Packet<'_>, protocol: &str) -> (bool, Option<f64>) {
 
 fn data_bytes(packet: &Packet<'_>, protocol: &str) -> Option<u64> {
     const DATA_CHUNK: u8 = 0;
-    let chunks = numbers::<u8>(packet.sctp_chunks).zip(numbers::<u64>(packet.sctp_chunk_bytes));
+    let chunks = numbers::<u8>(packet.sctp_chunks).zip(lengths(packet.sctp_chunk_bytes));
     match protocol {
-        "tcp" => numbers(packet.tcp_payload).next(),
-        "udp" => numbers::<u64>(packet.udp_bytes)
+        "tcp" => lengths(packet.tcp_payload).next(),
+        "udp" => lengths(packet.udp_bytes)
             .next()
             .map(|bytes| bytes.saturating_sub(8)),
         "sctp" => Some(
@@ -150,27 +150,24 @@ impl Flows {
         );
         totals.flow.packets += 1;
         totals.flow.bytes += bytes;
-        totals.flow.dropped += u64::from(packet.comment.starts_with("dropped by the lab"));
+        totals.flow.dropped += u64::from(packet.comment.starts_with(crate::DROPPED));
         totals.flow.retransmissions += u64::from(is_resent);
         gap.into_iter().for_each(|gap| totals.gaps.record(gap));
 
-        let ipv6_bytes = || {
-            numbers::<u64>(packet.ipv6_payload)
-                .next()
-                .map(|bytes| bytes + 40)
-        };
-        let ip_bytes = numbers(packet.ip_bytes)
+        let ipv6_bytes = || lengths(packet.ipv6_payload).next().map(|bytes| bytes + 40);
+        let ip_bytes = lengths(packet.ip_bytes)
             .next()
             .filter(|n| *n > 0)
             .or_else(ipv6_bytes)
             .unwrap_or(bytes);
         totals.ethernet_bytes += ETHERNET_BYTES + ip_bytes.max(LEAST_ETHERNET_PAYLOAD);
-        totals.message_bytes += numbers::<u64>(packet.lengths).sum::<u64>();
+        totals.message_bytes += lengths(packet.lengths).sum::<u64>();
         if let Some(data) = data_bytes(packet, protocol) {
             *totals.data_bytes.get_or_insert(0) += if is_resent { 0 } else { data };
         }
-        // Plain udp has RUDP's packets, but numbers none with data.
-        totals.is_unreliable |= !packet.kinds.is_empty() && packet.rudp_number == "0";
+        // Plain udp has RUDP's packets, but numbers only its pings.
+        let is_ping = matches!(packet.rudp_ping, "1" | "True");
+        totals.is_unreliable |= !packet.kinds.is_empty() && packet.rudp_number == "0" && !is_ping;
     }
 
     pub fn sum_up(self, analysis: &mut Analysis) {

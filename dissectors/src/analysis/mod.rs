@@ -101,7 +101,7 @@ pub fn analyze(capture: &Path) -> Result<Analysis, DissectorError> {
 }
 
 /// The way in for `fuzz/`: analyses `lines` as if tshark had printed them.
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub fn analyze_lines(lines: &str) -> Result<Analysis, DissectorError> {
     of_packets(|take| {
         lines.lines().for_each(|line| take(&Packet::of(line)));
@@ -119,7 +119,7 @@ fn of_packets(
     let complaint = read(&mut |packet| {
         let (time, bytes) = (
             packet.time.parse().unwrap_or(0.0),
-            packet.bytes.parse().unwrap_or(0),
+            tshark::lengths(packet.bytes).next().unwrap_or(0),
         );
         analysis.packets += 1;
         analysis.bytes += bytes;
@@ -135,4 +135,18 @@ fn of_packets(
     flows.sum_up(&mut analysis);
     consensus.sum_up(&mut analysis);
     Ok(analysis)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_that_no_packet_has_counts_as_none() {
+        for (length, sum) in [(u32::MAX.into(), 2 * u64::from(u32::MAX)), (u64::MAX, 0)] {
+            let line = format!("0\t{length}\tudp{}\n", format!("\t{length}").repeat(40));
+            let analysis = analyze_lines(&line.repeat(2)).unwrap();
+            assert_eq!((analysis.packets, analysis.bytes), (2, sum));
+        }
+    }
 }

@@ -66,7 +66,7 @@ pub(super) fn write(
             .get(usize::from(what))
             .and_then(|what| what.cause_of_drop());
         let comment = cause.map(|cause| {
-            EnhancedPacketOption::Comment(format!("dropped by the lab: {cause}").into())
+            EnhancedPacketOption::Comment(format!("{}: {cause}", dissectors::DROPPED).into())
         });
         if is_whole {
             number += 1;
