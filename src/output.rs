@@ -6,7 +6,7 @@ use std::{
 };
 
 use loss_experiments::LabError;
-pub use loss_experiments::report::{figure, grouped};
+pub use loss_experiments::report::{counted, figure, grouped};
 use serde::Serialize;
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no error.

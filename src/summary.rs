@@ -7,7 +7,7 @@ use loss_experiments::{
 use profiles::{Percent, Span};
 use transports::Io;
 
-use crate::output::{figure, grouped, table, warnings};
+use crate::output::{counted, figure, grouped, table, warnings};
 
 /// More nodes than this are shown by their busiest few.
 const MAX_NODE_ROWS: usize = 10;
@@ -44,19 +44,11 @@ pub fn of(result: &RunResult) -> String {
     parts.join("\n")
 }
 
-fn counted(count: u64, thing: &str) -> String {
-    format!(
-        "{} {thing}{}",
-        grouped(count),
-        if count == 1 { "" } else { "s" }
-    )
-}
-
 fn run(result: &RunResult) -> String {
     let (config, protocol) = (&result.config, &result.config.protocol);
     let mut parts = vec![
         protocol.consensus.to_string(),
-        counted(config.replicas.into(), "replica"),
+        counted(config.replicas, "replica"),
         format!("{} leader", protocol.leader),
         format!("batch {}", config.batch),
     ];
@@ -125,7 +117,7 @@ fn transport(result: &RunResult) -> String {
 fn links(result: &RunResult) -> String {
     let links = match result.config.impair {
         Impair::Replicas => "between replicas",
-        Impair::All => "on all links",
+        _ => "on all links",
     };
     let fingerprint = result
         .fingerprint
@@ -204,10 +196,10 @@ fn consensus(result: &RunResult) -> String {
     let consensus = &result.consensus;
     let blocks = counted(consensus.blocks, "block");
     let view_changes = counted(consensus.view_changes, "view change");
-    let chains = if consensus.agreement {
-        "all replicas agree"
-    } else {
-        "REPLICAS DISAGREE"
+    let chains = match consensus.agreement {
+        Some(true) => "all replicas agree",
+        Some(false) => "REPLICAS DISAGREE",
+        None => "no replica began",
     };
     let unlocks = (consensus.unlocks > 0).then(|| counted(consensus.unlocks, "unlock") + ", ");
     format!(
@@ -219,7 +211,7 @@ fn consensus(result: &RunResult) -> String {
 fn traffic(result: &RunResult) -> String {
     let resent = match result.config.impair {
         Impair::Replicas => result.transport.retransmissions,
-        Impair::All => result.transport.retransmissions + result.transport.client_retransmissions,
+        _ => result.transport.retransmissions + result.transport.client_retransmissions,
     };
     format!(
         "{}, {} retransmitted",

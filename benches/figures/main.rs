@@ -43,6 +43,7 @@ fn main() {
         ("recording", recordings::cost),
         ("reading", recordings::reading),
         ("sweep", sweeps::overhead),
+        ("hosts", sweeps::on_hosts),
         ("report", sweeps::report),
     ] {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {

@@ -1,10 +1,14 @@
 //! What a sweep adds to its runs, and what a report takes.
 
-use std::{fs, process::Command, time::Instant};
+use std::{
+    fs,
+    process::Command,
+    time::{Instant, SystemTime},
+};
 
 use serde_json::json;
 
-use crate::measure::{PROGRAM, execute};
+use crate::measure::{PROGRAM, cost, execute};
 
 pub fn overhead() {
     println!("| Sweep of ten runs of 1 s | Added to each, s |");
@@ -25,6 +29,44 @@ pub fn overhead() {
     }
 }
 
+/// Five hosts in namespaces, with the time taken from one saved result to the next.
+pub fn on_hosts() {
+    const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/testbed.sh");
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(
+        folder.path().join("hosts.ini"),
+        "[replicas]\n10.9.0.[1:4]\n[clients]\n10.9.0.5",
+    )
+    .unwrap();
+    let sweep = "sweep --inventory hosts.ini --batch 10,20,30,40,50,60,70,80,90 --repeats 1 --warmup 0 --duration 1s --out out";
+    let (start, mut command) = (SystemTime::now(), Command::new(TESTBED));
+    cost(
+        command
+            .args(["5", PROGRAM])
+            .args(sweep.split(' '))
+            .current_dir(&folder),
+    );
+    let added = |point: u32, since: SystemTime| {
+        let result = folder
+            .path()
+            .join(format!("out/point-{point}-repeat-1/run.json"));
+        let saved = fs::metadata(result).unwrap().modified().unwrap();
+        (
+            saved.duration_since(since).unwrap().as_secs_f64() - 1.0,
+            saved,
+        )
+    };
+    let ((first, mut since), mut most) = (added(1, start), 0f64);
+    for point in 2..=9 {
+        let seconds;
+        (seconds, since) = added(point, since);
+        most = most.max(seconds);
+    }
+    println!(
+        "`--inventory` adds {first:.1} s to a sweep's first run, and at most {most:.1} s to each of eight more."
+    );
+}
+
 /// Over copies of one real run, told apart by their settings, with five repeats of each point.
 pub fn report() {
     let mut run = execute("run --proto sctp --rto S50 --loss 1% --duration 10s");
@@ -43,8 +85,7 @@ pub fn report() {
         }
         // Or the report would wait for the disk to take what was just written.
         rustix::fs::sync();
-        let (seconds, mib) =
-            crate::measure::cost(Command::new(PROGRAM).arg("report").arg(folder.path()));
+        let (seconds, mib) = cost(Command::new(PROGRAM).arg("report").arg(folder.path()));
         println!("| {runs} | {seconds:.1} | {mib:.0} |");
     }
 }

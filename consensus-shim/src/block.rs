@@ -23,8 +23,8 @@ impl Request {
     }
 }
 
-/// Names a block. References sort by view.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Names a block. References sort by view, and the default is [`Self::GENESIS`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BlockRef {
     /// The view in which it was proposed.
     pub view: View,

@@ -6,6 +6,7 @@ use crate::{BlockRef, Digest, ReplicaId, View};
 
 /// What a signature vouches for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Statement {
     /// "I propose this block."
     Proposal(BlockRef),

@@ -16,6 +16,7 @@ use crate::{
 
 /// When clients send.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Load {
     /// Whenever a request completes, so a slow system is offered less.
     Closed {

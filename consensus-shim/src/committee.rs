@@ -86,6 +86,11 @@ impl Committee {
         self.size() - self.faults()
     }
 
+    /// That of any committee of so many replicas.
+    pub fn quorum_of(replicas: u16) -> usize {
+        Self::new(replicas, LeaderPolicy::Fixed).quorum()
+    }
+
     /// Every replica.
     pub fn members(&self) -> impl Iterator<Item = ReplicaId> + use<> {
         (0..self.size).map(ReplicaId)

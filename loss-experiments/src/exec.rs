@@ -35,8 +35,8 @@ pub struct ExecConfig {
     /// What the links do to packets.
     #[command(flatten)]
     pub network: NetworkSettings,
-    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s or slow:r3+5ms,
-    /// timed from the start; repeatable
+    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, slow:r3+5ms or
+    /// drop:r0-r1@2s, timed from the start; repeatable
     #[arg(long)]
     pub fault: Vec<Fault>,
 }
@@ -128,6 +128,11 @@ impl ExecConfig {
         if !(1..=MAX_NODES_OF_A_KIND.into()).contains(&self.host.len()) {
             return Err(LabError::BadInput(format!(
                 "give --host from 1 to {MAX_NODES_OF_A_KIND} times"
+            )));
+        }
+        if let Some(fault) = self.fault.iter().find(|it| it.misbehaviour().is_some()) {
+            return Err(LabError::BadInput(format!(
+                "--fault {fault} is for the lab's own replicas, not for other programs"
             )));
         }
         let mut config = RunConfig::of_hosts(self.host.len() as u16, &self.network);

@@ -1,10 +1,10 @@
 //! Stores files whole or not at all, and reads them back by their version.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{self, File, Permissions},
     io::{self, ErrorKind, Write},
-    os::unix::fs::PermissionsExt,
-    path::Path,
+    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -62,13 +62,45 @@ pub(crate) fn load_json<T: DeserializeOwned>(
     })
 }
 
+/// Letters and digits, with hyphens for all else.
+pub(crate) fn file_name(text: &str) -> String {
+    let words = text
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase()
+        .chars()
+        .take(100)
+        .collect()
+}
+
+/// The folder that `path` is in.
+pub(crate) fn folder_of(path: &Path) -> PathBuf {
+    Path::new(".").join(path).with_file_name("")
+}
+
+/// By which any process of this user can open `file`, though it may have no name.
+pub(crate) fn path_of(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}
+
 /// A file beside `path` that takes its name only once it is complete.
 pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
     let as_the_umask_allows = Permissions::from_mode(0o666);
-    let folder = Path::new(".").join(path).with_file_name("");
     tempfile::Builder::new()
         .permissions(as_the_umask_allows)
-        .tempfile_in(folder)
+        .tempfile_in(folder_of(path))
+}
+
+/// Removes the drafts that a killed process has left in `folder`.
+pub(crate) fn remove_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(b".tmp") {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
 }
 
 /// Writes a new file that survives a power cut. It never overwrites one.

@@ -39,7 +39,10 @@ pub(crate) struct Hosts<'a> {
 impl<'a> Hosts<'a> {
     /// Builds an impaired network with a host for each replica of `config`, and starts its clock.
     pub fn bring_up(mut lab: Lab<'a>, config: &mut RunConfig) -> Result<Self, Halt> {
-        let mut backends = config.backends().unwrap_or_default();
+        let mut backends = match config.network.backend {
+            Backend::Auto | Backend::Netem | Backend::Switch => config.backends()?,
+            _ => Vec::new(),
+        };
         backends.retain(|backend| matches!(backend, Backend::Netem | Backend::Switch));
         if backends.is_empty() {
             let why = format!(
@@ -56,6 +59,7 @@ impl<'a> Hosts<'a> {
         else {
             return Err(LabError::Failed("the network has no user namespace".to_owned()).into());
         };
+        lab.warnings.append(&mut config.network.notes);
         // Where /proc is partly masked, as in Docker, no new one can be mounted.
         let keeper = start_keeper(&user, &["--mount-proc"])
             .or_else(|_| start_keeper(&user, &["--mount"]))?;
@@ -135,7 +139,7 @@ impl<'a> Hosts<'a> {
         let mut switch = NodeRecord::default();
         loop {
             match self.lab.processes.next_report(PATIENCE) {
-                Some((_, Report::Sample(sample))) => switch.samples.push(*sample),
+                Some((_, Report::Sample(sample))) => switch.push(*sample),
                 Some((_, Report::Finished(_))) => break,
                 Some((_, Report::Failed(cause))) => {
                     return Err(LabError::Failed(format!("the switch failed: {cause}")));
@@ -145,8 +149,8 @@ impl<'a> Hosts<'a> {
             }
         }
         let last = switch
-            .samples
-            .last()
+            .last
+            .as_ref()
             .and_then(|sample| sample.readings.switch);
         let observed =
             Observed::at_switch(Default::default(), last.unwrap_or_default(), socket_drops);

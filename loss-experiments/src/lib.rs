@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analyze;
 pub mod bench;
 mod config;
 pub mod doctor;
@@ -41,6 +42,7 @@ pub mod sweep;
 mod testbed;
 mod tools;
 
+pub use analyze::analyze;
 pub use config::{
     Backend, ClientProto, DpdkDevices, Fault, Impair, KeyAggregation, NetworkSettings,
     ProtocolSettings, RunConfig, Topology, TransportSettings,
@@ -48,7 +50,6 @@ pub use config::{
 pub use error::LabError;
 pub use lab::Launcher;
 pub use node::serve_as_node;
-pub use recording::analyze;
 pub use result::{ResultFolder, RunResult};
 pub use run::{Progress, run};
 pub use sim::Charges;

@@ -18,6 +18,7 @@ pub const FORMAT: u32 = 1;
 
 /// A key and its value.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Entry {
     /// Counted from 1.
     pub line: usize,
@@ -67,6 +68,7 @@ impl Value {
 
 /// The text of a file or of a built-in, with the name that errors give it.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Document {
     /// A built-in name, or the path of the file.
     pub name: String,

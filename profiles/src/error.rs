@@ -4,6 +4,7 @@ use crate::{names::UnknownName, text};
 
 /// Why a profile cannot be used.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum ProfileError {
     /// Neither a built-in name nor a file.
     #[error(transparent)]

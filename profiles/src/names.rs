@@ -94,7 +94,8 @@ macro_rules! serde_as_text {
     };
 }
 
-/// Declares an enum together with the names by which users choose its variants.
+/// Declares an enum together with the names by which users choose its variants, of which later
+/// versions may have more.
 #[macro_export]
 macro_rules! named_enum {
     (
@@ -105,6 +106,7 @@ macro_rules! named_enum {
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[non_exhaustive]
         $visibility enum $type {
             $($(#[$variant_meta])* $variant,)+
         }

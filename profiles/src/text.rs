@@ -11,6 +11,7 @@ pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Why a file could not be read as text.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum TextError {
     /// The system refused.
     #[error("{0}")]

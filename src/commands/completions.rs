@@ -27,10 +27,7 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
         &mut script,
     );
     let script = String::from_utf8_lossy(&script);
-    if json {
-        output::print_json(&serde_json::json!({ "script": script }))?;
-    } else {
-        output::print(&script)?;
-    }
+    let value = serde_json::json!({ "script": script });
+    output::show(json, &value, || script.into_owned())?;
     Ok(Exit::DONE)
 }

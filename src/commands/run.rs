@@ -63,8 +63,8 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
     output::note(&format!("saved {}", saved?.display()));
     Ok(match result.status {
         RunStatus::Ok => Exit::DONE,
-        RunStatus::Stalled | RunStatus::Failed => Exit::FAILED,
         RunStatus::Interrupted => Exit::INTERRUPTED,
+        _ => Exit::FAILED,
     })
 }
 

@@ -222,6 +222,7 @@ impl<'a> Progress<'a> {
                 let line = self.line(job, result);
                 self.bar.suspend(|| output::note(&line));
             }
+            _ => {}
         }
     }
 

@@ -34,6 +34,11 @@ fn bad_flags_are_refused_with_their_cause() {
             "--sig threshold-ecdsa --duration 1h",
             "lower --presignatures",
         ),
+        (
+            "--topology tree --delay 100ms --view-timeout 200ms",
+            "--tree-wait, which comes to 220ms",
+        ),
+        ("-n 2 --fault equivocate:r0", "two honest replicas"),
         ("--fanout 3", "need --topology tree"),
         ("--topology tree --fanout 0", "--fanout must be from 2"),
         ("--topology tree --sig ed25519", "needs --sig bls-multi"),

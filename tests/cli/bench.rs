@@ -68,6 +68,12 @@ fn a_baseline_that_cannot_take_a_size_is_left_out_with_a_warning() {
 }
 
 #[test]
+fn a_kind_of_io_that_a_transport_lacks_is_left_out_with_a_warning() {
+    let (result, _) = bench("--proto tcp --io socket,poll --duration 50ms");
+    assert!(warns(&result, "no row for tcp on poll"));
+}
+
+#[test]
 fn what_was_asked_for_and_cannot_be_is_refused() {
     for (flags, cause) in [
         ("--proto rupd", "did you mean rudp?"),

@@ -4,7 +4,10 @@ use std::{fs, process::Command};
 
 use serde_json::json;
 
-use crate::{report::store, support::Lab};
+use crate::{
+    report::store,
+    support::{Lab, SIMULATED},
+};
 
 /// What `layout.html` found amiss in the report of the results under `all`.
 fn faults(lab: &Lab) -> String {
@@ -43,7 +46,9 @@ fn faults(lab: &Lab) -> String {
         String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr),
     );
-    assert!(!log.contains("CONSOLE"), "{log}");
+    // Chromium's own pages write to a console too.
+    let is_ours = |line: &str| line.contains("CONSOLE") && !line.contains("source: chrome");
+    assert!(!log.lines().any(is_ours), "{log}");
     let verdict = page
         .split_once("<pre>")
         .and_then(|(_, rest)| rest.split_once("</pre>"));
@@ -72,8 +77,10 @@ fn no_label_overlaps_no_chart_is_empty_and_the_console_is_quiet() {
     assert_eq!(faults(&lab), "checked");
 
     let lab = Lab::new();
-    lab.execute("run --json --proto sctp --rto S50 --loss 4% --duration 2s --trace --out all")
-        .json(0);
+    lab.execute(&format!(
+        "run --json {SIMULATED} --rto S50 --loss 4% --duration 2s --trace --out all"
+    ))
+    .json(0);
     assert_eq!(faults(&lab), "checked");
 
     let lab = Lab::new();

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, number, warns};
+use crate::support::{Finished, Lab, SIMULATED, number, warns};
 
 /// The lines that tshark prints for the capture in `out`, with the dissectors installed.
 fn tshark(lab: &Lab, arguments: &[&str]) -> Vec<String> {
@@ -61,6 +61,10 @@ fn is_dissected_whole(flags: &str) {
     } else {
         0
     });
+
+    assert!(
+        result["status"] != "failed" && number(&result, "consensus/messages_sent/proposal") > 0.0
+    );
 
     let analysis = lab.execute("analyze out --json").json(0);
     for kind in ["proposal", "vote"] {
@@ -164,9 +168,9 @@ for_each! {
 #[test]
 fn the_promised_filters_work_and_a_stall_names_its_frame() {
     let lab = Lab::new();
-    let run = "run --json --proto rudp -n 2 --rto S50 --in-flight 1 --warmup 0 --duration 300ms";
+    let run = "run --json -n 2 --rto S50 --delay 1ms --in-flight 1 --warmup 0 --duration 300ms";
     lab.execute(&format!(
-        "{run} --fault drop:r0-r1@100ms --capture --trace --out out"
+        "{run} {SIMULATED} --fault drop:r0-r1@100ms --capture --trace --out out"
     ))
     .json(0);
     let stalls = lab.execute("explain out --json").json(0)["stalls"].take();
@@ -263,7 +267,9 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
 fn samples_are_every_requests_latency() {
     let lab = Lab::new();
     let result = lab
-        .execute("run --json --samples --clients 2 --duration 300ms --warmup 100ms --out out")
+        .execute(
+            "run --json --samples --clients 2 --rate 500 --duration 1s --warmup 100ms --out out",
+        )
         .json(0);
     let rows = crate::report::rows(&lab.path("out/samples.csv"));
     assert_eq!(rows.len() as f64, number(&result, "requests/completed"));

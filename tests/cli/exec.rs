@@ -71,7 +71,7 @@ fn a_pause_stops_a_program_and_a_crash_kills_it() {
     let clock = "while :; do date +%s%3N >>times; sleep 0.02; done";
     let faults = "--json --fault pause:r0@500ms+1s --fault crash:r0@2500ms";
     assert_eq!(
-        exec(&lab, faults, &[clock, "sleep 3"]).json(0)["hosts"][0]["exit_status"],
+        exec(&lab, faults, &[clock, "sleep 4"]).json(0)["hosts"][0]["exit_status"],
         137
     );
     let text = fs::read_to_string(lab.path("times")).unwrap();
@@ -101,6 +101,8 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
     for (flags, cause) in [
         ("--backend loopback", "as --backend switch can"),
         ("--fault blackout:r2@1s+1s", "r0 to r1"),
+        ("--fault silent:r0", "the lab's own replicas"),
+        ("--backend netem --fault drop:r0-r1@1s", "one chosen packet"),
         ("--reorder 1%", "reorder needs a delay"),
     ] {
         let lab = Lab::new();
@@ -113,8 +115,11 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
 #[ignore = "needs ping: make test-full"]
 fn outages_and_slow_hosts_apply_and_a_seed_drops_the_same_packets() {
     let ping = |flags| {
-        let hosts = ["true", "ping -n -c 100 -i 0.02 -W 0.5 $LAB_ADDR_0"];
-        answers(&exec(&Lab::new(), flags, &hosts).stdout)
+        let hosts = ["true", "ping -n -c 130 -i 0.02 $LAB_ADDR_0"];
+        // ping hardly waits for its last answers, so those are left out.
+        let mut answered = answers(&exec(&Lab::new(), flags, &hosts).stdout);
+        answered.retain(|(number, _)| *number <= 100);
+        answered
     };
     let lossy = [
         "--loss 20% --seed 7",

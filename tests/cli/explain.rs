@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Lab, number};
+use crate::support::{Lab, SIMULATED, number};
 
 fn explain(lab: &Lab, flags: &str) -> Value {
     lab.execute(&format!(
@@ -102,11 +102,19 @@ fn each_planted_cause_is_named() {
 
 #[test]
 fn a_starved_batch_is_named_and_an_idle_system_has_not_stalled() {
-    let starved = explain(&Lab::new(), "--rate 20 --batch-wait 200ms");
+    let starved = explain(
+        &Lab::new(),
+        &format!("{SIMULATED} --rate 20 --batch-wait 200ms"),
+    );
     assert!(
         starved["by_cause"][0]["cause"] == "batching" && number(&starved, "by_cause/0/share") > 0.8
     );
-    assert!(number(&explain(&Lab::new(), "--rate 2"), "stalled_ms") < 500.0);
+    assert!(
+        number(
+            &explain(&Lab::new(), &format!("{SIMULATED} --rate 2")),
+            "stalled_ms"
+        ) < 500.0
+    );
 }
 
 #[test]
@@ -139,7 +147,7 @@ fn loss_is_traced_to_its_packets_and_never_blamed_where_there_is_none() {
 #[test]
 fn a_missing_damaged_or_newer_trace_is_named() {
     let lab = Lab::new();
-    explain(&lab, "--duration 200ms");
+    explain(&lab, &format!("{SIMULATED} --duration 200ms"));
     let (path, explain) = (lab.path("out/trace.csv"), || {
         lab.execute("explain out --json")
     });

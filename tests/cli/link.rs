@@ -46,7 +46,7 @@ fn loss_delay_and_bandwidth_are_as_told() {
 fn a_long_fat_link_drops_nothing() {
     let hosts = [
         "iperf3 -s -1",
-        "sleep 0.5; iperf3 -c $LAB_ADDR_0 -u -b 100M -l 1472 -t 3",
+        "until iperf3 -c $LAB_ADDR_0 -u -b 100M -l 1472 -k 25000; do sleep 0.1; done",
     ];
     let flags = "--json --backend switch --delay 100ms";
     let result = crate::exec::exec(&Lab::new(), flags, &hosts).json(0);

@@ -61,7 +61,7 @@ fn bandwidth_is_for_each_node_and_a_full_queue_is_a_distortion() {
 fn every_transport_keeps_to_the_mtu() {
     for proto in ["tcp", "sctp", "quic", "rudp --tls"] {
         let [small, jumbo] = [1_280, 9_000].map(|mtu| {
-            let load = "--blocks payloads --payload 4KiB --batch 10 --duration 300ms";
+            let load = "--blocks payloads --payload 4KiB --batch 10 --duration 700ms";
             let result = run(&format!("--proto {proto} --mtu {mtu} {load}"));
             number(&result, "network/bytes") / number(&result, "network/packets")
         });
@@ -178,7 +178,7 @@ fn doctor_and_run_agree_on_netem_and_name_the_remedy() {
             .iter()
             .all(|one| one["ok"] == true || one["name"] == "netem")
     );
-    let (netem, auto) = (&diagnosis["backends"][0], run("--duration 100ms"));
+    let (netem, auto) = (&diagnosis["backends"][0], run("--rate 100"));
     if netem["ok"] == true {
         assert_eq!(auto["config"]["backend"], "netem");
     } else {
@@ -186,10 +186,7 @@ fn doctor_and_run_agree_on_netem_and_name_the_remedy() {
         let asked = lab.execute("run --backend netem --network wan-aws --bandwidth 1gbit");
         asked.assert_refused(3, "--backend switch");
     }
-    assert_eq!(
-        run("--duration 100ms --seed 7")["config"]["backend"],
-        "switch"
-    );
+    assert_eq!(run("--rate 100 --seed 7")["config"]["backend"], "switch");
 }
 
 #[test]

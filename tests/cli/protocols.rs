@@ -103,3 +103,11 @@ fn more_than_f_equivocators_fork_the_chain_and_both_sides_are_reported() {
         );
     }
 }
+
+#[test]
+fn an_equivocator_that_never_leads_is_pointed_out() {
+    for (replica, is_idle) in [("r2", true), ("r0", false)] {
+        let result = simulate(&format!("--rate 50 --fault equivocate:{replica}"));
+        assert_eq!(crate::support::warns(&result, "had no effect"), is_idle);
+    }
+}

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::support::Lab;
+use crate::support::{Lab, SIMULATED};
 
 const SAMPLE: &str =
     include_str!("../../loss-experiments/tests/samples/format-1/sweep/point-1-repeat-1/run.json");
@@ -91,6 +91,35 @@ fn the_ranking_names_a_winner_calls_a_tie_a_tie_and_leaves_out_what_stalled() {
 }
 
 #[test]
+fn an_interrupted_run_is_no_repeat_and_no_result_lies_too_deep() {
+    let lab = Lab::new();
+    for (status, rate) in [("ok", 50), ("interrupted", 10)] {
+        store(&lab, json!({"status": status, "throughput_tps": rate}));
+    }
+    fs::create_dir_all(lab.path("a/b/c/d/e")).unwrap();
+    fs::rename(lab.path("all"), lab.path("a/b/c/d/e/f")).unwrap();
+    assert_eq!(lab.execute("report --json a").json(0)["runs"], 2);
+    assert_eq!(rows(&lab.path("a/summary.csv"))[0]["throughput_tps"], "50");
+}
+
+#[test]
+fn a_condition_names_what_was_added_to_a_network_and_not_what_came_with_it() {
+    let lab = Lab::new();
+    for flags in ["--loss 1% --fault slow:r1+1ms", "--network wan-aws"] {
+        lab.execute(&format!(
+            "run --json {SIMULATED} --rto Fast --rate 50 --warmup 0 --duration 1s {flags}"
+        ))
+        .json(0);
+    }
+    let answers = &lab.execute("report --json results").json(0)["answers"];
+    let conditions = [0, 1].map(|index| answers[index]["condition"].as_str().unwrap());
+    assert_eq!(
+        conditions,
+        ["lan, loss 1%, slow:r1+1ms", "wan-aws, loss 0%"]
+    );
+}
+
+#[test]
 fn at_a_fixed_rate_the_tail_decides_among_those_that_keep_up() {
     let lab = Lab::new();
     for (proto, rate, tail) in [("udp", 10, 1), ("rudp", 50, 5), ("tcp", 50, 9)].repeat(2) {
@@ -133,7 +162,8 @@ fn requests_in_flight_are_an_axis_unless_they_only_follow_the_batch() {
 #[test]
 fn a_single_run_has_a_report_with_every_kind_of_figure_but_an_axis() {
     let lab = Lab::new();
-    lab.execute("run --json --duration 300ms --out one").json(0);
+    lab.execute("run --json --warmup 0 --rate 500 --duration 1s --out one")
+        .json(0);
     let report = lab.execute("report --json one/run.json").json(0);
     for name in [
         "latency-cdf",

@@ -1,6 +1,6 @@
 //! Runs without faults, and what their results hold.
 
-use crate::support::{Finished, Lab, number, numbers, run, warns};
+use crate::support::{Lab, number, numbers, run, simulate, warns};
 
 pub fn assert_loss_within_5_sigma(result: &serde_json::Value, chance: f64) {
     let (packets, dropped) = (
@@ -17,7 +17,8 @@ pub fn assert_loss_within_5_sigma(result: &serde_json::Value, chance: f64) {
 #[test]
 fn the_first_command_commits_requests_prints_a_summary_and_saves_the_result() {
     let lab = Lab::new();
-    let finished = lab.execute("run --proto sctp --rto S50 --warmup 200ms --duration 1500ms");
+    let finished =
+        lab.execute("run --proto sctp --rto S50 --warmup 200ms --duration 1500ms --seed 7");
     assert_eq!(finished.code, Some(0), "{finished:?}");
     assert!(finished.stdout.contains("requests/s") && finished.stdout.contains("p99"));
 
@@ -70,10 +71,11 @@ fn the_first_command_commits_requests_prints_a_summary_and_saves_the_result() {
 }
 
 #[test]
+#[ignore = "needs the cores to itself: make test-full"]
 fn at_2_percent_loss_default_waits_a_second_and_s50_has_twice_its_throughput() {
     let [default, s50] = ["Default", "S50"].map(|rto| {
         run(&format!(
-            "--proto sctp --rto {rto} --loss 2% --warmup 0 --duration 6s"
+            "--proto sctp --rto {rto} --loss 2% --seed 7 --warmup 0 --duration 6s"
         ))
     });
     assert!(number(&default, "latency_ms/max") > 1_000.0);
@@ -84,7 +86,7 @@ fn at_2_percent_loss_default_waits_a_second_and_s50_has_twice_its_throughput() {
 
 #[test]
 fn loopback_loses_sctp_packets_by_itself() {
-    let result = run("--backend loopback --proto sctp --rto S50 --loss 4% --duration 2s");
+    let result = run("--backend loopback --proto sctp --rto S50 --loss 4% --seed 7 --duration 2s");
     assert_loss_within_5_sigma(&result, 0.04);
     assert!(result["switch"].is_null());
 }
@@ -122,8 +124,9 @@ fn the_nodes_and_the_switch_count_the_same_bytes() {
 #[test]
 fn tcp_waits_for_the_minimum_rto_that_the_result_states() {
     // Above what a socket takes, so the route has to do it. With n = 2, every packet is needed.
-    let result =
-        run("-n 2 --set min=400ms --loss 3% --batch 1 --in-flight 1 --warmup 0 --duration 4s");
+    let result = run(
+        "-n 2 --set min=400ms --loss 3% --seed 7 --batch 1 --in-flight 1 --warmup 0 --duration 4s",
+    );
     assert_eq!(number(&result, "timers_ms/min"), 400.0);
     assert!(number(&result, "latency_ms/max") >= 400.0);
     assert_loss_within_5_sigma(&result, 0.03);
@@ -132,7 +135,7 @@ fn tcp_waits_for_the_minimum_rto_that_the_result_states() {
 #[test]
 fn open_loop_clients_deliver_their_rate_with_payloads_in_blocks() {
     let flags = "--rate 300 --clients 3 --payload 2KiB --blocks payloads --leader rotating";
-    let result = run(&format!("--backend loopback --duration 3s {flags}"));
+    let result = simulate(&format!("--duration 3s {flags}"));
     assert!((270.0..330.0).contains(&number(&result, "throughput_tps")));
     assert!(number(&result, "nodes/6/rx_bytes") > 270.0 * 4.0 * 2048.0);
     assert!(result["config"]["in_flight"].is_null());
@@ -146,16 +149,17 @@ fn no_reply_is_dropped_however_large_the_payloads() {
 
 #[test]
 fn execution_time_bounds_throughput_and_an_overload_is_reported() {
-    let result = run("--backend loopback --execute 10ms --rate 400");
+    let result = simulate("--execute 10ms --rate 400");
     assert!(number(&result, "throughput_tps") <= 110.0);
     assert!(number(&result, "requests/unfinished") > 300.0);
     assert!(warns(&result, "of the 400 requests offered"));
 }
 
 #[test]
+#[ignore = "needs the cores to itself: make test-full"]
 fn the_cores_are_blamed_only_when_they_are_the_limit() {
     assert!(warns(
-        &run("-n 7 --batch 400"),
+        &run("-n 7 --batch 400 --duration 4s"),
         "the cores, not the network"
     ));
     assert!(!warns(&run("--delay 50ms --duration 2s"), "the cores"));
@@ -173,24 +177,15 @@ fn without_user_namespaces_auto_uses_loopback_where_that_will_do() {
     // The limit is that of a user namespace which the test makes for itself.
     let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$@""#;
     let execute = |lab: &Lab, flags: &str| {
-        let wrapper = [
-            "unshare",
-            "--user",
-            "--map-root-user",
-            "sh",
-            "-c",
-            script,
-            "sh",
-        ];
         let arguments = format!("run --json --warmup 0 --duration 1s --rto S50 {flags}");
-        Finished::from(lab.command_under(&wrapper, &arguments).output().unwrap())
+        lab.execute_within(script, &arguments)
     };
     let result = execute(&Lab::new(), "--proto sctp --loss 1%").json(0);
     assert_eq!(result["config"]["backend"], "loopback");
     assert!(warns(&result, "the backend is loopback"));
-    for flags in ["--proto tcp --loss 1%", "--backend switch"] {
+    for flags in ["--proto tcp --loss 1% --out a/b", "--backend switch"] {
         let lab = Lab::new();
-        execute(&lab, &format!("{flags} --out a/b")).assert_refused(3, "user.max_user_namespaces");
+        execute(&lab, flags).assert_refused(3, "user.max_user_namespaces");
         assert!(lab.is_empty());
     }
 }

@@ -119,3 +119,9 @@ fn a_bls_certificate_of_40_replicas_is_53_bytes_at_most() {
         .json(0);
     assert_eq!(number(&result, "rows/0/certificate_bytes"), 48.0 + 5.0);
 }
+
+#[test]
+fn each_timed_vote_has_a_presignature_of_its_own() {
+    let bench = "bench signatures --json --sig threshold-ecdsa -n 4 --duration 20ms --repeats 1";
+    assert!(number(&Lab::new().execute(bench).json(0), "rows/0/sign_us") > 0.0);
+}

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_transport-lab");
 
+pub const SIMULATED: &str = "--backend sim --proto rudp --seed 1";
+
 pub struct Lab(TempDir);
 
 impl Lab {
@@ -44,6 +46,15 @@ impl Lab {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         command
+    }
+
+    /// Has a shell `script` run the command, as `"$@"`, in user and mount namespaces of its own.
+    pub fn execute_within(&self, script: &str, arguments: &str) -> Finished {
+        let wrapper = ["unshare", "-Urm", "sh", "-c", script, "sh"];
+        self.command_under(&wrapper, arguments)
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn execute(&self, arguments: &str) -> Finished {
@@ -122,7 +133,7 @@ pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// The same in virtual time.
+/// The same in virtual time, where no pause of the machine can spoil it.
 pub fn simulate(flags: &str) -> Value {
-    run(&format!("--backend sim --proto rudp --seed 1 {flags}"))
+    run(&format!("{SIMULATED} {flags}"))
 }

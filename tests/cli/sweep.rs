@@ -32,7 +32,7 @@ fn results(folder: &Path) -> BTreeMap<String, String> {
 fn repeats_take_turns_and_a_stalled_point_does_not_end_the_sweep() {
     let lab = Lab::new();
     let finished = lab.execute(&format!(
-        "{SMALL} --proto rudp --loss 100%,0 --seed 7 --out out"
+        "{SMALL} --backend sim --proto rudp --loss 100%,0 --seed 7 --out out"
     ));
     assert_eq!(finished.json(0)["stalled"], 2);
     let order: Vec<_> = finished
@@ -142,21 +142,7 @@ fn a_full_disk_stops_a_sweep_and_it_resumes_once_there_is_room() {
     let script = r#"mkdir disk && mount -t tmpfs -o size=32k tmpfs disk || exit 9
         "$@" 2>first; [ $? = 1 ] || exit 8; ls disk/out/*/run.json | wc -l >kept
         mount -o remount,size=32m disk && "$@""#;
-    let wrapper = [
-        "unshare",
-        "--user",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        script,
-        "sh",
-    ];
-    let resumed = Finished::from(
-        lab.command_under(&wrapper, &format!("{SMALL} --out disk/out"))
-            .output()
-            .unwrap(),
-    );
+    let resumed = lab.execute_within(script, &format!("{SMALL} --out disk/out"));
     assert_eq!(resumed.json(0)["finished"], 4);
     let [first, kept] = ["first", "kept"].map(|name| fs::read_to_string(lab.path(name)).unwrap());
     assert!(
@@ -228,4 +214,16 @@ fn shards_share_out_the_runs_and_report_joins_them() {
             "{report}"
         );
     }
+}
+
+#[test]
+fn a_run_for_which_the_machine_lacks_something_is_left_to_do() {
+    let (lab, sweep) = (
+        Lab::new(),
+        format!("{SMALL} --proto dpdk,rudp --backend loopback --repeats 1 --out out"),
+    );
+    lab.execute_within(crate::transports::WITHOUT_DPDK, &sweep)
+        .assert_refused(3, "apt-get install");
+    assert!(!lab.path("out/point-1-repeat-1/run.json").exists());
+    assert_eq!(lab.execute(&sweep).json(0)["finished"], 2);
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     runs::assert_loss_within_5_sigma,
-    support::{Finished, Lab, number, run, warns},
+    support::{Lab, number, run, warns},
 };
 
 #[test]
@@ -51,7 +51,9 @@ fn loss_applies_on_every_kind_of_io() {
             json!(null),
         ),
     ] {
-        let result = run(&format!("{flags} --rto S50 --loss 4% --duration 1500ms"));
+        let result = run(&format!(
+            "{flags} --rto S50 --loss 4% --seed 7 --duration 1500ms"
+        ));
         assert_eq!(result["config"]["dpdk_device"], device, "{flags}");
         assert!(
             number(&result, "transport/retransmissions") > 0.0,
@@ -62,8 +64,9 @@ fn loss_applies_on_every_kind_of_io() {
 }
 
 #[test]
+#[ignore = "needs the cores to itself: make test-full"]
 fn af_xdp_works_for_root_and_tells_anyone_else_what_it_needs() {
-    let arguments = "run --json --proto dpdk --dpdk-device af_xdp --loss 2% --duration 1s";
+    let arguments = "run --json --proto dpdk --dpdk-device af_xdp --loss 2% --seed 7 --duration 2s";
     let finished = Lab::new().execute(arguments);
     if rustix::process::geteuid().is_root() {
         let result = finished.json(0);
@@ -114,28 +117,12 @@ fn keys_are_logged_on_request_and_stored_nowhere_else() {
     );
 }
 
+/// Has DPDK's main library read as empty.
+pub const WITHOUT_DPDK: &str = r#"mount --bind /dev/null "$(pkg-config --variable=libdir libdpdk-libs)/librte_eal.so" && exec "$@""#;
+
 #[test]
 fn without_dpdk_it_says_what_to_install_and_the_rest_works() {
-    // In a mount namespace of the test's own, DPDK's main library reads as empty.
-    let script = r#"mount --bind /dev/null "$(pkg-config --variable=libdir libdpdk-libs)/librte_eal.so" && exec "$@""#;
-    let execute = |arguments: &str| {
-        let wrapper = [
-            "unshare",
-            "--user",
-            "--map-root-user",
-            "--mount",
-            "sh",
-            "-c",
-            script,
-            "sh",
-        ];
-        Finished::from(
-            Lab::new()
-                .command_under(&wrapper, arguments)
-                .output()
-                .unwrap(),
-        )
-    };
+    let execute = |arguments: &str| Lab::new().execute_within(WITHOUT_DPDK, arguments);
     execute("run --proto dpdk").assert_refused(3, "apt-get install libdpdk-dev");
     execute("run --proto sctp --io dpdk").assert_refused(3, "apt-get install libdpdk-dev");
     let bench = execute("bench transport --json --duration 20ms --repeats 1").json(0);

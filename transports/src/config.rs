@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr};
 
-use profiles::{Protocol, RtoProfile, Timers, network::ETHERNET_MTU};
+use profiles::{Protocol, RtoProfile, Span, Timers, network::ETHERNET_MTU};
 use serde::{Deserialize, Serialize};
 
 use crate::Credentials;
@@ -10,6 +10,13 @@ use crate::Credentials;
 /// A member of a group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PeerId(pub u16);
+
+impl PeerId {
+    /// Whether this is the end that opens the link with `peer`.
+    pub(crate) fn calls(self, peer: Self) -> bool {
+        self > peer
+    }
+}
 
 impl fmt::Display for PeerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,7 +32,8 @@ pub struct Config {
     pub id: PeerId,
     /// The peers that it links with, each of which must list it in turn.
     pub peers: BTreeMap<PeerId, SocketAddr>,
-    /// Tells this group from another that comes to use the same ports. It is no secret.
+    /// Tells this group from another that comes to use the same ports. It is no secret. SCTP does
+    /// not carry it.
     pub group: u64,
     /// Timers and options.
     pub profile: RtoProfile,
@@ -57,7 +65,9 @@ impl Config {
 
     /// The longest datagram that fits the MTU.
     pub fn datagram_bytes(&self) -> usize {
-        crate::datagram::datagram_bytes(self.mtu)
+        let has_ipv6 = self.peers.values().any(SocketAddr::is_ipv6);
+        let longer_header = if has_ipv6 { 20 } else { 0 };
+        crate::datagram::datagram_bytes(self.mtu).saturating_sub(longer_header)
     }
 }
 
@@ -78,6 +88,20 @@ pub struct Effective {
 }
 
 impl Effective {
+    /// Notes that the timer `key` is `actual` after all, in place of what was noted of it.
+    pub(crate) fn correct(
+        &mut self,
+        protocol: Protocol,
+        key: &str,
+        [asked, actual]: [Span; 2],
+        why: &str,
+    ) {
+        self.departures
+            .retain(|note| !note.starts_with(&format!("{protocol}: {key} ")));
+        let note = format!("{protocol}: {key} is {actual}, not {asked}: {why}");
+        self.departures.extend((asked != actual).then_some(note));
+    }
+
     /// Notes each timer that differs from the one `asked` for; `why` explains a key.
     pub(crate) fn note_departures(
         &mut self,
@@ -88,10 +112,12 @@ impl Effective {
         for ((key, asked), (_, actual)) in asked.by_key().into_iter().zip(self.timers.by_key()) {
             if let Some(asked) = asked.filter(|asked| Some(*asked) != actual) {
                 let why = why(key);
-                self.departures.push(match actual {
-                    Some(actual) => format!("{protocol}: {key} is {actual}, not {asked}: {why}"),
-                    None => format!("{protocol}: {key} ({asked}) is not applicable: {why}"),
-                });
+                match actual {
+                    Some(actual) => self.correct(protocol, key, [asked, actual], why),
+                    None => self.departures.push(format!(
+                        "{protocol}: {key} ({asked}) is not applicable: {why}"
+                    )),
+                }
             }
         }
     }

@@ -11,6 +11,13 @@ const CHUNK_BYTES: usize = 64 << 10;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Oversized;
 
+/// Why a stream of messages is over.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Ended {
+    Closed,
+    Garbage,
+}
+
 /// Cuts a stream into messages.
 #[derive(Debug, Default)]
 pub(crate) struct Deframer {

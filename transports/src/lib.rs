@@ -1,8 +1,7 @@
 //! Reliable point-to-point message channels within a fixed group of peers.
 //!
 //! Each peer binds a [`Socket`], learns the others' addresses, and joins the group, which gives
-//! it a [`Transport`]. A transport has no thread or task: it works while it is polled, on a
-//! tokio runtime.
+//! it a [`Transport`]. A transport works while it is polled, on a tokio runtime.
 //!
 //! ```
 //! use transports::{Config, Event, PeerId, Protocol, Socket};

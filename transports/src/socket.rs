@@ -95,6 +95,7 @@ fn datagram_protocol(
     Ok(match (protocol, &config.credentials) {
         (Protocol::Sctp, _) => Box::new(Sctp::new(config)?),
         (Protocol::Quic, _) => Box::new(Quic::new(config, Instant::now())?),
+        // `Rudp` refuses a protocol that is not its own.
         (_, None) => Box::new(rudp(config.datagram_bytes())?),
         (_, Some(credentials)) => Box::new(Dtls::new(
             Box::new(rudp(Dtls::packet_bytes(config))?),

@@ -5,7 +5,11 @@ use profiles::{
     network::{ETHERNET_MTU, MTU_RANGE},
 };
 
-use crate::{Effective, Protocol, SetupError, dpdk, quic, rudp, sctp, tcp};
+use crate::{
+    Effective, Protocol, SetupError, dpdk, quic, rudp, sctp,
+    security::{DTLS, TLS},
+    tcp,
+};
 
 named_enum! {
     /// What carries a datagram protocol's packets.
@@ -78,16 +82,15 @@ impl Stack {
     /// `secure` says whether there will be credentials.
     pub fn preview(&self, profile: &RtoProfile, secure: bool) -> Result<Effective, SetupError> {
         self.check()?;
-        match self.protocol {
-            Protocol::Tcp => tcp::preview(profile),
-            Protocol::Sctp if secure => {
-                sctp::check_for_tls(&profile.sctp).and(sctp::preview(profile))
-            }
-            Protocol::Sctp => sctp::preview(profile),
-            Protocol::Quic => Ok(quic::preview(profile)),
-            Protocol::Rudp | Protocol::Udp | Protocol::Dpdk => {
-                rudp::preview(self.protocol, profile)
-            }
+        let (mut effective, security) = match self.protocol {
+            Protocol::Tcp => (tcp::preview(profile)?, TLS),
+            Protocol::Sctp => (sctp::preview(profile, secure)?, TLS),
+            Protocol::Quic => (quic::preview(profile), TLS),
+            other => (rudp::preview(other, profile)?, DTLS),
+        };
+        if secure {
+            effective.security = Some(security.to_owned());
         }
+        Ok(effective)
     }
 }

@@ -19,6 +19,7 @@ pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
 /// Something that happened on one of an endpoint's links.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Event {
     /// A whole message arrived.
     Message {
@@ -54,7 +55,7 @@ pub trait Transport: Send {
     /// Sends as much as the links take now. `cx` is woken when they take more.
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()>;
 
-    /// Gives the next event. Before it looks for new ones, it flushes.
+    /// Gives the next event. It flushes before it waits, and now and then while events keep coming.
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>>;
 
     /// Whether no message is queued or unacknowledged. It is for closing:

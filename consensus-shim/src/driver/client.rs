@@ -55,7 +55,7 @@ impl ClientDriver {
                 }
                 Event::LinkReset(peer) => client.handle_reset(ReplicaId(peer.0)),
                 Event::Writable(peer) => drop(self.blocked.remove(&peer)),
-                Event::LinkUp(_) => {}
+                _ => {}
             }
         }
         client.tick(self.clock.now(), |replica, message| {

@@ -72,7 +72,7 @@ impl Network {
         match event {
             Event::LinkUp(peer) => self.down.remove(&peer),
             Event::LinkReset(peer) => self.down.insert(peer),
-            Event::Message { .. } | Event::Writable(_) => false,
+            _ => false,
         };
         Ok(Some(event))
     }

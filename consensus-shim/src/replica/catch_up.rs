@@ -1,7 +1,8 @@
 //! Fetches missing blocks and requests, or a checkpoint where the blocks are pruned.
 //!
 //! One fetch is under way at a time. It goes to the block's proposer first, stays with whoever
-//! answers, and moves on to the next replica otherwise.
+//! answers, and moves on to the next replica otherwise. Checkpoints are asked of all at once, since
+//! those of replicas that were asked in turn may have moved on too far to match.
 
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,7 @@ struct Plan {
     at: Instant,
     peer: ReplicaId,
     retry: Duration,
+    asks_all: bool,
 }
 
 #[derive(Debug)]
@@ -52,8 +54,19 @@ impl CatchUp {
     }
 
     fn plan(&mut self, peer: ReplicaId, at: Instant) {
-        let retry = FIRST_RETRY;
-        self.next_fetch = Some(Plan { at, peer, retry });
+        self.next_fetch = Some(Plan {
+            at,
+            peer,
+            retry: FIRST_RETRY,
+            asks_all: false,
+        });
+    }
+
+    /// Asks everyone, at once unless that is under way.
+    fn ask_all(&mut self, now: Instant) {
+        if let Some(plan) = self.next_fetch.as_mut().filter(|plan| !plan.asks_all) {
+            (plan.at, plan.asks_all) = (now, true);
+        }
     }
 
     /// The highest checkpoint that `witnesses` replicas report.
@@ -95,8 +108,12 @@ impl Replica {
                 at: now + plan.retry,
                 peer: committee.successor(peer),
                 retry: LAST_RETRY.min(2 * plan.retry),
+                ..*plan
             };
-            self.send(peer, &Message::Fetch { tip, above });
+            match plan.asks_all {
+                true => self.broadcast(&Message::Fetch { tip, above }),
+                false => self.send(peer, &Message::Fetch { tip, above }),
+            }
         }
     }
 
@@ -184,7 +201,7 @@ impl Replica {
                 self.adopt(agreed.clone(), now);
                 self.catch_up.plan(from, now);
             }
-            None => self.catch_up.plan(committee.successor(from), now),
+            None => self.catch_up.ask_all(now),
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Action, Replica, latest::Latest, no_commit::NoCommit};
+use super::{Replica, latest::Latest, no_commit::NoCommit};
 use crate::{
     Block, BlockContents, Committee, Message, Proposal, Statement, View, signature::Ballot,
     wire::Wire,
@@ -97,7 +97,7 @@ impl Replica {
         });
         match self.settings.committee.tree(view) {
             Some(tree) => self.pass_down(tree, ballot.block, &proposal.encode(), now),
-            None => self.actions.push_back(Action::Broadcast(proposal.encode())),
+            None => self.broadcast(&proposal),
         }
         self.leader.proposed = view;
         self.tallies.proposals += 1;

@@ -47,6 +47,7 @@ use crate::{
 
 /// What a replica wants done.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Send a [`Message`] to another replica.
     Send {

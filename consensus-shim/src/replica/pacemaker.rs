@@ -2,8 +2,7 @@
 //!
 //! A certificate for a view leads to the next. A replica that has work and sees no certificate in
 //! time gives up on its view and tells everyone. One that hears f + 1 others give up joins them,
-//! and one that hears a quorum skips to the next term. A replica that gives up alone therefore
-//! stays in its term, and votes again from the next view on.
+//! and one that hears a quorum skips to the next term.
 
 use std::time::{Duration, Instant};
 

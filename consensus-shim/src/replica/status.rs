@@ -13,8 +13,6 @@ use crate::{ReplicaId, View};
 pub struct Tallies {
     /// Blocks that it proposed.
     pub proposals: u64,
-    /// Votes that it cast.
-    pub votes: u64,
     /// Times that it skipped to another term because a quorum had given up.
     pub view_changes: u64,
     /// Times that it asked other signers, because one had not signed.
@@ -35,6 +33,7 @@ pub struct Tallies {
 
 /// The kind of message that a replica waits for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Awaited {
     /// As the next leader, for a certificate.
     Votes,
@@ -48,6 +47,7 @@ pub enum Awaited {
 
 /// Something that a view cannot end without.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Wait {
     /// What is missing.
     pub awaited: Awaited,

@@ -24,7 +24,6 @@ impl Replica {
             return self.ask_for_proof(view);
         }
         self.voted = block.reference();
-        self.tallies.votes += 1;
         self.tallies.unlocks += u64::from(round.has_asked_for_proof);
         self.cast(&round.ballot.clone(), round.attempt, now);
     }

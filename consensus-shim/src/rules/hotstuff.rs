@@ -11,17 +11,9 @@ use super::{Evidence, Rules};
 use crate::{Block, BlockRef, BlockTree, View};
 
 /// The rules of chained three-phase HotStuff.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct HotStuff {
     lock: BlockRef,
-}
-
-impl Default for HotStuff {
-    fn default() -> Self {
-        Self {
-            lock: BlockRef::GENESIS,
-        }
-    }
 }
 
 impl Rules for HotStuff {

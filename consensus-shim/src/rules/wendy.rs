@@ -15,17 +15,9 @@ use super::{Evidence, Rules};
 use crate::{Block, BlockRef, BlockTree, View};
 
 /// The rules of Wendy.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Wendy {
     lock: BlockRef,
-}
-
-impl Default for Wendy {
-    fn default() -> Self {
-        Self {
-            lock: BlockRef::GENESIS,
-        }
-    }
 }
 
 impl Rules for Wendy {

@@ -12,7 +12,7 @@ use super::{
     bls::{self, InG1, InG2},
     ed25519, frost, secp256k1, threshold_ecdsa,
 };
-use crate::{Committee, LeaderPolicy, ReplicaId};
+use crate::{Committee, ReplicaId};
 
 named_enum! {
     /// Other ways to do a scheme's work, which the papers compare. Each concerns one scheme.
@@ -64,7 +64,7 @@ impl KeyPlan {
     }
 
     pub(super) fn quorum(&self) -> usize {
-        Committee::new(self.replicas, LeaderPolicy::Fixed).quorum()
+        Committee::quorum_of(self.replicas)
     }
 
     fn table(&self) -> (Deal, Load<dyn Scheme>) {

@@ -16,6 +16,7 @@ pub const VERSION: u8 = 1;
 
 /// Why some bytes are not a message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum WireError {
     /// They end too soon.
     #[error("the message is cut short")]

@@ -134,7 +134,10 @@ fn a_request_that_a_leader_proposes_again_is_counted_as_repeated() {
     for view in 1..=5 {
         let (block, proposal) = stage.proposal(View(view), &tip, 0);
         stage.deliver(0, &[1, 2, 3], &proposal);
-        tip = Certificate { block, proof: stage.proof(block) };
+        tip = Certificate {
+            block,
+            proof: stage.proof(block),
+        };
     }
     let status = stage.honest[&1].status();
     assert_eq!((status.height, status.tallies.repeated_requests), (2, 1));

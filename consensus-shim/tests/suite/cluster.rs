@@ -188,6 +188,7 @@ impl Cluster {
                         let agreed = self.chain.entry(height).or_insert(chain);
                         assert_eq!(*agreed, chain, "r{id} disagrees at height {height}");
                     }
+                    other => panic!("{other:?} is not carried out"),
                 }
             }
         }

@@ -119,6 +119,18 @@ fn a_replica_that_was_cut_off_catches_up_and_votes_again() {
 }
 
 #[test]
+fn a_checkpoint_is_adopted_though_more_must_vouch_for_it_than_there_are_checkpoints() {
+    let mut settings = crate::cluster::settings(Consensus::HotStuff, 16, LeaderPolicy::Fixed);
+    settings.checkpoint_blocks = 1;
+    let mut cluster = Cluster::new(settings);
+    cluster.links = links_without(Node::Replica(15));
+    cluster.run(60 * MS);
+    cluster.links = perfect_links();
+    cluster.run(60 * MS);
+    assert!(cluster.status(0).height - cluster.status(15).height <= 1);
+}
+
+#[test]
 fn timeouts_from_troubles_long_past_do_not_add_up_to_a_view_change() {
     let mut cluster = Cluster::new(fixed());
     cluster.run(20 * MS);

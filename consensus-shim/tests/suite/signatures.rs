@@ -290,6 +290,7 @@ fn a_key_at_infinity_or_outside_the_subgroup_is_refused() {
             Ed25519 | Frost => 32,
             _ if four.plan.variant == Some(Variant::SignaturesInG2) => 48,
             BlsMulti | BlsThreshold => 96,
+            other => panic!("how long is a key of {other}?"),
         };
         for bad in bad_points(length) {
             let public = [&bad, &four.keys[0].public()[length..]].concat();

@@ -204,9 +204,9 @@ impl RunConfig {
                 format!("offer {device} an Ethernet interface")
             }
             Some(Device::Memif) if usize::from(self.replicas - 1 + more_ports) > MAX_PORTS => {
-                format!(
-                    "link more than {MAX_PORTS} replicas by memif, and fewer with clients on it"
-                )
+                return Some(format!(
+                    "link more than {MAX_PORTS} replicas by memif, and fewer with clients on it; af_packet on --backend switch can"
+                ));
             }
             _ => return None,
         };

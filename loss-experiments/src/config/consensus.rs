@@ -5,7 +5,7 @@ use consensus_shim::{
     BlockContents, Consensus, KeyPlan, LeaderPolicy, ReplicaId, SignatureScheme, Verification,
     byzantine::Misbehaviour, signature::Variant,
 };
-use profiles::{ByteSize, Span, named_enum, network::Node};
+use profiles::{Span, named_enum};
 use serde::{Deserialize, Serialize};
 
 use super::{RunConfig, resolve::refuse, within};
@@ -14,9 +14,6 @@ use crate::LabError;
 const USUAL_FANOUT: u16 = 2;
 /// For a level of a tree, beside the round trip: some signatures' worth, and the scheduler's.
 const TREE_ALLOWANCE: Span = Span::from_millis(20);
-/// More than replicas get through in a second with a core each.
-const MOST_VIEWS_PER_S: f64 = 5_000.0;
-const MAX_PRESIGNATURE_BYTES: ByteSize = ByteSize(256 << 20);
 
 named_enum! {
     /// How proposals and votes travel.
@@ -143,10 +140,10 @@ impl RunConfig {
             .verify
             .get_or_insert(usual_verification(scheme));
         self.check_signatures()?;
+        self.protocol.tree_wait = self.protocol.tree_wait.or(self.usual_tree_wait());
         self.check_tree()?;
         self.check_byzantine()?;
         self.protocol.fanout = self.protocol.branches();
-        self.protocol.tree_wait = self.protocol.tree_wait.or(self.usual_tree_wait());
         Ok(())
     }
 
@@ -208,11 +205,12 @@ impl RunConfig {
             };
         };
         within("fanout", fanout, 2..=1_000)?;
-        within(
-            "tree-wait",
-            protocol.tree_wait.unwrap_or(Span::ZERO),
-            Span::ZERO..=self.view_timeout,
-        )?;
+        if let Some(wait) = protocol.tree_wait.filter(|wait| *wait > self.view_timeout) {
+            refuse(format!(
+                "--view-timeout ({}) must not be below --tree-wait, which comes to {wait}",
+                self.view_timeout
+            ))?;
+        }
         let why = if protocol.scheme() != SignatureScheme::BlsMulti {
             "needs --sig bls-multi, whose votes can be added up on the way"
         } else if protocol.leader == LeaderPolicy::Rotating {
@@ -235,6 +233,10 @@ impl RunConfig {
                 format!("{replica} is Byzantine in another way already")
             } else if all.len() >= self.replicas.into() {
                 "no honest replica is left".to_owned()
+            } else if *misbehaviour == Misbehaviour::Equivocate
+                && all.len() + 1 == usize::from(self.replicas)
+            {
+                "it needs two honest replicas to tell different things".to_owned()
             } else if signs && scheme.is_preprocessed() {
                 format!(
                     "it signs twice, and a nonce or presignature of {scheme} may sign only once"
@@ -247,59 +249,5 @@ impl RunConfig {
             refuse(format!("--fault {misbehaviour}:{replica}: {why}"))?;
         }
         Ok(())
-    }
-
-    /// As many as were asked for, or enough for the run on this machine. `None` for other schemes.
-    pub(crate) fn presignatures(&self) -> Option<u32> {
-        let enough =
-            || 100.0 + self.most_views_per_s() * (self.warmup.0 + self.duration.0).as_secs_f64();
-        (self.protocol.scheme() == SignatureScheme::ThresholdEcdsa).then(|| {
-            self.protocol
-                .presignatures
-                .unwrap_or_else(|| enough() as u32)
-        })
-    }
-
-    fn most_views_per_s(&self) -> f64 {
-        let (replicas, size): (Vec<_>, _) = (
-            (0..self.replicas).map(Node::Replica).collect(),
-            f64::from(self.replicas),
-        );
-        let least_delay = self
-            .network
-            .profile()
-            .links_among(&replicas)
-            .map(|link| link.delay.0.saturating_sub(link.jitter.0))
-            .min();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
-        let by_cpu = match self.charges {
-            // What the leader alone does for a view.
-            Some(it) => {
-                1e6 / (it.sign_message_us
-                    + it.combine_us
-                    + it.verify_vote_us.min(it.verify_certificate_us)
-                    + 2.0 * size * it.packet_us)
-            }
-            None if self.inventory.is_some() => MOST_VIEWS_PER_S,
-            None => MOST_VIEWS_PER_S * (cores / size).min(1.0),
-        };
-        // A lone request takes four views, and an attempt now and then is in vain.
-        let by_load = self.rate.map_or(f64::MAX, |rate| 8.0 * rate);
-        by_cpu
-            .min(by_load)
-            .min(0.5 / least_delay.unwrap_or_default().as_secs_f64())
-    }
-
-    pub(super) fn check_presignatures(&self) -> Result<(), LabError> {
-        let count = self.presignatures().unwrap_or(1);
-        within("presignatures", count, 1..=u32::MAX)?;
-        match self.key_plan().presignature_bytes() {
-            bytes if bytes > MAX_PRESIGNATURE_BYTES.0 => refuse(format!(
-                "{count} presignatures would take {} MiB in each replica, and the limit is \
-                 {MAX_PRESIGNATURE_BYTES}; shorten the run, or lower --presignatures",
-                bytes >> 20
-            )),
-            _ => Ok(()),
-        }
     }
 }

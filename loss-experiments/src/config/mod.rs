@@ -4,6 +4,7 @@ mod backend;
 mod consensus;
 mod fault;
 mod network;
+mod presignatures;
 mod resolve;
 mod transport;
 
@@ -289,7 +290,7 @@ impl RunConfig {
         settings.load = match self.rate {
             Some(rate) => Load::Open { rate },
             None => Load::Closed {
-                in_flight: self.in_flight.unwrap_or(self.batch.saturating_mul(4)),
+                in_flight: self.in_flight.unwrap_or(self.usual_in_flight()),
             },
         };
         settings.batch = self.batch;
@@ -299,5 +300,10 @@ impl RunConfig {
         settings.view_timeout = self.view_timeout.0;
         settings.execute = self.execute.0;
         settings
+    }
+
+    /// Enough to fill a batch in each phase.
+    pub(crate) fn usual_in_flight(&self) -> usize {
+        self.batch.saturating_mul(4)
     }
 }

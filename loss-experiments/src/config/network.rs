@@ -109,26 +109,17 @@ impl NetworkSettings {
 
     fn with_flags(&mut self, mut profile: NetworkProfile, nodes: &[Node]) -> NetworkProfile {
         let Self {
-            loss,
             burst,
             delay,
-            jitter,
-            reorder,
-            duplicate,
-            bandwidth,
             queue,
             ..
         } = *self;
-        let conditions = ConditionChanges {
-            loss,
-            burst,
-            delay,
-            jitter,
-            reorder,
-            duplicate,
-            ..Default::default()
-        };
-        let capacity = CapacityChanges { bandwidth, queue };
+        let (mut conditions, mut capacity) =
+            (ConditionChanges::default(), CapacityChanges::default());
+        (conditions.loss, conditions.burst) = (self.loss, burst);
+        (conditions.delay, conditions.jitter) = (delay, self.jitter);
+        (conditions.reorder, conditions.duplicate) = (self.reorder, self.duplicate);
+        (capacity.bandwidth, capacity.queue) = (self.bandwidth, queue);
         profile.conditions = profile.conditions.with(&conditions);
         profile.capacity = profile.capacity.with(&capacity);
         profile.mtu = self.mtu.unwrap_or(profile.mtu);

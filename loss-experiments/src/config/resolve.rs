@@ -1,6 +1,6 @@
 //! Refuses what cannot work before anything starts, and fills in what was left open.
 
-use std::{fmt::Display, ops::RangeInclusive, path::Path};
+use std::{fmt::Display, ops::RangeInclusive};
 
 use consensus_shim::Load;
 use profiles::{ByteSize, NetworkProfile, RtoProfile, Span, network::Node};
@@ -133,9 +133,7 @@ impl RunConfig {
         }
         match key_log {
             Some(_) if !*tls => refuse("--key-log needs --tls".to_owned()),
-            Some(path)
-                if path.is_dir() || !Path::new(".").join(&*path).with_file_name("").is_dir() =>
-            {
+            Some(path) if path.is_dir() || !crate::files::folder_of(path).is_dir() => {
                 refuse(format!(
                     "the key log {} must be a file in a folder that exists",
                     path.display()

@@ -100,7 +100,9 @@ impl Reader<'_> {
 
     fn unknown(&self, key: &str, other_keys: &[&str]) -> String {
         match key {
-            "out" | "shard" | "dry_run" | "json" => format!("give --{key} on the command line"),
+            "out" | "shard" | "dry_run" | "json" => {
+                format!("give --{} on the command line", key.replace('_', "-"))
+            }
             _ if OWN_KEYS.contains(&key) => format!("{key} belongs above the first [[variant]]"),
             _ => {
                 let known = self

@@ -22,13 +22,13 @@ pub struct Point {
 
 impl std::fmt::Display for Point {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let settings: Vec<_> = self
-            .label
-            .iter()
-            .map(|(key, value)| format!("{key} {value}"))
-            .collect();
-        f.pad(&settings.join(", "))
+        f.pad(&in_words(&self.label))
     }
+}
+
+fn in_words(label: &[(String, String)]) -> String {
+    let settings = label.iter().map(|(key, value)| format!("{key} {value}"));
+    settings.collect::<Vec<_>>().join(", ")
 }
 
 /// One choice from each axis of a grid.
@@ -119,14 +119,10 @@ impl Experiment {
             None if self.name.is_empty() => String::new(),
             None => format!("{}: ", self.name),
         };
-        let point: Vec<_> = label
-            .iter()
-            .map(|(key, value)| format!("{key} {value}"))
-            .collect();
-        let point = if point.is_empty() {
+        let point = if label.is_empty() {
             String::new()
         } else {
-            format!(" (at {})", point.join(", "))
+            format!(" (at {})", in_words(label))
         };
         LabError::BadInput(format!("{place}{cause}{point}"))
     }
@@ -179,12 +175,20 @@ fn varying_keys(all: &[Choices<'_>]) -> BTreeSet<String> {
 /// A profile counts by what it says, and not by the path that led to it.
 fn as_json(config: &RunConfig) -> Value {
     let mut json = serde_json::to_value(config).expect("every key is a string");
-    for name in ["/rto", "/profile/name", "/network", "/network_profile/name"] {
+    for name in [
+        "/rto",
+        "/profile/name",
+        "/network",
+        "/network_profile/name",
+        "/inventory",
+    ] {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
             *path = path.rsplit('/').next().unwrap_or_default().to_owned();
         }
     }
     json["key_log"].take();
+    // `charges` has what this says.
+    json["costs"].take();
     // The profile has all that came of these.
     json["set"].take();
     json

@@ -18,82 +18,85 @@ impl History {
         next: Option<&Proposal>,
         stall: Range<Micros>,
     ) -> Finding {
-        let drops = || {
-            self.links
+        let cuts = || {
+            let drops = self
+                .links
                 .values()
-                .flat_map(|link| within(&link.drops, proposal.at..stall.end, |it| it.at))
+                .flat_map(|link| within(&link.drops, proposal.at..stall.end, |it| it.at));
+            drops.filter(|it| it.what == What::Cut)
         };
-        let middle = stall.start + (stall.end - stall.start) / 2;
-        let is_live = |host: &u16| self.node(*host).crashed.is_none_or(|at| at > middle);
-        let (live, in_reach) = (
-            self.replicas().filter(is_live).count(),
-            self.replicas()
-                .filter(is_live)
-                .filter(|it| self.are_connected(proposal.leader, *it, middle))
-                .count(),
-        );
-        let keeps_from_quorum = in_reach < self.quorum && live >= self.quorum;
-        let cut = drops()
-            .filter(|it| keeps_from_quorum && it.what == What::Cut)
-            .min_by_key(|it| it.at);
-        let gave_up = within(&self.timeouts, stall.clone(), |at| *at).first();
-        let crashed = |host: &u16| self.node(*host).crashed.filter(|at| *at < stall.end);
-        let crashed: Vec<_> = self
-            .replicas()
-            .filter_map(|host| Some((host, crashed(&host)?)))
-            .collect();
+        let is_cut_off =
+            self.is_cut_off(proposal.leader, stall.start + (stall.end - stall.start) / 2);
+        let cut = cuts().filter(|_| is_cut_off).min_by_key(|it| it.at);
+        let gave_up = within(&self.timeouts, stall.clone(), |at| *at)
+            .first()
+            .copied();
         let change = next
-            .zip(gave_up)
-            .filter(|(next, _)| next.view > proposal.view + 1);
-        let is_cut_after = |time: Micros| drops().any(|it| it.what == What::Cut && it.at > time);
+            .filter(|next| !self.follows_in_order(proposal, next))
+            .zip(gave_up);
+        // A view change that the outage did not hold up is what took the time.
+        let was_held_up = |(next, at): (&Proposal, Micros)| {
+            next.at - at > at - stall.start && cuts().any(|it| it.at > at)
+        };
         match (cut, change) {
-            // A view change that the outage did not hold up is what took the time.
-            (Some(cut), _)
-                if change.is_none_or(|(next, at)| {
-                    next.at - at > at - stall.start && is_cut_after(*at)
-                }) =>
-            {
-                self.blame(cut, |drop| {
-                    format!("no quorum was in reach, with packets {drop} and on")
-                })
-            }
+            (Some(cut), _) if change.is_none_or(was_held_up) => self.blame(cut, |drop| {
+                format!("no quorum was in reach, with packets {drop} and on")
+            }),
             (_, Some((next, gave_up))) => {
-                let crashes = |only: Option<u16>| {
-                    let named = crashed
-                        .iter()
-                        .filter(|(host, _)| only.is_none_or(|it| it == *host));
-                    let all: Vec<_> = named
-                        .map(|(host, at)| {
-                            format!("{} crashed at {}", self.name(*host), seconds(*at))
-                        })
-                        .collect();
-                    (!all.is_empty()).then(|| all.join(", "))
-                };
-                let why = crashes(Some(proposal.leader))
+                let crashed = self.crashed_before(stall.end);
+                let why = self
+                    .crashes(crashed.iter().filter(|(host, _)| *host == proposal.leader))
                     .or_else(|| Some(self.absence(proposal.leader, stall.clone())?.text))
                     .or_else(|| Some(self.blame(cut?, |drop| format!("packets were {drop}")).text))
-                    .or_else(|| crashes(None))
+                    .or_else(|| self.crashes(crashed.iter()))
                     .map_or(String::new(), |why| why + "; ");
-                let (after, leader) = (ms(gave_up - stall.start), self.name(next.leader));
-                Finding::new(
-                    Cause::ViewChange,
-                    format!(
-                        "{why}replicas gave up after {after}, and {leader} took over in view {}",
-                        next.view
-                    ),
-                )
+                let (after, leader, view) =
+                    (ms(gave_up - stall.start), self.name(next.leader), next.view);
+                let text = format!(
+                    "{why}replicas gave up after {after}, and {leader} took over in view {view}"
+                );
+                Finding::new(Cause::ViewChange, text)
             }
-            _ => self.unfinished(proposal, stall, &crashed),
+            _ => self.unfinished(proposal, stall),
         }
     }
 
+    /// A term's last view is followed by the next number even if it fails.
+    fn follows_in_order(&self, proposal: &Proposal, next: &Proposal) -> bool {
+        let is_certified = self
+            .node(next.leader)
+            .certified
+            .contains_key(&proposal.view);
+        next.view <= proposal.view + 1 && (is_certified || next.leader == proposal.leader)
+    }
+
+    /// Whether a quorum lives at `time`, and `leader` cannot reach it.
+    fn is_cut_off(&self, leader: u16, time: Micros) -> bool {
+        let live = || {
+            self.replicas()
+                .filter(|host| self.node(*host).crashed.is_none_or(|at| at > time))
+        };
+        let in_reach = live().filter(|host| self.are_connected(leader, *host, time));
+        in_reach.count() < self.quorum && live().count() >= self.quorum
+    }
+
+    fn crashed_before(&self, time: Micros) -> Vec<(u16, Micros)> {
+        let crash = |host| Some((host, self.node(host).crashed.filter(|at| *at < time)?));
+        self.replicas().filter_map(crash).collect()
+    }
+
+    /// In words, if there are any.
+    fn crashes<'a>(&self, crashed: impl Iterator<Item = &'a (u16, Micros)>) -> Option<String> {
+        let words = |(host, at): &(u16, Micros)| {
+            format!("{} crashed at {}", self.name(*host), seconds(*at))
+        };
+        let all: Vec<_> = crashed.map(words).collect();
+        (!all.is_empty()).then(|| all.join(", "))
+    }
+
     /// A view that the run ended in, or the wait for the first.
-    fn unfinished(
-        &self,
-        proposal: &Proposal,
-        stall: Range<Micros>,
-        crashed: &[(u16, Micros)],
-    ) -> Finding {
+    fn unfinished(&self, proposal: &Proposal, stall: Range<Micros>) -> Finding {
+        let crashed = self.crashed_before(stall.end);
         let names: Vec<_> = crashed
             .iter()
             .map(|(host, _)| self.name(*host).to_string())

@@ -101,6 +101,7 @@ impl<'a> Lab<'a> {
                 .map(|()| Wiring::Loopback)?,
             None => self.build_network(config, &config.backends()?)?,
         };
+        self.warnings.append(&mut config.network.notes);
         let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
         self.nodes.clone_from(&names);
         self.spawn_nodes(config, parts, &wiring)?;
@@ -152,9 +153,7 @@ impl<'a> Lab<'a> {
                 );
             }
             let key_log = config.transport.key_log.clone().or(self.key_log.clone());
-            let credentials = all_credentials
-                .next()
-                .map(|own| Credentials { key_log, ..own });
+            let credentials = all_credentials.next().map(|own| own.logging_to(key_log));
             let (spools, remote) = (self.spools.clone(), remotes.get(usize::from(host)).copied());
             let seat = Seat {
                 id: PeerId(host.into()),
@@ -182,7 +181,10 @@ impl<'a> Lab<'a> {
             matches!(report, Report::Linked(_)).then_some(())
         })?;
         let now = SystemTime::now();
-        self.processes.order(&Order::Start(now), |_| true);
+        // The links first, so that they count from the first packet on.
+        self.processes
+            .order(&Order::Start(now), |name| !name.is_node());
+        self.processes.order(&Order::Start(now), Name::is_node);
         Ok(now)
     }
 
@@ -208,7 +210,6 @@ impl<'a> Lab<'a> {
             let lack = lack.filter(|_| backend == Backend::Loopback);
             self.warnings
                 .extend(lack.map(|why| format!("the backend is loopback, since {why}")));
-            self.warnings.append(&mut settled.network.notes);
             *config = settled;
             return wiring;
         }

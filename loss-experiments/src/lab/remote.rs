@@ -14,6 +14,7 @@ use super::{Halt, Lab, wiring};
 use crate::{
     Backend, ClientProto, RunConfig,
     node::control::{Addresses, Directory, Name, Remote, Report, Setup},
+    recording,
     result::HostResult,
     testbed::{Host, refuse_any},
 };
@@ -96,6 +97,29 @@ pub(crate) fn places(
     Ok(places)
 }
 
+/// Where real hosts do not do as the settings say.
+fn caveats(config: &RunConfig) -> impl Iterator<Item = &'static str> {
+    let (is_tcp, network) = (config.proto == Protocol::Tcp, &config.network);
+    let caveats = [
+        (
+            config.host_netem && is_tcp,
+            "the hosts keep their segmentation offloads, so one drop by netem can take several of \
+             TCP's packets",
+        ),
+        (
+            config.host_netem && network.bandwidth != Some(Default::default()),
+            "--queue has no effect with --host-netem, where the queue has no bound",
+        ),
+        (
+            is_tcp && network.profile().mtu != profiles::network::ETHERNET_MTU,
+            "--mtu has no effect on TCP, which keeps the hosts' own",
+        ),
+    ];
+    caveats
+        .into_iter()
+        .filter_map(|(applies, caveat)| applies.then_some(caveat))
+}
+
 impl Lab<'_> {
     /// Settles `config` on the hosts of `inventory`.
     pub(super) fn find_hosts(
@@ -113,30 +137,19 @@ impl Lab<'_> {
                 host.name != self.places[0].host.facts.name && host.link_mbit_per_s.is_none()
             });
         let unmeasured: Vec<_> = unmeasured.map(|host| &*host.name).collect();
-        let notes = [
-            (!unmeasured.is_empty()).then(|| format!("iperf3 could not measure the link to {}", unmeasured.join(", "))),
-            (config.host_netem && config.proto == Protocol::Tcp).then(|| "the hosts keep their segmentation offloads, so one drop by netem can take several of TCP's packets".to_owned()),
-            (config.host_netem && config.network.bandwidth != Some(Default::default())).then(|| "--queue has no effect with --host-netem, where the queue has no bound".to_owned()),
-            (config.network.profile().mtu != profiles::network::ETHERNET_MTU && config.proto == Protocol::Tcp).then(|| "--mtu has no effect on TCP, which keeps the hosts' own".to_owned()),
-        ];
-        self.warnings.extend(
-            config
-                .network
-                .notes
-                .drain(..)
-                .chain(notes.into_iter().flatten()),
-        );
+        if !unmeasured.is_empty() {
+            let names = unmeasured.join(", ");
+            self.warnings
+                .push(format!("iperf3 could not measure the link to {names}"));
+        }
+        self.warnings.extend(caveats(config).map(str::to_owned));
         Ok(())
     }
 
     /// Asks processes the time. Each answer bounds how far its clock is ahead, and a clock is
     /// corrected by no more than those bounds demand: it may well be better than they are.
     pub(super) fn compare_clocks(&mut self, names: &[Name]) -> Result<Vec<Remote>, Halt> {
-        let nanos = |time: SystemTime| {
-            time.duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_nanos() as i64
-        };
+        let nanos = |time| recording::nanos(time) as i64;
         let mut bounds = vec![(i64::MIN, i64::MAX); names.len()];
         for _ in 0..4 {
             let asked = nanos(SystemTime::now());

@@ -4,7 +4,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::{AsFd, AsRawFd},
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
@@ -50,7 +50,7 @@ impl Namespace {
 
     /// Where other processes find this namespace.
     pub fn path(&self) -> PathBuf {
-        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
+        crate::files::path_of(&self.0)
     }
 
     /// Moves this thread in. For a user namespace it must be the only one of its process.

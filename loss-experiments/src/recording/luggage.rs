@@ -8,8 +8,8 @@ use std::{
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Kind, Recorder, Spools, path_of, spool};
-use crate::{RunConfig, node::control::Remote};
+use super::{Kind, Recorder, Spools, spool};
+use crate::{RunConfig, files::path_of, node::control::Remote};
 
 /// Files without a name, so that nothing is left on the host whatever happens.
 pub(crate) struct Luggage {

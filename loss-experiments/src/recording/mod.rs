@@ -13,7 +13,7 @@ use std::{
     collections::BTreeMap,
     fs::{self, File},
     io::{self, BufWriter, Read, Seek, SeekFrom, Write},
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -23,7 +23,7 @@ use bytes::Buf;
 pub(crate) use luggage::Luggage;
 use profiles::{ByteSize, named_enum};
 pub use recorder::Sighting;
-pub(crate) use recorder::{Recorder, Spools};
+pub(crate) use recorder::{Recorder, Spools, nanos};
 use tempfile::NamedTempFile;
 
 use crate::{LabError, RunConfig, files};
@@ -57,17 +57,18 @@ impl Kind {
     }
 }
 
-/// By which any process of this user can open a file that has no name.
-fn path_of(file: &File) -> PathBuf {
-    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
-}
-
 impl Spools {
     fn of(files: &[(Kind, File)], capture_limit: ByteSize) -> Self {
         Self(
             files
                 .iter()
-                .map(|(kind, file)| (*kind, path_of(file), kind.limit(capture_limit).0 as u64))
+                .map(|(kind, file)| {
+                    (
+                        *kind,
+                        files::path_of(file),
+                        kind.limit(capture_limit).0 as u64,
+                    )
+                })
                 .collect(),
         )
     }
@@ -148,7 +149,7 @@ impl Recordings {
         zero: SystemTime,
         mut stops: BTreeMap<Kind, String>,
     ) -> Vec<String> {
-        let (zero, mut frames, mut warnings) = (recorder::nanos(zero), BTreeMap::new(), Vec::new());
+        let (zero, mut frames, mut warnings) = (nanos(zero), BTreeMap::new(), Vec::new());
         for (kind, spool) in &self.spools {
             let written = self.write(*kind, |out| match kind {
                 Kind::Capture => {
@@ -209,22 +210,6 @@ impl Recordings {
             .map(drop)
             .map_err(|refused| refused.error)
     }
-}
-
-/// Analyses a capture file, or that of the run in a folder.
-pub fn analyze(path: &Path) -> Result<dissectors::Analysis, LabError> {
-    let capture = if path.is_dir() {
-        path.join(Kind::Capture.to_string())
-    } else {
-        path.to_owned()
-    };
-    if path.is_dir() && !capture.exists() {
-        return Err(LabError::BadInput(format!(
-            "{} has no capture; run it again with --capture",
-            path.display()
-        )));
-    }
-    Ok(dissectors::analyze(&capture)?)
 }
 
 fn write_samples(spool: &File, out: &mut dyn Write, zero: u64) -> io::Result<()> {

@@ -46,7 +46,7 @@ pub(crate) struct Recorder {
     clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
 }
 
-pub(super) fn nanos(time: SystemTime) -> u64 {
+pub(crate) fn nanos(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH)
         .unwrap_or_default()
         .as_nanos() as u64

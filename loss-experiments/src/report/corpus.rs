@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{
+    dimensions,
     measures::{THROUGHPUT, Values},
     numbers::{counted, printable},
     outliers,
@@ -16,13 +17,10 @@ use super::{
 };
 use crate::{
     Backend, LabError, RunResult,
-    files::StoredError,
-    result::{FILE_NAME, RunStatus, SweepPlace},
+    files::{self, StoredError},
+    result::{FILE_NAME, RunStatus, SweepPlace, falls_behind},
     sweep::manifest::Manifest,
 };
-
-/// How far below a folder that was named results are looked for.
-const MAX_DEPTH: usize = 4;
 
 pub(super) struct Run {
     pub folder: PathBuf,
@@ -46,15 +44,24 @@ pub(super) struct Point {
     pub settings: Settings,
     /// Of an open loop.
     pub rate: Option<f64>,
+    duration_s: f64,
     pub is_simulated: bool,
     /// Whether it has the requests in flight that its batch gives by default, if any.
-    has_usual_window: bool,
+    pub has_usual_window: bool,
     pub runs: Vec<Run>,
 }
 
 impl Point {
+    /// A run that was interrupted is no whole repeat, and counts only for want of others.
     pub fn estimate(&self, column: &str) -> Option<Estimate> {
-        Estimate::of(self.runs.iter().filter_map(|run| run.values.get(column)))
+        let has_whole_runs = self.count(RunStatus::Ok) + self.count(RunStatus::Stalled) > 0;
+        let counts = |run: &&Run| run.status != RunStatus::Interrupted || !has_whole_runs;
+        Estimate::of(
+            self.runs
+                .iter()
+                .filter(counts)
+                .filter_map(|run| run.values.get(column)),
+        )
     }
 
     pub fn count(&self, status: RunStatus) -> usize {
@@ -71,7 +78,7 @@ impl Point {
     pub fn falls_behind(&self) -> bool {
         self.rate
             .zip(self.estimate(THROUGHPUT))
-            .is_some_and(|(rate, it)| it.mean < 0.95 * rate)
+            .is_some_and(|(rate, it)| falls_behind(rate, it.mean, self.duration_s))
     }
 }
 
@@ -111,13 +118,13 @@ impl Corpus {
         for named in folders.iter().rev() {
             let is_result = named.is_file() && named.ends_with(FILE_NAME);
             let folder = if is_result {
-                Path::new(".").join(named).with_file_name("")
+                files::folder_of(named)
             } else {
                 named.clone()
             };
             fs::read_dir(&folder)
                 .map_err(|e| LabError::BadInput(format!("cannot read {}: {e}", named.display())))?;
-            walk(&folder, MAX_DEPTH, &mut visited, &mut found);
+            walk(&folder, &mut visited, &mut found);
             corpus.home = folder;
         }
         found.sort();
@@ -247,13 +254,14 @@ impl Corpus {
                 let (settings, rate) = (Settings::default(), config.rate);
                 let has_usual_window = config
                     .in_flight
-                    .is_none_or(|it| Some(it) == config.batch.checked_mul(4));
+                    .is_none_or(|it| it == config.usual_in_flight());
                 editions.push((
                     contents,
                     Point {
                         resolved,
                         settings,
                         rate,
+                        duration_s: config.duration.0.as_secs_f64(),
                         is_simulated: config.network.backend == Backend::Sim,
                         has_usual_window,
                         runs: Vec::new(),
@@ -323,35 +331,7 @@ impl Corpus {
                 self.points.push(point);
             }
         }
-        let first = &self.points[0].settings;
-        let varies = |key: &&Key| {
-            self.points
-                .iter()
-                .any(|point| point.settings.0.get(key) != first.0.get(key))
-        };
-        self.varying = first.0.keys().filter(varies).cloned().collect();
-        if self.points.iter().all(|point| point.has_usual_window) {
-            self.varying.retain(|key| key.name != "in_flight");
-        }
-        // What a network profile brings along says nothing that its name does not.
-        let network = [Key::new("network")];
-        let by_profile = Self::group(&self.points, &network);
-        let is_brought = |key: &Key| {
-            let is_alike = |points: &Vec<&Point>| {
-                points
-                    .iter()
-                    .all(|one| one.settings.0.get(key) == points[0].settings.0.get(key))
-            };
-            key.role() == network[0].role()
-                && *key != network[0]
-                && by_profile.values().all(is_alike)
-        };
-        self.varying = self
-            .varying
-            .iter()
-            .filter(|key| !is_brought(key))
-            .cloned()
-            .collect();
+        self.varying = dimensions::of(&self.points);
         for point in &mut self.points {
             point.settings = point.settings.only(&self.varying);
         }
@@ -359,20 +339,14 @@ impl Corpus {
 }
 
 /// Adds `folder` and those under it to `found`, each once however many paths lead to it.
-fn walk(folder: &Path, depth: usize, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) {
-    if !folder
+fn walk(folder: &Path, visited: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) {
+    if folder
         .canonicalize()
         .is_ok_and(|real| real.is_dir() && visited.insert(real))
     {
-        return;
-    }
-    found.push(folder.to_owned());
-    for entry in fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|_| depth > 0)
-    {
-        walk(&entry.path(), depth - 1, visited, found);
+        found.push(folder.to_owned());
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            walk(&entry.path(), visited, found);
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod chart;
 mod corpus;
+mod dimensions;
 mod figures;
 mod measures;
 mod numbers;
@@ -20,7 +21,7 @@ use std::{
 };
 
 use corpus::Corpus;
-pub use numbers::{figure, grouped};
+pub use numbers::{counted, figure, grouped};
 use serde::Serialize;
 pub(crate) use signatures::plot_signatures;
 

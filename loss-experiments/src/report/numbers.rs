@@ -27,10 +27,12 @@ pub(super) fn exact(value: f64) -> String {
     }
 }
 
-pub(super) fn counted(count: usize, thing: &str) -> String {
+/// Such as `1 run` or `2,000 runs`.
+pub fn counted(count: impl TryInto<u64>, thing: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
     format!(
         "{} {thing}{}",
-        grouped(count as u64),
+        grouped(count),
         if count == 1 { "" } else { "s" }
     )
 }

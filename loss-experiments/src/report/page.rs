@@ -12,7 +12,7 @@ use super::{
     ranking::{Entry, Ranking},
     statistics::Estimate,
 };
-use crate::{result::RunStatus, sweep::file_name};
+use crate::{files::file_name, result::RunStatus};
 
 /// The most rankings, rows or items in one list. The CSV files have all.
 const MAX_ITEMS: usize = 100;
@@ -54,7 +54,7 @@ fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
             .filter(|(_, run)| run.status == status)
             .count()
     };
-    let simulated = corpus
+    let simulated: usize = corpus
         .points
         .iter()
         .filter(|point| point.is_simulated)

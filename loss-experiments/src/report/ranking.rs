@@ -112,9 +112,12 @@ impl<'a> Ranking<'a> {
             }
             [first, second, ..]
                 if second.place == first.place
-                    && [first, second]
-                        .iter()
-                        .any(|entry| entry.point.runs.len() < 2) =>
+                    && [first, second].iter().any(|entry| {
+                        entry
+                            .point
+                            .estimate(THROUGHPUT)
+                            .is_none_or(|it| it.count < 2)
+                    }) =>
             {
                 vec![format!(
                     "{} came first, but a single run cannot tell that from chance: take it as a tie.",

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     LabError,
     bench::signatures::{HotPathPoint, Row, SignatureBench},
-    sweep::file_name,
+    files::file_name,
 };
 
 /// A name, and a point of its series if that has one there.

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use consensus_shim::Tallies;
+use consensus_shim::{Tallies, byzantine::Misbehaviour};
 use profiles::Span;
 use transports::{Counters, Protocol};
 
@@ -44,6 +44,7 @@ impl RunResult {
             .sum();
         let gaps = (uncaptured > 0)
             .then(|| format!("the capture lacks up to {uncaptured} packets, which came too fast"));
+        let idle_plot = record.idle_plot();
         let mut result = Self {
             format: FORMAT,
             status,
@@ -77,6 +78,7 @@ impl RunResult {
             departures
                 .chain(distortions)
                 .chain(gaps)
+                .chain(idle_plot)
                 .chain(warnings::about(&result))
                 .collect::<Vec<_>>(),
         );
@@ -92,6 +94,21 @@ impl Record {
     /// Each client's last readings.
     pub(super) fn clients(&self) -> impl Iterator<Item = ClientReadings> {
         self.wholes().filter_map(|whole| whole.last.readings.client)
+    }
+
+    /// A warning if replicas were to misbehave as leaders, and none of them led.
+    fn idle_plot(&self) -> Option<String> {
+        let mut plotters = self.config.byzantine();
+        plotters.retain(|(_, misbehaviour)| *misbehaviour != Misbehaviour::Silent);
+        let mut proposals = 0;
+        for (id, _) in &plotters {
+            let last = self.nodes.get(&Name::Replica(*id))?.last.as_ref()?;
+            proposals += last.readings.replica.as_ref()?.tallies.proposals;
+        }
+        let (id, misbehaviour) = plotters.first().filter(|_| proposals == 0)?;
+        Some(format!(
+            "--fault {misbehaviour}:{id} had no effect: it takes a leader, and no Byzantine replica led"
+        ))
     }
 
     fn measured(&self) -> Duration {
@@ -157,7 +174,7 @@ impl Record {
             messages_sent,
             blocks: height(|whole| whole.last) - height(|whole| whole.first),
             view_changes: growths(|t| t.view_changes).max().unwrap_or(0),
-            agreement: self.agreement.fork.is_none(),
+            agreement: self.setup_s.map(|_| self.agreement.fork.is_none()),
             fork: self.agreement.fork.clone().map(|(_, chains)| chains),
             bad_voters: bad_voters.iter().map(ToString::to_string).collect(),
             signing_retries: growths(|t| t.signing_retries).sum(),

@@ -35,13 +35,19 @@ fn unusable(path: &Path, error: &io::Error) -> LabError {
     ))
 }
 
+/// The folders that `path` needs made, innermost first.
+fn missing(path: &Path) -> Vec<PathBuf> {
+    let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
+    path.ancestors()
+        .take_while(is_missing)
+        .map(Path::to_owned)
+        .collect()
+}
+
 impl ResultFolder {
     /// Takes `path`, unless it holds a result or another run has taken it.
     pub fn claim(path: &Path) -> Result<Self, LabError> {
-        let missing = path
-            .ancestors()
-            .take_while(|p| !p.as_os_str().is_empty() && !p.exists());
-        let made = missing.map(Path::to_owned).collect();
+        let made = missing(path);
         if path.exists() && !path.is_dir() {
             return Err(unusable(path, &ErrorKind::NotADirectory.into()));
         }
@@ -75,6 +81,7 @@ impl ResultFolder {
     pub fn create_under(parent: &Path, config: &RunConfig) -> Result<Self, LabError> {
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let name = format!("{}-{}", time.replace(':', ""), config.proto);
+        let made = missing(parent);
         fs::create_dir_all(parent).map_err(|error| unusable(parent, &error))?;
         let mut path = parent.join(&name);
         for count in 2.. {
@@ -87,7 +94,7 @@ impl ResultFolder {
             }
         }
         let mut folder = Self::claim(&path)?;
-        folder.made.push(path);
+        folder.made = [vec![path], made].concat();
         Ok(folder)
     }
 

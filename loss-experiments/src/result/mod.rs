@@ -15,8 +15,10 @@ pub(crate) use folder::FILE_NAME;
 pub use folder::ResultFolder;
 pub(crate) use latency::{Latencies, LatencyRecorder};
 pub(crate) use network::Observed;
+pub(crate) use nodes::Second;
 use profiles::named_enum;
 use serde::{Deserialize, Serialize};
+pub(crate) use warnings::falls_behind;
 
 use crate::RunConfig;
 
@@ -169,7 +171,7 @@ parts! {
         /// The most view changes that any replica went through.
         view_changes: u64,
         /// Whether all honest replicas had the same chain at every height, warm-up included.
-        agreement: bool,
+        agreement: Option<bool>,
         /// If not, two chains from where they part.
         fork: Option<[ForkedChain; 2]>,
         /// The signatures and the signer set of a certificate.

@@ -145,10 +145,8 @@ mod tests {
     fn warnings(delay: &str, change: impl FnOnce(&mut Observed)) -> String {
         let (mut config, mut observed) = (RunConfig::default(), Observed::default());
         config.network.delay = delay.parse().ok();
-        let conditions = Conditions {
-            loss: "1%".parse().unwrap(),
-            ..Conditions::default()
-        };
+        let mut conditions = Conditions::default();
+        conditions.loss = "1%".parse().unwrap();
         observed.links.expose(&conditions, 100_000);
         observed.links.lost = 1_000;
         change(&mut observed);

@@ -48,6 +48,27 @@ impl Interval<'_> {
     fn cpu_percent(&self) -> Option<f64> {
         self.percent(|sample| Some(sample.usage.cpu))
     }
+
+    fn digest(&self) -> Second {
+        let traffic = self.traffic();
+        Second {
+            lasts_s: self.seconds(),
+            cpu_percent: self.cpu_percent().unwrap_or(0.0),
+            rss_mib: mib(self.last.usage.rss_kib),
+            tx_bytes: traffic.bytes_sent,
+            rx_bytes: traffic.bytes_received,
+        }
+    }
+}
+
+/// What a result keeps of the time from one sample to the next.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Second {
+    lasts_s: f64,
+    cpu_percent: f64,
+    rss_mib: Option<f64>,
+    tx_bytes: u64,
+    rx_bytes: u64,
 }
 
 fn mib(kib: Option<u64>) -> Option<f64> {
@@ -58,14 +79,23 @@ impl NodeRecord {
     /// All of the measured time that the process reported on.
     pub(super) fn whole(&self) -> Option<Interval<'_>> {
         Some(Interval {
-            first: self.samples.first()?,
-            last: self.samples.last()?,
+            first: self.first.as_ref()?,
+            last: self.last.as_ref()?,
         })
     }
 
-    fn seconds(&self) -> impl Iterator<Item = Interval<'_>> {
-        let pairs = self.samples.iter().zip(self.samples.iter().skip(1));
-        pairs.map(|(first, last)| Interval { first, last })
+    pub(crate) fn push(&mut self, sample: Sample) {
+        match &self.last {
+            Some(first) => self.seconds.push(
+                Interval {
+                    first,
+                    last: &sample,
+                }
+                .digest(),
+            ),
+            None => self.first = Some(sample.clone()),
+        }
+        self.last = Some(sample);
     }
 
     pub(crate) fn usage(&self) -> ProcessUsage {
@@ -78,10 +108,15 @@ impl NodeRecord {
     }
 
     /// A sliver of a second at the end could show any rate, so it does not count.
-    fn peak_mbit_per_s(&self, bytes: fn(Counters) -> u64) -> Option<f64> {
-        let long_enough = self.seconds().filter(|second| second.seconds() >= 0.5);
-        let intervals = long_enough.chain(self.whole().filter(|whole| whole.seconds() > 0.0));
-        let rates = intervals.map(|one| bytes(one.traffic()) as f64 * 8e-6 / one.seconds());
+    fn peak_mbit_per_s(&self, bytes: fn(&Second) -> u64) -> Option<f64> {
+        let long_enough = self.seconds.iter().filter(|second| second.lasts_s >= 0.5);
+        let whole = self
+            .whole()
+            .map(|whole| whole.digest())
+            .filter(|whole| whole.lasts_s > 0.0);
+        let rates = long_enough
+            .chain(&whole)
+            .map(|one| bytes(one) as f64 * 8e-6 / one.lasts_s);
         rates.reduce(f64::max).map(round)
     }
 
@@ -93,19 +128,20 @@ impl NodeRecord {
             usage: self.usage(),
             tx_bytes: whole.map(|whole| whole.traffic().bytes_sent),
             rx_bytes: whole.map(|whole| whole.traffic().bytes_received),
-            peak_tx_mbit_per_s: self.peak_mbit_per_s(|traffic| traffic.bytes_sent),
-            peak_rx_mbit_per_s: self.peak_mbit_per_s(|traffic| traffic.bytes_received),
+            peak_tx_mbit_per_s: self.peak_mbit_per_s(|second| second.tx_bytes),
+            peak_rx_mbit_per_s: self.peak_mbit_per_s(|second| second.rx_bytes),
             height: status.map(|status| status.height),
             crashed: self.crashed,
             lost: self.is_lost,
             per_second: NodeSeries {
                 cpu_percent: self
-                    .seconds()
-                    .map(|s| s.cpu_percent().unwrap_or(0.0))
+                    .seconds
+                    .iter()
+                    .map(|second| second.cpu_percent)
                     .collect(),
-                rss_mib: self.seconds().map(|s| mib(s.last.usage.rss_kib)).collect(),
-                tx_bytes: self.seconds().map(|s| s.traffic().bytes_sent).collect(),
-                rx_bytes: self.seconds().map(|s| s.traffic().bytes_received).collect(),
+                rss_mib: self.seconds.iter().map(|second| second.rss_mib).collect(),
+                tx_bytes: self.seconds.iter().map(|second| second.tx_bytes).collect(),
+                rx_bytes: self.seconds.iter().map(|second| second.rx_bytes).collect(),
             },
         }
     }

@@ -114,9 +114,7 @@ fn stall(record: &Record, completed: u64) -> Option<String> {
 /// What held up the latest view, and what held up the view change.
 fn waits(record: &Record) -> Vec<String> {
     let live = record.nodes.iter().filter_map(|(name, node)| match name {
-        Name::Replica(id) if !is_down(record, *id) => {
-            node.samples.last()?.readings.replica.as_ref()
-        }
+        Name::Replica(id) if !is_down(record, *id) => node.last.as_ref()?.readings.replica.as_ref(),
         _ => None,
     });
     let (for_timeouts, others): (Vec<_>, Vec<_>) = live

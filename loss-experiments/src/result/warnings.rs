@@ -3,6 +3,7 @@
 use transports::Io;
 
 use super::RunResult;
+use crate::Fault;
 
 /// The share of the time, in percent, from which CPUs count as the limit.
 const BUSY_PERCENT: f64 = 75.0;
@@ -122,7 +123,12 @@ fn cores(result: &RunResult) -> Option<String> {
 
 fn full_queues(result: &RunResult) -> Option<String> {
     let count = result.transport.queue_full;
-    (count > 0 && result.config.fault.is_empty())
+    // The queue of a replica that is away fills as a matter of course.
+    let is_absence =
+        |fault: &Fault| matches!(fault, Fault::Pause { .. }) || fault.outage().is_some();
+    let has_absentee =
+        result.config.fault.iter().any(is_absence) || result.nodes.iter().any(|node| node.crashed);
+    (count > 0 && !has_absentee)
         .then(|| format!("{count} messages were dropped because their queue was full"))
 }
 
@@ -143,10 +149,14 @@ fn garbage(result: &RunResult) -> Option<String> {
     })
 }
 
+/// Whether an open loop completed under 95% of its rate, by more than the request under way.
+pub(crate) fn falls_behind(offered: f64, reached: f64, seconds: f64) -> bool {
+    reached < 0.95 * offered && (offered - reached) * seconds > 1.0
+}
+
 fn rate(result: &RunResult) -> Option<String> {
     let (offered, reached) = (result.config.rate?, result.throughput_tps?);
-    let shortfall = (offered - reached) * result.measured_s;
-    (reached < 0.95 * offered && shortfall > 1.0).then(|| {
+    falls_behind(offered, reached, result.measured_s).then(|| {
         format!("only {reached:.0} of the {offered} requests offered each second completed")
     })
 }

@@ -54,7 +54,7 @@ pub fn run(
         in_processes(lab, &mut record, &recordings, called, on_progress)?
     };
     if let Some(start) = start {
-        let samples = record.nodes.values().filter_map(|node| node.samples.last());
+        let samples = record.nodes.values().filter_map(|node| node.last.as_ref());
         let stops = samples.flat_map(|sample| sample.stopped.clone()).collect();
         record.warnings.extend(recordings.finish(
             &record.config,

@@ -12,7 +12,7 @@ use super::agreement::Agreement;
 use crate::{
     RunConfig,
     node::control::{Name, Report, Sample},
-    result::{HostResult, Latencies},
+    result::{HostResult, Latencies, Second},
 };
 
 /// Why a run ended before its time.
@@ -24,7 +24,10 @@ pub(crate) enum Cut {
 
 #[derive(Debug, Default)]
 pub(crate) struct NodeRecord {
-    pub samples: Vec<Sample>,
+    /// Of the samples between these two, only `seconds` are kept, for a run may last all night.
+    pub first: Option<Sample>,
+    pub last: Option<Sample>,
+    pub seconds: Vec<Second>,
     pub crashed: bool,
     /// Whether that was because its real host was lost.
     pub is_lost: bool,
@@ -85,7 +88,7 @@ impl Record {
     pub fn file(&mut self, name: Name, report: Report) -> bool {
         let node = self.nodes.entry(name).or_default();
         match (report, name) {
-            (Report::Sample(sample), _) => node.samples.push(*sample),
+            (Report::Sample(sample), _) => node.push(*sample),
             (Report::Committed(commits), Name::Replica(id)) => self.agreement.record(id, &commits),
             (Report::Crashing, Name::Replica(id)) => {
                 node.crashed = true;
@@ -123,7 +126,7 @@ impl Record {
         let latest = self
             .nodes
             .values()
-            .filter_map(|node| node.samples.last()?.readings.client);
+            .filter_map(|node| node.last.as_ref()?.readings.client);
         latest.map(|client| client.completed).sum()
     }
 }

@@ -58,9 +58,14 @@ impl Charges {
         let (plan, committee) = (config.key_plan(), config.committee());
         let (name, quorum) = (row_name(plan.scheme, plan.variant), committee.quorum());
         let refuse = |why: String| {
-            let file = config.costs.clone().unwrap_or_default();
-            LabError::BadInput(format!("--costs {}: {why}", file.display()))
+            LabError::BadInput(match &config.costs {
+                Some(file) => format!("--costs {}: {why}", file.display()),
+                None => format!("the built-in table of costs: {why}"),
+            })
         };
+        if table.interrupted {
+            return Err(refuse("its benchmark was interrupted".to_owned()));
+        }
         let checked = |micros: f64| match (0.0..=MOST_US).contains(&micros) {
             true => Ok(round(micros)),
             false => Err(refuse(format!("nothing takes {micros} µs"))),

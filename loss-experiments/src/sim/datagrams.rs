@@ -7,13 +7,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use transports::{Clock, Counters, datagram::PacketIo};
+use transports::{
+    Counters,
+    datagram::{HEADER_BYTES, PacketIo},
+};
 
-use super::{node::Plug, post::Parcel};
+use super::{plug::Plug, post::Parcel};
 use crate::recording::{Kind, Recorder, Sighting};
 
-/// Ethernet, IPv4 and UDP.
-const HEADER_BYTES: usize = 14 + 20 + 8;
 const BURST: usize = 32;
 
 /// A host is known by its port alone.
@@ -34,12 +35,9 @@ impl PacketIo for Datagrams {
         _: &mut Context<'_>,
         deliver: &mut dyn FnMut(SocketAddr, &[u8]),
     ) -> Poll<io::Result<()>> {
-        let (mut outcome, now) = (Poll::Pending, self.plug.cpu.now());
-        let arrived =
-            std::iter::from_fn(|| self.plug.post.receive(self.plug.side, self.plug.host, now));
-        for (from, parcel) in arrived.take(BURST) {
+        let mut outcome = Poll::Pending;
+        for (from, parcel) in self.plug.receive().take(BURST) {
             if let Parcel::Datagram(datagram) = parcel {
-                self.plug.cpu.charge(self.plug.packet_us);
                 deliver(address(from), &datagram);
                 outcome = Poll::Ready(Ok(()));
             }
@@ -48,19 +46,14 @@ impl PacketIo for Datagrams {
     }
 
     fn transmit(&mut self, datagrams: &[(SocketAddr, Bytes)]) {
-        let Plug {
-            post,
-            cpu,
-            side,
-            host,
-            packet_us,
-        } = &self.plug;
         for (to, bytes) in datagrams {
-            cpu.charge(*packet_us);
-            let (ends, parcel) = ([*host, to.port() - 1], Parcel::Datagram(bytes.clone()));
-            let fate = post.send(*side, ends, parcel, HEADER_BYTES + bytes.len(), cpu.now());
+            let (ends, parcel) = (
+                [self.plug.host, to.port() - 1],
+                Parcel::Datagram(bytes.clone()),
+            );
+            let fate = self.plug.send(ends[1], parcel, HEADER_BYTES + bytes.len());
             if self.recorder.keeps(Kind::Capture) {
-                let [from, to] = ends.map(|host| side.port(host));
+                let [from, to] = ends.map(|host| self.plug.side.port(host));
                 self.recorder.packet(Sighting {
                     at: self.recorder.now(),
                     from,

@@ -9,6 +9,7 @@ mod datagrams;
 mod metered;
 mod node;
 mod pipe;
+mod plug;
 mod post;
 mod signing;
 mod workshop;

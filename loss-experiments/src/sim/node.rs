@@ -12,7 +12,7 @@ use super::{cpu::Cpu, post::Post};
 use crate::{
     LabError, RunConfig,
     node::{
-        LONG_TURN, Role, Schedule, Side, Usage,
+        LONG_TURN, Role, Schedule, Usage,
         control::{Name, Report, Sample},
     },
     recording::{
@@ -24,15 +24,6 @@ use crate::{
 
 /// So that time passes even for a node that keeps waking itself.
 const LEAST_TURN: Duration = Duration::from_micros(1);
-
-/// A node's place on one of the two networks.
-pub(super) struct Plug {
-    pub post: Post,
-    pub cpu: Cpu,
-    pub side: Side,
-    pub host: u16,
-    pub packet_us: f64,
-}
 
 pub(super) struct Node {
     pub name: Name,

@@ -12,11 +12,10 @@ use std::{
 
 use bytes::Bytes;
 use transports::{
-    Clock, Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport,
-    link::Uplink,
+    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, link::Uplink,
 };
 
-use super::{node::Plug, post::Parcel};
+use super::{plug::Plug, post::Parcel};
 
 const FRAME_BYTES: usize = 4;
 const SEGMENT_BYTES: usize = 1_448;
@@ -77,15 +76,7 @@ impl Pipe {
     }
 
     fn read(&mut self) {
-        let Plug {
-            post,
-            cpu,
-            side,
-            host,
-            packet_us,
-        } = &self.plug;
-        if let Some((from, Parcel::Batch(batch))) = post.receive(*side, *host, cpu.now()) {
-            cpu.charge(*packet_us);
+        if let Some((from, Parcel::Batch(batch))) = self.plug.receive().next() {
             batch.backlog.fetch_sub(batch.bytes, Relaxed);
             let (packets, bytes) = batch.on_the_wire();
             self.counters.packets_received += packets;
@@ -96,16 +87,12 @@ impl Pipe {
             };
             self.events.extend(batch.messages.iter().map(event));
         } else {
-            let has_room = |peer: &PeerId| self.links[peer].backlog.load(Relaxed) < self.limit / 2;
-            self.events.extend(
-                self.full
-                    .iter()
-                    .copied()
-                    .filter(has_room)
-                    .map(Event::Writable),
-            );
-            self.full
-                .retain(|peer| !self.events.contains(&Event::Writable(*peer)));
+            self.full.retain(|peer| {
+                let has_room = self.links[peer].backlog.load(Relaxed) < self.limit / 2;
+                self.events
+                    .extend(has_room.then_some(Event::Writable(*peer)));
+                !has_room
+            });
         }
     }
 }
@@ -131,13 +118,6 @@ impl Transport for Pipe {
     }
 
     fn flush(&mut self, _: &mut Context<'_>) -> io::Result<()> {
-        let Plug {
-            post,
-            cpu,
-            side,
-            host,
-            packet_us,
-        } = &self.plug;
         for to in self.busy.drain(..) {
             let link = self.links.entry(to).or_default();
             let bytes = link
@@ -153,14 +133,8 @@ impl Transport for Pipe {
             let (packets, bytes) = batch.on_the_wire();
             self.counters.packets_sent += packets;
             self.counters.bytes_sent += bytes;
-            cpu.charge(*packet_us);
-            post.send(
-                *side,
-                [*host, to.0],
-                Parcel::Batch(Arc::new(batch)),
-                bytes as usize,
-                cpu.now(),
-            );
+            self.plug
+                .send(to.0, Parcel::Batch(Arc::new(batch)), bytes as usize);
         }
         Ok(())
     }

@@ -19,8 +19,9 @@ use super::{
     cpu::Cpu,
     datagrams::{self, Datagrams},
     metered::Metered,
-    node::{Node, Plug},
+    node::Node,
     pipe::Pipe,
+    plug::Plug,
     post::Post,
     signing::{Till, Verdicts},
 };
@@ -71,10 +72,9 @@ impl<'a> Workshop<'a> {
             let recorder = self
                 .recorder
                 .with_clock(host.into(), move || wall_epoch + (clock.now() - epoch));
-            let credentials = all_credentials.next().map(|own| Credentials {
-                key_log: key_log.clone(),
-                ..own
-            });
+            let credentials = all_credentials
+                .next()
+                .map(|own| own.logging_to(key_log.clone()));
             let join = |side| self.join(side, host, &cpu, &recorder, credentials.as_ref());
             let (name, role): (_, Box<dyn Role>) = if let Some(keys) = keys.get(usize::from(host)) {
                 let (charges, quorum) = (self.charges, config.committee().quorum());

@@ -31,13 +31,14 @@ pub(super) fn candidates(points: &[Point]) -> Result<Vec<Backend>, LabError> {
         .ok_or_else(|| LabError::BadInput(why.to_owned()))
 }
 
-/// The first of the candidates that this machine has. Those that points name must work too.
+/// The first of the candidates that this machine has, and why it is no better one. Those that points
+/// name must work too.
 pub(super) fn choose(
     points: &[Point],
     candidates: &[Backend],
     launcher: &Launcher,
-    warnings: &mut Vec<String>,
-) -> Result<Backend, LabError> {
+) -> Result<(Backend, Vec<String>), LabError> {
+    let mut reasons = Vec::new();
     let (never, mut candidates, mut tried) =
         (AtomicBool::new(false), candidates.to_vec(), Vec::new());
     let mut on_hosts: Vec<_> = points
@@ -79,7 +80,6 @@ pub(super) fn choose(
         }
         tried.push(kind);
         let (mut lab, mut settled) = (Lab::new(launcher, &never), config.clone());
-        settled.network.notes.clear();
         let is_open = network.backend == Backend::Auto;
         let backends = if is_open {
             candidates.clone()
@@ -91,8 +91,8 @@ pub(super) fn choose(
         }
         if is_open {
             candidates.retain(|backend| *backend >= settled.network.backend);
-            warnings.append(&mut lab.warnings);
+            reasons.append(&mut lab.warnings);
         }
     }
-    Ok(candidates[0])
+    Ok((candidates[0], reasons))
 }

@@ -27,16 +27,25 @@ pub(crate) struct Manifest {
     pub runs: usize,
     /// What `auto` came to.
     pub backend: Backend,
+    /// Why, for the warnings of each run.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 impl Manifest {
-    pub fn new(title: Option<String>, fingerprint: String, runs: usize, backend: Backend) -> Self {
+    pub fn new(
+        title: Option<String>,
+        fingerprint: String,
+        runs: usize,
+        (backend, notes): (Backend, Vec<String>),
+    ) -> Self {
         Self {
             format: FORMAT,
             title,
             fingerprint,
             runs,
             backend,
+            notes,
         }
     }
 

@@ -21,7 +21,7 @@ pub use shard::Shard;
 use crate::{
     Backend, LabError, Launcher, ResultFolder, RunResult,
     experiment::{Experiment, Point},
-    files::StoredError,
+    files::{self, StoredError, file_name},
     recording,
     result::{self, RunStatus, SweepPlace},
     run::record::{Cut, Record},
@@ -68,6 +68,7 @@ pub struct Job {
 
 /// What a sweep is doing.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub enum Step<'a> {
     /// The next pending run has gone on for so long.
     Running(Job, Duration),
@@ -123,37 +124,41 @@ impl Sweep {
     }
 
     /// Carries out the pending runs until `interrupt` is set. One that is cut short is not kept.
+    /// Nor is one for which the machine lacks something: that is the error, once the others are done.
     pub fn run(
         &self,
         launcher: &Launcher,
         interrupt: &AtomicBool,
         mut on_step: impl FnMut(Step<'_>),
     ) -> Result<(), LabError> {
-        let mut notes = Vec::new();
-        let backend = backend::choose(&self.points, &self.backends, launcher, &mut notes)?;
+        let choice = backend::choose(&self.points, &self.backends, launcher)?;
         let runs = self.points.len() * self.repeats as usize;
-        let manifest = Manifest::new(self.title.clone(), self.fingerprint.clone(), runs, backend);
-        let backend = manifest.establish(&self.folder)?.backend;
+        let manifest = Manifest::new(self.title.clone(), self.fingerprint.clone(), runs, choice);
+        let Manifest { backend, notes, .. } = manifest.establish(&self.folder)?;
         let _lock = manifest::lock(&self.folder, self.shard)?;
         let stop = |error| {
             LabError::Failed(format!(
                 "{error}; the finished runs are kept, and the same command resumes"
             ))
         };
+        let mut lack = Ok(());
         for &job in self
             .pending
             .iter()
             .take_while(|_| !interrupt.load(Ordering::Relaxed))
         {
             let folder = self.claim(job).map_err(stop)?;
-            let mut result = self.run_one(job, backend, launcher, interrupt, &mut on_step);
-            if result.status != RunStatus::Interrupted {
-                result.warnings.extend(notes.iter().cloned());
-                folder.save(&result).map_err(stop)?;
-                on_step(Step::Saved(job, &result));
+            match self.run_one(job, backend, launcher, interrupt, &mut on_step) {
+                Ok(result) if result.status == RunStatus::Interrupted => {}
+                Ok(mut result) => {
+                    result.warnings.extend(notes.iter().cloned());
+                    folder.save(&result).map_err(stop)?;
+                    on_step(Step::Saved(job, &result));
+                }
+                Err(error) => lack = lack.and(Err(error)),
             }
         }
-        Ok(())
+        lack
     }
 
     fn run_one(
@@ -163,7 +168,7 @@ impl Sweep {
         launcher: &Launcher,
         interrupt: &AtomicBool,
         on_step: &mut impl FnMut(Step<'_>),
-    ) -> RunResult {
+    ) -> Result<RunResult, LabError> {
         let mut config = self.points[job.point].config.clone();
         let network = &mut config.network;
         if network.backend == Backend::Auto {
@@ -181,18 +186,23 @@ impl Sweep {
             interrupt,
             tell,
         )
-        .unwrap_or_else(|error| {
-            let mut record = Record::new(config);
-            record.cut = Some(Cut::Failed(error.to_string()));
-            RunResult::from_record(record)
-        });
+        .or_else(|error| match error {
+            LabError::Unavailable(remedy) => Err(LabError::Unavailable(format!(
+                "{remedy}; the same command then does the runs that are left"
+            ))),
+            other => {
+                let mut record = Record::new(config);
+                record.cut = Some(Cut::Failed(other.to_string()));
+                Ok(RunResult::from_record(record))
+            }
+        })?;
         let fingerprint = self.fingerprint.clone();
         result.sweep = Some(SweepPlace {
             fingerprint,
             point: job.point + 1,
             repeat: job.repeat,
         });
-        result
+        Ok(result)
     }
 
     /// Sorts this shard's runs, in rounds of one for each point, into finished and pending.
@@ -222,6 +232,7 @@ impl Sweep {
             fs::rename(&path, path.with_extension("damaged"))?;
         }
         if !folder.join(result::FILE_NAME).exists() {
+            files::remove_drafts(&folder);
             recording::Kind::ALL
                 .iter()
                 .for_each(|kind| drop(fs::remove_file(folder.join(kind.to_string()))));
@@ -238,18 +249,4 @@ impl Sweep {
             job.repeat
         ))
     }
-}
-
-/// Letters and digits, with hyphens for all else.
-pub(crate) fn file_name(text: &str) -> String {
-    let words = text
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty());
-    words
-        .collect::<Vec<_>>()
-        .join("-")
-        .to_lowercase()
-        .chars()
-        .take(100)
-        .collect()
 }

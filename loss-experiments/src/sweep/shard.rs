@@ -13,10 +13,11 @@ impl Shard {
     /// The whole sweep.
     pub const ALL: Self = Self { index: 1, count: 1 };
 
-    /// Whether it has the run of `point`, of so many `points`, in `round`; all from 0. Each round
-    /// is dealt from another point on, so that no point stays on one machine.
+    /// Whether it has the run of `point`, of so many `points`, in `round`; all from 0. A round
+    /// that would be dealt like the last is shifted, so that no point stays on one machine.
     pub(super) fn has(self, point: usize, points: usize, round: usize) -> bool {
-        let turn = round * points + (point + round) % points;
+        let shift = if points % self.count == 0 { round } else { 0 };
+        let turn = round * points + (point + shift) % points;
         (turn + 1) % self.count == self.index % self.count
     }
 }
@@ -48,13 +49,22 @@ mod tests {
 
     #[test]
     fn shards_share_out_every_run_evenly_and_a_point_moves_between_them() {
-        for (points, rounds, count) in [(4, 3, 2), (1, 5, 3), (7, 2, 4), (2, 1, 5)] {
+        for (points, rounds, count) in [
+            (4, 3, 2),
+            (1, 5, 3),
+            (7, 2, 4),
+            (2, 1, 5),
+            (15, 4, 8),
+            (3, 2, 2),
+        ] {
             let runs =
                 || (0..rounds).flat_map(|round| (0..points).map(move |point| (point, round)));
             let owners = |(point, round)| {
                 (1..=count).filter(move |i| Shard { index: *i, count }.has(point, points, round))
             };
             assert!(runs().all(|run| owners(run).count() == 1));
+            let stays = |(point, round)| owners((point, round)).eq(owners((point, round + 1)));
+            assert!(!runs().any(stays));
             let share = |index| {
                 runs()
                     .flat_map(owners)
@@ -63,7 +73,5 @@ mod tests {
             };
             assert!((1..=count).all(|index| share(index) <= (points * rounds).div_ceil(count)));
         }
-        let first = Shard { index: 1, count: 2 };
-        assert!(first.has(0, 4, 0) && !first.has(0, 4, 1));
     }
 }

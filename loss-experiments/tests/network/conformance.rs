@@ -2,7 +2,7 @@
 
 use std::{thread::sleep, time::Duration};
 
-use transports::{Event, MAX_MESSAGE_BYTES, PeerId, SendError, link::Conditions};
+use transports::{Event, MAX_MESSAGE_BYTES, PeerId, SendError};
 
 use crate::{
     group::{Group, conditions},
@@ -46,12 +46,8 @@ fn small_messages_that_are_ready_together_leave_together(group: Group) {
 fn loss_reordering_and_duplicates_change_nothing(group: Group) {
     let (first, second) = group.linked_pair();
     let (chance, delay) = ("5%".parse().unwrap(), "1ms".parse().unwrap());
-    let unruly = Conditions {
-        delay,
-        reorder: chance,
-        duplicate: chance,
-        ..conditions("10%")
-    };
+    let mut unruly = conditions("10%");
+    (unruly.delay, unruly.reorder, unruly.duplicate) = (delay, chance, chance);
     group.impair(&[&first, &second], unruly, 7);
     let lengths = (0..40).map(|n| n * n).chain([0, 64 << 10, 256 << 10]);
     let sent: Vec<_> = lengths

@@ -16,10 +16,9 @@ use crate::peer::Peer;
 const HOSTS: u8 = 3;
 
 pub fn conditions(loss: &str) -> Conditions {
-    Conditions {
-        loss: loss.parse().unwrap(),
-        ..Conditions::default()
-    }
+    let mut conditions = Conditions::default();
+    conditions.loss = loss.parse().unwrap();
+    conditions
 }
 
 fn impairment(conditions: Conditions, seed: u64) -> Impairment {

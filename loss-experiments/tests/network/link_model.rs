@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use transports::link::Conditions;
-
 use crate::{
     group::{Group, conditions},
     with_privileges,
@@ -94,15 +92,9 @@ fn packets_are_delayed_by_the_time_asked_for() {
             let mut group = Group::new("udp");
             group.is_local = is_local;
             let (sender, receiver) = group.linked_pair();
-            let delay = "20ms".parse().unwrap();
-            group.impair(
-                &[&sender],
-                Conditions {
-                    delay,
-                    ..conditions("0%")
-                },
-                7,
-            );
+            let mut delayed = conditions("0%");
+            delayed.delay = "20ms".parse().unwrap();
+            group.impair(&[&sender], delayed, 7);
             let trip = |_| {
                 let start = Instant::now();
                 sender.send(1, &"hi".into());

@@ -19,6 +19,7 @@ macro_rules! changeable {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
+        #[non_exhaustive]
         pub struct $whole {
             $($(#[$field_meta])* pub $field: $type,)+
         }
@@ -38,6 +39,7 @@ macro_rules! changeable {
 
         #[doc = concat!("Some of the values of [`", stringify!($whole), "`].")]
         #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+        #[non_exhaustive]
         pub struct $changes {
             $($(#[$field_meta])* #[serde(skip_serializing_if = "Option::is_none")]
             pub $field: Option<$type>,)+
@@ -100,6 +102,7 @@ changeable! {
 
 /// How long an uplink's queue may get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Queue {
     /// The node's longest round trip, which lets one TCP flow fill the link; at least 100 ms.
     Auto,

@@ -8,6 +8,7 @@ use crate::{ProfileError, Span, document::Document, names};
 
 /// The round-trip time from each site to each.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Matrix {
     /// The names of the rows, and of the columns.
     pub sites: Vec<String>,

@@ -46,6 +46,9 @@ impl Timers {
     }
 
     fn contradiction(&self) -> Option<String> {
+        if self.max == Some(Span::ZERO) {
+            return Some("max is 0".to_owned());
+        }
         let [initial, min, max, _] = self.by_key();
         [(min, max), (min, initial), (initial, max)]
             .into_iter()
@@ -108,9 +111,11 @@ impl RtoProfile {
         }
     }
 
-    /// Checks that the timers in `section` do not contradict each other.
+    /// Checks that a transport can work with the values in `section`.
     pub fn check(&self, section: Section) -> Result<(), ProfileError> {
-        match self.timers(section).contradiction() {
+        let has_no_window = section == Section::Rudp && self.rudp.window == 0;
+        let no_window = has_no_window.then(|| "window is 0".to_owned());
+        match self.timers(section).contradiction().or(no_window) {
             Some(contradiction) => Err(ProfileError::Invalid {
                 name: self.name.clone(),
                 cause: format!("{contradiction} for {section}"),

@@ -11,6 +11,7 @@ use crate::{
 
 /// Why a key and a value do not make a setting.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum SettingError {
     /// There is no `=`.
     #[error("expected KEY=VALUE, such as min=20ms or sctp.ordered=false")]

@@ -36,6 +36,8 @@ pub struct Driver {
     delayed: DelayLine<(SocketAddr, Bytes)>,
     packets: Vec<(PeerId, Bytes)>,
     burst: Vec<(SocketAddr, Bytes)>,
+    /// Bursts that were received since the last flush.
+    unflushed: usize,
     counters: Counters,
 }
 
@@ -60,6 +62,7 @@ impl Driver {
             delayed: DelayLine::default(),
             packets: Vec::new(),
             burst: Vec::new(),
+            unflushed: 0,
             counters: Counters::default(),
         }
     }
@@ -127,6 +130,7 @@ impl Transport for Driver {
         let now = self.clock.now();
         self.protocol.poll_transmit(now, &mut self.packets);
         self.transmit(now);
+        self.unflushed = 0;
         let deadline = self.deadline();
         self.clock.wake_at(cx, deadline)
     }
@@ -139,9 +143,13 @@ impl Transport for Driver {
             }
             // Packets before timers: an acknowledgement that has arrived prevents a resend.
             let is_empty = self.poll_receive(cx)?.is_pending();
-            if let Some(event) = self.protocol.poll_event() {
-                // Not flushed yet, so that the caller's reply can carry the acknowledgement.
-                return Poll::Ready(Ok(event));
+            self.unflushed += 1;
+            // Not flushed yet, so that the caller's reply can carry the acknowledgement. But a backlog
+            // must not keep timers and acknowledgements waiting for good.
+            if self.unflushed < TURN_BURSTS {
+                if let Some(event) = self.protocol.poll_event() {
+                    return Poll::Ready(Ok(event));
+                }
             }
             self.flush(cx)?;
             if is_empty {
@@ -154,7 +162,7 @@ impl Transport for Driver {
     }
 
     fn drain(&mut self) -> bool {
-        self.protocol.drain()
+        self.protocol.drain() && self.delayed.deadline().is_none()
     }
 
     fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {

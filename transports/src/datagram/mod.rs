@@ -23,6 +23,9 @@ pub use udp_io::UdpIo;
 
 use crate::{Counters, Effective, Event, PeerId, SendError};
 
+/// What Ethernet, IPv4 and UDP add to a datagram.
+pub const HEADER_BYTES: usize = 14 + 20 + 8;
+
 /// The longest datagram that an IPv4 packet of `mtu` bytes holds. Protocols segment to it
 /// themselves, since under loss IP fragments exhaust the kernel's reassembly memory.
 pub const fn datagram_bytes(mtu: u16) -> usize {
@@ -30,7 +33,7 @@ pub const fn datagram_bytes(mtu: u16) -> usize {
 }
 
 /// The longest datagram at the largest MTU.
-pub const MAX_DATAGRAM_BYTES: usize = datagram_bytes(*profiles::network::MTU_RANGE.end());
+pub(crate) const MAX_DATAGRAM_BYTES: usize = datagram_bytes(*profiles::network::MTU_RANGE.end());
 
 /// Packets and the time go in; packets, events and a deadline come out.
 pub trait DatagramProtocol: Send {

@@ -15,6 +15,7 @@ use crate::{PeerId, SetupError};
 
 /// What a DPDK port is made of.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Device {
     /// Shared memory between processes of one machine and network namespace, a port for each peer.
     Memif,

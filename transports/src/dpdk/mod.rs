@@ -91,7 +91,7 @@ impl DpdkIo {
         let mut wires = Vec::new();
         if claim.device == Device::Memif {
             for (&id, &peer) in config.peers.keys().zip(&peers) {
-                let is_client = config.id > id;
+                let is_client = config.id.calls(id);
                 let (server, client) = if is_client {
                     (peer, config.id)
                 } else {

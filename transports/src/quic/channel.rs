@@ -9,19 +9,12 @@ use quinn_proto::{Connection, ConnectionHandle, Dir, Event, StreamEvent, StreamI
 
 use crate::{
     MAX_MESSAGE_BYTES,
-    framing::{Deframer, Framer},
+    framing::{Deframer, Ended, Framer},
     queue::SendQueue,
 };
 
 /// A sender writes one message after another, so it has far less than this half finished.
 const MAX_PENDING_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
-
-/// Why a channel is over.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Ended {
-    Closed,
-    Garbage,
-}
 
 pub struct Channel {
     pub handle: ConnectionHandle,

@@ -19,15 +19,15 @@ use quinn_proto::{
 };
 use ring::hmac;
 
-use super::channel::{Channel, Ended};
+use super::channel::Channel;
 use crate::{
-    Config, Credentials, PeerId, SetupError, datagram::Output, queue::SendQueue,
-    security::session::Role,
+    Config, Credentials, PeerId, SetupError,
+    datagram::Output,
+    framing::Ended,
+    queue::SendQueue,
+    security::{PATIENCE, session::Role},
 };
 
-/// A handshake that takes longer is begun anew, which also ends its back-off. It is long, since
-/// when 64 peers on two cores all shake hands at once, each waits for the others.
-const PATIENCE: Duration = Duration::from_secs(20);
 /// The least time between two handshakes with one peer, since each costs a signature.
 const COOL_DOWN: Duration = Duration::from_millis(50);
 const BURST: usize = 64;

@@ -32,7 +32,7 @@ impl Quic {
                 "quic always has TLS, so it needs credentials".to_owned(),
             ));
         };
-        let transport = options::transport_config(&config.profile, config.datagram_bytes());
+        let transport = options::transport_config(&config.profile, config.datagram_bytes())?;
         let link = |&peer| Ok((peer, Link::new(peer, config, credentials, &transport, now)?));
         Ok(Self {
             links: config

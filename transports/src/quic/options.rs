@@ -11,7 +11,7 @@ use quinn_proto::{
     congestion::{BbrConfig, ControllerFactory, CubicConfig, NewRenoConfig},
 };
 
-use crate::{Effective, security};
+use crate::{Effective, SetupError, security};
 
 /// RFC 9002's.
 const STOCK_INITIAL_RTT: Span = Span::from_millis(333);
@@ -47,7 +47,7 @@ pub(crate) fn preview(profile: &RtoProfile) -> Effective {
 pub(super) fn transport_config(
     profile: &RtoProfile,
     datagram_bytes: usize,
-) -> Arc<TransportConfig> {
+) -> Result<Arc<TransportConfig>, SetupError> {
     let timers = preview(profile).timers;
     // RFC 9002's. quinn's own is for 1,200 bytes, and too small for two jumbo frames.
     let window = 14_720.clamp(2 * datagram_bytes, 10 * datagram_bytes) as u64;
@@ -55,6 +55,7 @@ pub(super) fn transport_config(
         QuicCongestion::Cubic => Arc::new(CubicConfig::default().initial_window(window).clone()),
         QuicCongestion::Reno => Arc::new(NewRenoConfig::default().initial_window(window).clone()),
         QuicCongestion::Bbr => Arc::new(BbrConfig::default()),
+        other => return Err(SetupError::Invalid(format!("quinn has no {other}"))),
     };
     // The sender asks its peer for the delay, by the ACK frequency extension.
     let ack_frequency = timers
@@ -81,5 +82,5 @@ pub(super) fn transport_config(
         .receive_window(WINDOW_BYTES.into())
         .stream_receive_window(WINDOW_BYTES.into())
         .send_window(WINDOW_BYTES.into());
-    Arc::new(config)
+    Ok(Arc::new(config))
 }

@@ -88,6 +88,11 @@ fn options(protocol: Protocol, profile: &RtoProfile) -> RudpSection {
 }
 
 pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effective, SetupError> {
+    if protocol.section() != Section::Rudp {
+        return Err(SetupError::Invalid(format!(
+            "{protocol} is no kind of RUDP"
+        )));
+    }
     profile.check(Section::Rudp)?;
     let (asked, mut effective) = (profile.rudp.timers, Effective::default());
     if protocol != Protocol::Udp {
@@ -135,10 +140,10 @@ impl Rudp {
         nonce: u32,
         now: Instant,
     ) -> Result<Self, SetupError> {
-        assert!(
-            packet_bytes >= 1_000,
-            "segments would be too small for a receiver to accept"
-        );
+        if packet_bytes < 1_000 {
+            let why = format!("RUDP needs packets of 1,000 bytes or more, not {packet_bytes}");
+            return Err(SetupError::Invalid(why));
+        }
         let effective = preview(protocol, &config.profile)?;
         let (timers, options) = (effective.timers, options(protocol, &config.profile));
         let settings = Settings {

@@ -131,7 +131,7 @@ impl Session {
     fn owe_ack(&mut self, is_urgent: bool, now: Instant) {
         let every = match self.settings.congestion {
             RudpCongestion::None => ACK_EVERY_PACKETS,
-            RudpCongestion::Cubic => ACK_EVERY_PACKETS_UNDER_CONTROL,
+            _ => ACK_EVERY_PACKETS_UNDER_CONTROL,
         };
         self.owed.packets += 1;
         let is_piling_up = self.owed.packets >= every.min(self.settings.window_packets / 2)

@@ -29,20 +29,23 @@ use crate::{
 };
 
 /// The payload protocol identifier of a message: "TLAB".
-pub const MESSAGE_PPID: u32 = 0x544c_4142;
+const MESSAGE_PPID: u32 = 0x544c_4142;
 /// SCTP has no empty messages, so one travels as a single byte with this identifier: "TLA0".
-pub const EMPTY_MESSAGE_PPID: u32 = 0x544c_4130;
+const EMPTY_MESSAGE_PPID: u32 = 0x544c_4130;
 
 /// That of TLS records: "TLAS".
-pub const TLS_PPID: u32 = 0x544c_4153;
+const TLS_PPID: u32 = 0x544c_4153;
 
 /// usrsctp does not tell when its next timer is due, so its clock is advanced at every tick.
 const TICK: Duration = Duration::from_millis(1);
 /// With nothing to acknowledge or resend, only handshakes and heartbeats are timed.
 const IDLE_TICK: Duration = Duration::from_millis(25);
 
-pub(crate) fn preview(profile: &RtoProfile) -> Result<Effective, SetupError> {
+pub(crate) fn preview(profile: &RtoProfile, secure: bool) -> Result<Effective, SetupError> {
     profile.check(Section::Sctp)?;
+    if secure {
+        check_for_tls(&profile.sctp)?;
+    }
     Ok(options::apply(&stack::Socket::new()?, &profile.sctp)?)
 }
 
@@ -67,11 +70,9 @@ impl Sctp {
             profile: config.profile.sctp.clone(),
             datagram_bytes: config.datagram_bytes(),
         };
-        let mut effective = preview(&config.profile)?;
-        if config.credentials.is_some() {
-            check_for_tls(&settings.profile)?;
-            effective.security = Some(security::TLS.to_owned());
-        }
+        let secure = config.credentials.is_some();
+        let mut effective = preview(&config.profile, secure)?;
+        effective.security = secure.then(|| security::TLS.to_owned());
         let now = Instant::now();
         stack::advance_clock(now);
         let mut links = BTreeMap::new();

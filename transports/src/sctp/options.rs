@@ -54,7 +54,7 @@ pub fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
 pub fn set_mtu(socket: &Socket, datagram_bytes: usize) -> io::Result<()> {
     let path = ffi::sctp_paddrparams {
         flags: ffi::SPP_PMTUD_DISABLE,
-        pathmtu: (datagram_bytes - COMMON_HEADER_BYTES) as u32,
+        pathmtu: datagram_bytes.saturating_sub(COMMON_HEADER_BYTES) as u32,
         ..Default::default()
     };
     socket.set(IPPROTO_SCTP, ffi::SCTP_PEER_ADDR_PARAMS, path)

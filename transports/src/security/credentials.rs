@@ -17,6 +17,7 @@ use crate::{PeerId, SetupError};
 
 /// What one peer needs to secure its links.
 #[derive(Clone, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Credentials {
     /// Its private key, in PKCS #8 DER.
     pub key: Vec<u8>,
@@ -29,6 +30,21 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// From a key and certificates that were made elsewhere. There is no key log.
+    pub fn new(key: Vec<u8>, certificate: Vec<u8>, pins: BTreeMap<PeerId, Vec<u8>>) -> Self {
+        Self {
+            key,
+            certificate,
+            pins,
+            key_log: None,
+        }
+    }
+
+    /// The same, with `key_log`.
+    pub fn logging_to(self, key_log: Option<PathBuf>) -> Self {
+        Self { key_log, ..self }
+    }
+
     /// Makes a fresh key for each of `peers`, in their order, and pins them all for each.
     pub fn deal(peers: impl IntoIterator<Item = PeerId>) -> io::Result<Vec<Self>> {
         let made = peers
@@ -39,12 +55,7 @@ impl Credentials {
             .iter()
             .map(|(peer, (_, certificate))| (*peer, certificate.clone()));
         let pins: BTreeMap<_, _> = pins.collect();
-        let credentials = |(_, (key, certificate))| Self {
-            key,
-            certificate,
-            pins: pins.clone(),
-            key_log: None,
-        };
+        let credentials = |(_, (key, certificate))| Self::new(key, certificate, pins.clone());
         Ok(made.into_iter().map(credentials).collect())
     }
 

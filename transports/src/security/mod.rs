@@ -5,10 +5,13 @@
 
 mod credentials;
 mod dtls;
+mod dtls_link;
 mod dtls_session;
 mod key_log;
 pub(crate) mod session;
 pub(crate) mod tls;
+
+use std::time::Duration;
 
 pub use credentials::Credentials;
 pub use dtls::Dtls;
@@ -17,6 +20,11 @@ pub use dtls::Dtls;
 pub const ALPN: &[u8] = b"transport-lab/1";
 
 pub(crate) const TLS: &str = "TLS 1.3";
+pub(crate) const DTLS: &str = "DTLS 1.2";
+
+/// A handshake that takes longer is begun anew. It is long, since when 64 peers on two cores all
+/// shake hands at once, each waits for the others, and starting anew would only add to the work.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 fn refused(error: impl std::fmt::Display) -> crate::SetupError {
     crate::SetupError::Invalid(format!("the credentials are not usable: {error}"))

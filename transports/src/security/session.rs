@@ -25,9 +25,9 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    /// The end with the higher id is the client.
+    /// The end that calls is the client.
     pub fn new(credentials: &Credentials, own: PeerId, peer: PeerId) -> Result<Self, SetupError> {
-        match own > peer {
+        match own.calls(peer) {
             true => tls::client(credentials, peer).map(Self::Client),
             false => tls::server(credentials, [peer]).map(Self::Server),
         }

@@ -16,7 +16,7 @@ use tokio_rustls::TlsStream;
 use crate::{
     Counters, Event, PeerId,
     counters::ethernet_and_ip_bytes,
-    framing::{Deframer, Framer},
+    framing::{Deframer, Ended, Framer},
     queue::SendQueue,
     sockopt,
 };
@@ -33,13 +33,6 @@ mod info {
     pub const BYTES_SENT: usize = 200;
     pub const LENGTH: usize = 208;
     pub const TIMESTAMPS_OPTION: u8 = 1;
-}
-
-/// Why a connection is over.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Ended {
-    Closed,
-    Garbage,
 }
 
 /// A TCP stream, bare or under TLS.

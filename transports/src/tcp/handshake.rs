@@ -76,7 +76,7 @@ impl Greeter {
     }
 
     pub fn dials(&self, peer: PeerId) -> bool {
-        self.config.id > peer
+        self.config.id.calls(peer)
     }
 
     /// Calls `peer` until it answers.

@@ -14,7 +14,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use connection::{Connection, Ended};
+use connection::Connection;
 use handshake::Greeter;
 use profiles::{Protocol, RtoProfile, Section};
 pub use route::{account_for_route, min_rto_for_route};
@@ -25,8 +25,8 @@ use tokio::{
 };
 
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, link::Uplink,
-    queue::SendQueue, security,
+    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, framing::Ended,
+    link::Uplink, queue::SendQueue, security,
 };
 
 /// Callers who have not said hello yet, beyond one for each peer. The oldest gives way.

@@ -5,7 +5,7 @@ use std::{os::fd::AsFd, time::Duration};
 use libc::{IPPROTO_TCP, c_int};
 use profiles::{Protocol, Span, Timers, names::UnknownName, rto::TcpSection};
 use rustix::time::{ClockId, clock_getres};
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 
 use crate::{Effective, SetupError, sockopt};
 
@@ -19,6 +19,10 @@ const STOCK_INITIAL: Span = Span::from_millis(1_000);
 const STOCK_MIN: Span = Span::from_millis(200);
 const STOCK_MAX: Span = Span::from_millis(120_000);
 const STOCK_ACK_DELAY: Span = Span::from_millis(200);
+
+/// An idle link is probed after this long, or its caller would never learn that the peer's machine
+/// has restarted, and never call again.
+const PROBE_AFTER: Duration = Duration::from_secs(10);
 
 /// How long stock TCP retransmits. Left alone, that time shrinks with the timers.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(15 * 60);
@@ -53,6 +57,11 @@ pub(super) fn apply(socket: &impl AsFd, asked: &TcpSection) -> Result<Effective,
     let socket = SockRef::from(socket);
     socket.set_tcp_nodelay(asked.nodelay)?;
     socket.set_tcp_user_timeout(Some(GIVE_UP_AFTER))?;
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new()
+            .with_time(PROBE_AFTER)
+            .with_interval(PROBE_AFTER),
+    )?;
 
     let (timers, two_ticks) = (asked.timers, 2 * kernel_tick());
     let (micro, milli) = (Duration::from_micros(1), Duration::from_millis(1));
@@ -121,4 +130,18 @@ fn set_congestion_control(socket: &SockRef<'_>, name: &str) -> Result<String, Se
         }
         _ => error.into(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_idle_link_is_probed() {
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        apply(&socket, &TcpSection::default()).unwrap();
+        assert!(socket.keepalive().unwrap());
+        assert_eq!(socket.tcp_keepalive_time().unwrap().as_secs(), 10);
+    }
 }

@@ -1,7 +1,7 @@
 //! A route's `rto_min`: the older way to set the minimum RTO, and the only one above 200 ms.
 //! It wins over the socket's. Setting it is up to whoever owns the network.
 
-use profiles::{RtoProfile, Span};
+use profiles::{Protocol, RtoProfile, Span};
 
 use super::options::kernel_tick;
 use crate::Effective;
@@ -24,12 +24,6 @@ pub fn min_rto_for_route(asked: Span) -> Option<Span> {
 /// Corrects what a socket reports, given that its route has the minimum RTO `by_route`.
 pub fn account_for_route(effective: &mut Effective, asked: Span, by_route: Span) {
     effective.timers.min = Some(by_route);
-    effective
-        .departures
-        .retain(|note| !note.starts_with("tcp: min "));
-    if asked != by_route {
-        let note =
-            format!("tcp: min is {by_route}, not {asked}: a route takes 2 to 10,000 whole ticks");
-        effective.departures.push(note);
-    }
+    let why = "a route takes 2 to 10,000 whole ticks";
+    effective.correct(Protocol::Tcp, "min", [asked, by_route], why);
 }

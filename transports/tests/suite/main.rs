@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod damage;
+mod driver;
 mod link;
 mod pair;
 mod rudp;

@@ -24,6 +24,7 @@ fn a_message_is_readable_on_the_wire_only_without_security() {
         let mut pair = Pair::linked(protocol, "S50", is_secure);
         let secret = message(1, 32);
         let wire = pair.send(0, secret.clone()).concat();
+        assert!(wire.len() > secret.len());
         assert_eq!(
             wire.windows(32).any(|part| part == secret),
             !is_secure,
@@ -129,7 +130,9 @@ fn quic_refuses_a_caller_without_a_certificate_and_does_not_start_without_one() 
     let (_, mut caller) = endpoint
         .connect(pair.now(), config, server, "0.0.0.0")
         .unwrap();
+    let mut rounds = 0..1_000;
     while !caller.is_closed() {
+        rounds.next().expect("the caller is never refused");
         let mut packet = Vec::new();
         if caller.poll_transmit(pair.now(), 1, &mut packet).is_some() {
             pair.carry(1, &[packet.into()]);

@@ -1,7 +1,7 @@
 //! What a profile comes to in each protocol.
 
 use profiles::{RtoProfile, Span};
-use transports::{Effective, Protocol, SetupError, Stack};
+use transports::{Config, Effective, PeerId, Protocol, SetupError, Stack, rudp::Rudp};
 
 fn preview(protocol: Protocol, profile: &str) -> Result<Effective, SetupError> {
     Stack::from(protocol).preview(&RtoProfile::parse("test", profile).unwrap(), false)
@@ -53,4 +53,44 @@ fn tcps_congestion_control_is_set_by_name() {
     let preview = |name: &str| preview(Protocol::Tcp, &format!("tcp.congestion = '{name}'"));
     assert_eq!(preview("reno").unwrap().congestion_control.unwrap(), "reno");
     assert!(matches!(preview("cubik"), Err(SetupError::Unknown(_))));
+}
+
+#[test]
+fn a_preview_names_what_would_secure_the_links() {
+    for (protocol, name) in [(Protocol::Tcp, "TLS 1.3"), (Protocol::Udp, "DTLS 1.2")] {
+        let effective = Stack::from(protocol).preview(&RtoProfile::default(), true);
+        assert_eq!(effective.unwrap().security.unwrap(), name);
+    }
+}
+
+#[test]
+fn a_datagram_leaves_room_for_the_header_of_either_ip() {
+    for (address, bytes) in [("127.0.0.1:1", 1_472), ("[::1]:1", 1_452)] {
+        let config = Config::new(PeerId(0), [(PeerId(1), address.parse().unwrap())]);
+        assert_eq!(config.datagram_bytes(), bytes);
+    }
+}
+
+#[test]
+fn rudp_refuses_what_it_could_not_work_with() {
+    let refusal = |protocol, packet_bytes, change: fn(&mut RtoProfile)| {
+        let mut config = Config::new(PeerId(0), []);
+        change(&mut config.profile);
+        let made = Rudp::new(
+            protocol,
+            &config,
+            packet_bytes,
+            1,
+            std::time::Instant::now(),
+        );
+        made.err().unwrap().to_string()
+    };
+    assert!(refusal(Protocol::Tcp, 1_472, |_| {}).contains("no kind of RUDP"));
+    assert!(refusal(Protocol::Rudp, 999, |_| {}).contains("1,000 bytes or more"));
+    assert!(refusal(Protocol::Rudp, 1_472, |it| it.rudp.window = 0).contains("window is 0"));
+    assert!(
+        refusal(Protocol::Rudp, 1_472, |it| it.rudp.timers.max =
+            Some(Span::ZERO))
+        .contains("max is 0")
+    );
 }

@@ -1,5 +1,6 @@
 //! BLS signatures on BLS12-381, by blst, in the IETF draft's suites with proofs of possession.
 
+pub(super) mod bgls;
 pub(super) mod difference;
 pub(super) mod multi;
 pub(super) mod threshold;

@@ -10,6 +10,8 @@ use crate::{LabError, hosts::Hosts, lab::Halt, tools::Tool};
 pub(super) const NO_ANSWER: &str = "iperf3's own connection did not get through";
 /// iperf3 opens a UDP test with one packet each way, and never resends either.
 const ATTEMPTS: usize = 20;
+/// From one of the receiver's reports to the next.
+const INTERVAL_S: f64 = 0.1;
 const START_UP: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
@@ -56,7 +58,13 @@ pub(super) fn send(link: &Link<'_>, flow: Flow) -> Result<Option<Received>, Halt
 
 fn start_server(link: &Link<'_>, port: u16) -> Result<Recorded, Halt> {
     let mut command = link.hosts.command(link.to, Tool::IPERF3.find()?)?;
-    command.args(["--server", "--one-off", "--json", "--interval", "0.1"]);
+    command.args([
+        "--server",
+        "--one-off",
+        "--json",
+        "--interval",
+        &INTERVAL_S.to_string(),
+    ]);
     command.args([
         "--port",
         &port.to_string(),
@@ -123,10 +131,13 @@ fn read(output: &str, socket_drops: u64) -> Option<Received> {
         intervals.iter().position(is_busy)?,
         intervals.iter().rposition(is_busy)?,
     );
-    let steady = intervals
-        .get(first + 1..last)
-        .filter(|some| !some.is_empty())
-        .unwrap_or(&intervals);
+    // An interval of another length shows that the machine stood still, as the link then did.
+    let is_timely = |(_, seconds): &(f64, f64)| (seconds / INTERVAL_S - 1.0).abs() < 0.5;
+    let timely = intervals[first..=last]
+        .windows(3)
+        .filter(|around| around.iter().all(is_timely));
+    let steady: Vec<_> = timely.map(|around| around[1]).collect();
+    let steady = if steady.is_empty() { intervals } else { steady };
     let (bytes, seconds) = steady
         .iter()
         .fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
@@ -137,4 +148,27 @@ fn read(output: &str, socket_drops: u64) -> Option<Received> {
         socket_drops,
         bits_per_s: 8.0 * bytes / seconds,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_leaves_out_the_ends_and_a_time_in_which_the_machine_stood_still() {
+        let intervals = [
+            vec![(1, 0.1)],
+            vec![(100, 0.1); 3],
+            vec![(150, 0.5), (0, 0.0), (120, 0.1), (100, 0.1), (1, 0.1)],
+        ]
+        .concat();
+        let sum =
+            |(bytes, seconds)| serde_json::json!({ "sum": { "bytes": bytes, "seconds": seconds } });
+        let report =
+            serde_json::json!({ "intervals": Vec::from_iter(intervals.into_iter().map(sum)) });
+        assert_eq!(
+            read(&report.to_string(), 0).unwrap().bits_per_s.round(),
+            8_000.0
+        );
+    }
 }

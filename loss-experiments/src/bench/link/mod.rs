@@ -94,6 +94,16 @@ struct Link<'a> {
     duration: Duration,
 }
 
+/// What a full queue means to a measurement.
+#[derive(PartialEq)]
+enum Overflow {
+    /// If loss holds up iperf3's start, it makes up for that in a burst, which is no loss.
+    Prevented,
+    Distorts,
+    /// Offering more than the link takes is the method.
+    Intended,
+}
+
 /// Measures each quantity on a network of its own. `on_progress` is told how many are done, and
 /// of how many.
 pub fn measure(
@@ -104,18 +114,21 @@ pub fn measure(
 ) -> Result<LinkResult, LabError> {
     let (mut config, from, to) = settings.resolve()?;
     Tool::IPERF3.find().and(Tool::PING.find())?;
-    let steps = [loss as fn(&Link<'_>) -> _, round_trip, bandwidth];
+    let steps = [
+        (loss as fn(&Link<'_>) -> _, Overflow::Prevented),
+        (round_trip, Overflow::Distorts),
+        (bandwidth, Overflow::Intended),
+    ];
     let (mut rows, mut warnings) = (Vec::new(), Vec::new());
-    let outcome = steps.iter().try_for_each(|step| {
+    let outcome = steps.iter().try_for_each(|(step, overflow)| {
         on_progress(rows.len(), steps.len());
         let told = config.network.network_profile.clone();
         if let Some(profile) = config
             .network
             .network_profile
             .as_mut()
-            .filter(|_| rows.is_empty())
+            .filter(|_| *overflow == Overflow::Prevented)
         {
-            // If loss holds up iperf3's start, it makes up for that in a burst, which is no loss.
             profile.capacity.queue = Queue::UpTo(Span::from_millis(60_000));
             profile
                 .nodes
@@ -135,8 +148,7 @@ pub fn measure(
         let mut row: Row = step(&link)?;
         let (mut observed, _) = link.hosts.observe()?;
         row.network = observed.check(&config).0;
-        if row.quantity == "bandwidth" {
-            // Offering more than the link takes is the method.
+        if *overflow == Overflow::Intended {
             (observed.links.overflowed, observed.socket_drops) = (0, None);
         }
         let (_, distortions) = observed.check(&config);

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use profiles::{Percent, Span};
-use transports::{datagram::datagram_bytes, link::Tally};
+use transports::{
+    datagram::{HEADER_BYTES, datagram_bytes},
+    link::Tally,
+};
 
 use super::{
     Link, Row,
@@ -12,8 +15,6 @@ use super::{
 };
 use crate::lab::Halt;
 
-/// Of Ethernet, IPv4 and UDP.
-const HEADER_BYTES: usize = 42;
 /// Enough to tell 0.1% from none in two seconds.
 const PROBES_PER_SECOND: f64 = 20_000.0;
 const PROBE_BYTES: usize = 64;
@@ -43,7 +44,7 @@ pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
             per_second: rate,
         },
     )?
-    else {
+    .filter(|got| got.packets > 0) else {
         row.method = iperf::NO_ANSWER.to_owned();
         return Ok(row);
     };
@@ -57,7 +58,7 @@ pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
         } else {
             Duration::ZERO
         };
-    let percent = |count: f64| Some(100.0 * count / got.packets.max(1) as f64);
+    let percent = |count: f64| Some(100.0 * count / got.packets as f64);
     row.measured = percent(got.lost.saturating_sub(got.socket_drops) as f64);
     row.tolerance = percent(tally.tolerance() + rate * spread.as_secs_f64());
     row.method = format!("iperf3, {} UDP packets", got.packets);

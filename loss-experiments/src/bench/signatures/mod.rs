@@ -53,7 +53,7 @@ pub struct SignatureBenchConfig {
     /// How many passes there are over all rows; each figure is its least
     #[arg(long, default_value_t = 3, value_name = "N")]
     pub repeats: usize,
-    /// About how long each figure is measured for in a pass
+    /// About how long each figure is measured for in a pass, or until it has 200 samples
     #[arg(long, default_value = "10ms", value_name = "TIME")]
     pub duration: Span,
     /// A folder for signatures.json and the figures
@@ -172,6 +172,9 @@ pub fn measure(
             Some(best) => timing::least(best, &figures),
             None => figures,
         });
+        if !goes_on() {
+            break;
+        }
     }
     let (rows, no_commit, shares, node) = best.expect("there is a pass");
     let (hot_paths, machine) = (model::hot_paths(&rows), Machine::this());
@@ -185,7 +188,8 @@ pub fn measure(
         machine,
         interrupted: !goes_on(),
     };
-    if let Some(out) = &config.out {
+    // Part of a table must not replace a whole one.
+    if let Some(out) = config.out.as_ref().filter(|_| !result.interrupted) {
         files::replace(
             &out.join("signatures.json"),
             files::to_json(&result).as_bytes(),

@@ -3,7 +3,7 @@
 //! A phase takes at least ν + σ + ε + γ: replicas verify a certificate and sign, and the leader adds
 //! the votes up and combines them. Where a certificate is verified ρ times, ν counts ρ times.
 
-use consensus_shim::{Committee, LeaderPolicy, SignatureScheme, Verification};
+use consensus_shim::{Committee, SignatureScheme, Verification};
 use serde::{Deserialize, Serialize};
 
 use super::Row;
@@ -99,7 +99,7 @@ pub struct HotPathPoint {
 }
 
 fn quorum(replicas: u16) -> usize {
-    Committee::new(replicas, LeaderPolicy::Fixed).quorum()
+    Committee::quorum_of(replicas)
 }
 
 impl HotPath {
@@ -125,7 +125,7 @@ impl HotPath {
     fn making(&self, quorum: usize) -> f64 {
         let adding = match self.verify {
             Verification::Each => (quorum - 1) as f64 * self.verify_vote.at(quorum),
-            Verification::Combined => self.verify_certificate.at(quorum),
+            _ => self.verify_certificate.at(quorum),
         };
         self.sign.at(quorum) + adding + self.combine.at(quorum)
     }

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use consensus_shim::{
-    BlockRef, Committee, Digest, KeyPlan, Keys, LeaderPolicy, Proof, ReplicaId, SignatureScheme,
-    Statement, View,
+    BlockRef, Committee, Digest, KeyPlan, Keys, Proof, ReplicaId, SignatureScheme, Statement, View,
     signature::{Ballot, Scheme, baseline::BareCalls},
 };
 use serde::{Deserialize, Serialize};
@@ -100,15 +99,21 @@ impl Poll {
         leader.combine(&self.ballot, &self.votes)
     }
 
-    /// The time that `voter`, which is r1, takes for one more vote.
-    fn vote_again(&self, voter: &mut dyn Scheme) -> Duration {
-        let mut offers = self.offers.clone();
-        offers[1].1 = voter.offer();
+    /// The time that `voter`, which is r1, takes for one more vote, unless it refuses.
+    fn vote_again(&self, voter: &mut dyn Scheme) -> Option<Duration> {
+        let (mut offers, offer) = (self.offers.clone(), voter.offer());
+        // Offers that were all alike are a presignature's number, which goes on for all.
+        let are_alike = offers[0].1 == offers[1].1;
+        for (_, own) in offers.iter_mut().filter(|(id, _)| id.0 == 1 || are_alike) {
+            own.clone_from(&offer);
+        }
         let ballot = Ballot {
             block: BLOCK,
             context: voter.context(&offers).unwrap_or_default(),
         };
-        timed(|| voter.vote(&ballot))
+        let mut vote = Bytes::new();
+        let time = timed(|| vote = voter.vote(&ballot));
+        (!vote.is_empty()).then_some(time)
     }
 
     /// The root's own vote and its children's sums, if the scheme has sums.
@@ -128,7 +133,7 @@ pub(super) fn measure(mut plan: KeyPlan, time: Duration) -> Result<Row, LabError
     plan.presignatures = MOST_ROUNDS as u32 + 1;
     let (entropy, mut keys) = (entropy()?, Vec::new());
     let dealing = timed(|| keys = Keys::deal(plan, entropy));
-    let quorum = Committee::new(plan.replicas, LeaderPolicy::Fixed).quorum();
+    let quorum = Committee::quorum_of(plan.replicas);
     let roster = keys[0].roster().map_err(|_| broken("keys"))?;
     let voters = keys
         .into_iter()
@@ -144,12 +149,21 @@ pub(super) fn measure(mut plan: KeyPlan, time: Duration) -> Result<Row, LabError
         |(signer, vote): &(ReplicaId, Bytes)| leader.verify_vote(*signer, &poll.ballot, vote);
     let signature = voter.sign(&statement);
 
+    let mut has_refused = false;
+    let mut sign = || {
+        let time = poll.vote_again(&mut *voter);
+        has_refused |= time.is_none();
+        time.unwrap_or_default()
+    };
     let [sign_us, bare_sign_us] = medians(
         time,
-        [&mut || poll.vote_again(&mut *voter), &mut || {
+        [&mut sign, &mut || {
             timed(|| bare.as_ref().map(|bare| (bare.sign)()))
         }],
     );
+    if has_refused {
+        return Err(broken("vote"));
+    }
     let [
         verify_vote_us,
         bare_verify_us,

@@ -21,6 +21,7 @@ named_enum! {
 
 /// What a row measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Subject {
     /// A baseline.
     Raw(Baseline),
@@ -109,8 +110,8 @@ impl BenchConfig {
             Protocol::Rudp
         };
         self.case(Subject::Lab(usual), Io::Socket, 0)?;
-        let stacks = self.stacks()?;
         let (mut cases, mut warnings) = (Vec::new(), Vec::new());
+        let stacks = self.stacks(&mut warnings)?;
         for &size in &self.size {
             within("size", size, ByteSize(0)..=ByteSize(MAX_MESSAGE_BYTES))?;
             for &(subject, io) in &stacks {
@@ -141,7 +142,7 @@ impl BenchConfig {
         matches!(subject, Subject::Lab(_)) && io == Io::Dpdk && self.io.contains(&io)
     }
 
-    fn stacks(&self) -> Result<Vec<(Subject, Io)>, LabError> {
+    fn stacks(&self, warnings: &mut Vec<String>) -> Result<Vec<(Subject, Io)>, LabError> {
         let mut stacks: Vec<_> = Baseline::ALL
             .iter()
             .map(|raw| (Subject::Raw(*raw), Io::Socket))
@@ -159,6 +160,9 @@ impl BenchConfig {
             for io in ios {
                 stack.io = io;
                 refusal = stack.check().map(|()| stacks.push((subject, io)));
+                if let (Err(error), true) = (&refusal, self.proto.contains(&subject)) {
+                    warnings.push(format!("no row for {subject} on {io}: {error}"));
+                }
             }
             if stacks.len() == before && self.proto.contains(&subject) {
                 refusal?;

@@ -64,11 +64,8 @@ impl Link {
 
     /// The command that cuts the link, or heals it.
     pub fn change(&self, is_cut: bool) -> String {
-        let cut = Conditions {
-            loss: Percent::ALL,
-            delay: self.conditions.delay,
-            ..Conditions::default()
-        };
+        let mut cut = Conditions::default();
+        (cut.loss, cut.delay) = (Percent::ALL, self.conditions.delay);
         self.command("change", if is_cut { &cut } else { &self.conditions })
     }
 

@@ -45,7 +45,7 @@ impl Axis {
     /// `value` in a CSV file.
     pub fn cell(&self, value: f64) -> String {
         match &self.scale {
-            Scale::Steps(names) => names[value as usize].clone(),
+            Scale::Steps(names) => names[value.round() as usize].clone(),
             _ => ((value * 1e6).round() / 1e6).to_string(),
         }
     }

@@ -20,8 +20,9 @@ const RESOLUTION: usize = 120;
 pub(super) fn all(corpus: &Corpus) -> [Section; 3] {
     let layout = Layout::new(corpus, None);
     let (panels, count) = layout.panels(|_| true);
-    let explanation =
-        "All requests of all repeats. Each step up the axis is a tenfold rarer request.";
+    let explanation = &format!(
+        "All requests of up to {MAX_REPEATS} repeats. Each step up the axis is a tenfold rarer request."
+    );
     let mut tails = Section::new("Latency distributions", explanation, count);
     let mut seconds = Section::new(
         "Throughput over time",

@@ -13,7 +13,7 @@ use super::{
     corpus::{Corpus, Point},
     settings::Settings,
 };
-use crate::sweep::file_name;
+use crate::files::file_name;
 
 /// The most panels of one kind. Beyond that nobody reads them, and `summary.csv` has it all.
 const MAX_PANELS: usize = 24;

@@ -1,0 +1,60 @@
+//! Which settings set the points of a report apart.
+
+use profiles::NetworkProfile;
+
+use super::{
+    corpus::{Corpus, Point},
+    settings::{Key, Settings},
+};
+use crate::RunConfig;
+
+const OF_A_NETWORK_PROFILE: [&str; 9] = [
+    "loss",
+    "burst",
+    "delay",
+    "jitter",
+    "reorder",
+    "duplicate",
+    "bandwidth",
+    "queue",
+    "mtu",
+];
+
+/// Those that differ, and do not only follow from another.
+pub(super) fn of(points: &[Point]) -> Vec<Key> {
+    let network = Key::new("network");
+    let by_network = Corpus::group(points, std::slice::from_ref(&network));
+    let by_network: Vec<_> = by_network
+        .iter()
+        .map(|(name, points)| (built_in(&name.value(&network).text), points))
+        .collect();
+    let comes_with_the_network = |key: &Key| {
+        OF_A_NETWORK_PROFILE.contains(&key.name.as_str())
+            && by_network.iter().all(|(own, points)| {
+                // A user's file may be gone, so what all its runs share is taken for its own.
+                let own = own.as_ref().unwrap_or(&points[0].settings).value(key);
+                points.iter().all(|point| point.settings.value(key) == own)
+            })
+    };
+    let follows_the_batch =
+        |key: &Key| key.name == "in_flight" && points.iter().all(|point| point.has_usual_window);
+    let first = &points[0].settings;
+    let differs = |key: &Key| {
+        points
+            .iter()
+            .any(|point| point.settings.0.get(key) != first.0.get(key))
+    };
+    let keys = first.0.keys().cloned();
+    keys.filter(|key| differs(key) && !follows_the_batch(key) && !comes_with_the_network(key))
+        .collect()
+}
+
+/// Those of a run with no flag but the network profile `name`, if that is built in.
+fn built_in(name: &str) -> Option<Settings> {
+    let mut config = RunConfig::default();
+    config.network.name = NetworkProfile::built_in_names()
+        .find(|it| *it == name)?
+        .to_owned();
+    config.resolve_network().ok()?;
+    Some(Settings::of(&config))
+}
