@@ -7,7 +7,7 @@ use crate::measure::{execute, number};
 const MINUTES: usize = 10;
 const PROTOCOLS: [&str; 5] = ["tcp", "sctp", "quic", "rudp", "dpdk"];
 /// The delay lets the protocol, and not the cores that five runs share, set the closed loop's pace.
-const CONDITIONS: &str = "--backend switch --rto S50 --loss 2% --delay 2ms";
+const CONDITIONS: &str = "--backend switch --rto S50 --loss 2% --delay 5ms";
 
 fn mean_of_minute(series: &Value, minute: usize) -> f64 {
     let seconds = 60 * minute..60 * minute + 60;
