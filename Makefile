@@ -39,7 +39,6 @@ test-full:
 lint:
 	@scripts/setup.sh test
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- --deny warnings
 	cd dissectors && luacheck --quiet lua
 	shellcheck .ci/run scripts/*.sh docs/examples/*.sh tests/cli/*.sh

@@ -14,8 +14,8 @@ seed profiles profiles/rto/* profiles/network/* profiles/tests/samples/*
 seed experiments loss-experiments/experiments/*
 seed traces loss-experiments/tests/samples/format-1/recorded/trace.csv
 seed results loss-experiments/tests/samples/format-1/recorded/run.json
-cp Cargo.lock fuzz
 
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=1 CARGO_PROFILE_RELEASE_LTO=off
 # The parsers are safe Rust, in which a sanitizer finds nothing that a panic does not.
 cargo +nightly fuzz build --sanitizer none --debug-assertions
 { if [ $# = 0 ]; then cargo +nightly fuzz list; else printf '%s\n' "$@"; fi; } |

@@ -12,9 +12,7 @@ mod analysis;
 mod script;
 mod tshark;
 
-#[cfg(fuzzing)]
-pub use analysis::analyze_lines;
-pub use analysis::{Analysis, Flow, Spread, Traffic, analyze};
+pub use analysis::{Analysis, Flow, Spread, Traffic, analyze, analyze_lines};
 pub use script::{cached_path, install, script};
 
 /// How the comment on a captured packet begins if the lab dropped it.

@@ -37,10 +37,9 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<(bool, Step)>)| {
                 for (_, packet) in packets {
                     let mut packet = packet.to_vec();
                     for (at, value) in &changes {
-                        packet
-                            .get_mut(usize::from(*at))
-                            .into_iter()
-                            .for_each(|byte| *byte = *value);
+                        if let Some(byte) = packet.get_mut(usize::from(*at)) {
+                            *byte = *value;
+                        }
                     }
                     ends[to].handle_packet(ids[from], &packet, now);
                 }

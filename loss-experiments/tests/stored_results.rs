@@ -5,6 +5,7 @@ use std::path::Path;
 
 use loss_experiments::{
     RunResult,
+    bench::signatures::SignatureBench,
     experiment::Experiment,
     report::{self, ReportOptions},
     sweep::{Shard, Sweep},
@@ -79,4 +80,12 @@ fn a_trace_and_a_capture_of_format_1_open_whole() {
         analysis.messages["vote"],
         result.consensus.messages_sent["vote"]
     );
+}
+
+#[test]
+fn a_table_of_costs_of_format_1_opens_whole() {
+    let text = std::fs::read(format!("{SAMPLES}/format-1/signatures.json")).unwrap();
+    let table: SignatureBench = serde_json::from_slice(&text).unwrap();
+    let stored = serde_json::from_slice(&text).unwrap();
+    assert_kept(&stored, &serde_json::to_value(table).unwrap(), "");
 }

@@ -1,8 +1,9 @@
 //! The way in for `fuzz/` to the parsers that are not public.
 
-use crate::{dpdk::frames::Host, framing::Deframer, sctp::packet};
+use crate::{dpdk::frames::Host, framing::Deframer, sctp::packet, security::dtls_link};
 
-/// Reads `bytes` as a stream of messages, as an Ethernet frame, and as two SCTP packets.
+/// Reads `bytes` as a stream of messages, as an Ethernet frame, as DTLS records, and as two SCTP
+/// packets.
 pub fn parse(bytes: &[u8]) {
     let (mut deframer, mut read) = (Deframer::default(), 0);
     for piece in bytes.chunks(7) {
@@ -19,6 +20,11 @@ pub fn parse(bytes: &[u8]) {
         address,
     }
     .read(bytes);
+
+    let _ = (
+        dtls_link::is_well_formed(bytes),
+        dtls_link::client_random(bytes),
+    );
 
     let (first, second) = bytes.split_at(bytes.len() / 2);
     // usrsctp makes no packet without a header and a chunk.

@@ -31,7 +31,7 @@ pub mod datagram;
 pub mod dpdk;
 mod error;
 mod framing;
-#[cfg(fuzzing)]
+#[doc(hidden)]
 pub mod fuzzing;
 pub mod link;
 mod queue;

@@ -200,6 +200,29 @@ fn a_leader_cannot_pull_replicas_into_a_later_term() {
 }
 
 #[test]
+fn one_replicas_timeouts_for_views_far_ahead_move_nobody() {
+    let mut stage = Stage::new(Consensus::HotStuff);
+    for view in (1..=50).map(|step| View(step << 40)) {
+        let signature = stage.sign(0, Statement::Timeout(view, View(0)));
+        stage.deliver(
+            0,
+            &[1, 2, 3],
+            &Message::Timeout {
+                view,
+                certificate: None,
+                signature,
+            },
+        );
+    }
+    assert!(stage.heard.is_empty() && stage.offences(1) == (0, 0));
+    assert!(
+        stage
+            .extend(View(1), Certificate::genesis(), 4, &[1, 2, 3])
+            .is_some()
+    );
+}
+
+#[test]
 fn forgeries_are_counted_and_change_nothing() {
     let mut stage = Stage::new(Consensus::HotStuff);
     let (block, genuine) = stage.proposal(View(1), &Certificate::genesis(), 0);

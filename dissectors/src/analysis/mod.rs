@@ -101,7 +101,7 @@ pub fn analyze(capture: &Path) -> Result<Analysis, DissectorError> {
 }
 
 /// The way in for `fuzz/`: analyses `lines` as if tshark had printed them.
-#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
 pub fn analyze_lines(lines: &str) -> Result<Analysis, DissectorError> {
     of_packets(|take| {
         lines.lines().for_each(|line| take(&Packet::of(line)));

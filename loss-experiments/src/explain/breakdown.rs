@@ -32,7 +32,7 @@ impl History {
             .first()
             .copied();
         let change = next
-            .filter(|next| !self.follows_in_order(proposal, next))
+            .filter(|next| next.view > proposal.view + 1)
             .zip(gave_up);
         // A view change that the outage did not hold up is what took the time.
         let was_held_up = |(next, at): (&Proposal, Micros)| {
@@ -59,15 +59,6 @@ impl History {
             }
             _ => self.unfinished(proposal, stall),
         }
-    }
-
-    /// A term's last view is followed by the next number even if it fails.
-    fn follows_in_order(&self, proposal: &Proposal, next: &Proposal) -> bool {
-        let is_certified = self
-            .node(next.leader)
-            .certified
-            .contains_key(&proposal.view);
-        next.view <= proposal.view + 1 && (is_certified || next.leader == proposal.leader)
     }
 
     /// Whether a quorum lives at `time`, and `leader` cannot reach it.

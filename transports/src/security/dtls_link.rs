@@ -29,7 +29,7 @@ const SEAL_BYTES: usize = 8 + 16;
 pub(super) const OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + SEAL_BYTES;
 
 /// The random value of a ClientHello, if `datagram` begins with one.
-fn client_random(datagram: &[u8]) -> Option<&[u8; 32]> {
+pub(crate) fn client_random(datagram: &[u8]) -> Option<&[u8; 32]> {
     // A record header of 13 bytes in epoch 0, a handshake header of 12, and the version.
     let is_hello =
         matches!(datagram, [HANDSHAKE_RECORD, _, _, 0, 0, ..]) && datagram.get(13) == Some(&1);
@@ -38,7 +38,7 @@ fn client_random(datagram: &[u8]) -> Option<&[u8; 32]> {
 
 /// Whether `datagram` is whole records, each encrypted one with room for its nonce and tag. OpenSSL
 /// 3.0 ends the session over a shorter one, before it has found out who sent it.
-fn is_well_formed(mut datagram: &[u8]) -> bool {
+pub(crate) fn is_well_formed(mut datagram: &[u8]) -> bool {
     while let Some((header, rest)) = datagram.split_first_chunk::<RECORD_HEADER_BYTES>() {
         let length = u16::from_be_bytes([header[11], header[12]]).into();
         let is_encrypted = header[3..5] != [0, 0];

@@ -5,7 +5,7 @@
 
 mod credentials;
 mod dtls;
-mod dtls_link;
+pub(crate) mod dtls_link;
 mod dtls_session;
 mod key_log;
 pub(crate) mod session;
