@@ -46,7 +46,7 @@ debian_name() {
   esac
 }
 
-need build-essential has cc
+need build-essential has c++
 need pkg-config has pkg-config
 need libusrsctp-dev pkg-config --exists usrsctp
 need libssl-dev pkg-config --exists openssl

@@ -55,7 +55,7 @@ impl Bitmap {
     pub fn iter(&self) -> impl Iterator<Item = ReplicaId> {
         let is_set = |id: &u16| {
             let byte = self.0[usize::from(id / 8)];
-            byte >> (id % 8) & 1 == 1
+            (byte >> (id % 8)) & 1 == 1
         };
         let ids = (0..=u16::MAX).take(8 * self.0.len());
         ids.filter(is_set).map(ReplicaId)

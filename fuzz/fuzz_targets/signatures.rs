@@ -9,6 +9,9 @@ use consensus_shim::{
     signature::{Ballot, Scheme},
 };
 
+/// A scheme; a context, a bitmap and signatures; and votes, each with its voter.
+type Input<'a> = (u8, [&'a [u8]; 3], Vec<(u8, &'a [u8])>);
+
 thread_local! {
     static SCHEMES: RefCell<Vec<Box<dyn Scheme>>> = {
         let keys = SignatureScheme::ALL.iter().map(|scheme| Keys::deal(KeyPlan::new(*scheme, 4), [1; 32]).remove(0));
@@ -16,38 +19,36 @@ thread_local! {
     };
 }
 
-libfuzzer_sys::fuzz_target!(
-    |input: (u8, [&[u8]; 3], Vec<(u8, &[u8])>)| SCHEMES.with_borrow_mut(|schemes| {
-        let scheme = &mut schemes[usize::from(input.0) % SignatureScheme::ALL.len()];
-        let [context, bitmap, signatures] = input.1.map(Bytes::copy_from_slice);
-        let vote = |(id, vote): (u8, &[u8])| (ReplicaId(id.into()), Bytes::copy_from_slice(vote));
-        let votes: Vec<_> = input.2.into_iter().map(vote).collect();
-        let ballot = Ballot {
-            block: BlockRef::GENESIS,
-            context,
-        };
-        scheme.vote(&ballot);
-        let _ = scheme.context(&votes);
-        assert!(
-            !votes
-                .iter()
-                .any(|(id, vote)| scheme.verify_vote(*id, &ballot, vote))
-        );
-        let rolls = [
-            Roll::Untold,
-            Roll::Signers(Bitmap(bitmap.clone())),
-            Roll::Absent(Bitmap(bitmap)),
-        ];
-        let proofs = rolls.map(|roll| Proof {
-            roll,
-            signatures: signatures.clone(),
-        });
-        let made = [scheme.combine(&ballot, &votes), scheme.merge(&proofs[1..])];
-        assert!(
-            !proofs
-                .iter()
-                .chain(made.iter().flatten())
-                .any(|proof| scheme.verify_proof(ballot.block, proof, 1))
-        );
-    })
-);
+libfuzzer_sys::fuzz_target!(|input: Input<'_>| SCHEMES.with_borrow_mut(|schemes| {
+    let scheme = &mut schemes[usize::from(input.0) % SignatureScheme::ALL.len()];
+    let [context, bitmap, signatures] = input.1.map(Bytes::copy_from_slice);
+    let vote = |(id, vote): (u8, &[u8])| (ReplicaId(id.into()), Bytes::copy_from_slice(vote));
+    let votes: Vec<_> = input.2.into_iter().map(vote).collect();
+    let ballot = Ballot {
+        block: BlockRef::GENESIS,
+        context,
+    };
+    scheme.vote(&ballot);
+    let _ = scheme.context(&votes);
+    assert!(
+        !votes
+            .iter()
+            .any(|(id, vote)| scheme.verify_vote(*id, &ballot, vote))
+    );
+    let rolls = [
+        Roll::Untold,
+        Roll::Signers(Bitmap(bitmap.clone())),
+        Roll::Absent(Bitmap(bitmap)),
+    ];
+    let proofs = rolls.map(|roll| Proof {
+        roll,
+        signatures: signatures.clone(),
+    });
+    let made = [scheme.combine(&ballot, &votes), scheme.merge(&proofs[1..])];
+    assert!(
+        !proofs
+            .iter()
+            .chain(made.iter().flatten())
+            .any(|proof| scheme.verify_proof(ballot.block, proof, 1))
+    );
+}));

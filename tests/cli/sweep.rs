@@ -1,6 +1,10 @@
 //! Sweeps: their order, their shards, and how they are resumed.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -116,13 +120,16 @@ fn a_set_on_the_command_line_replaces_that_value_of_the_file() {
     }
 }
 
+fn first_in(folder: &Path) -> Option<PathBuf> {
+    Some(fs::read_dir(folder).ok()?.next()?.ok()?.path())
+}
+
 #[test]
 fn the_same_command_resumes_without_losing_or_repeating_a_run() {
     for (signal, code) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
         let (lab, command) = (Lab::new(), format!("{SMALL} --repeats 3"));
         let sweep = lab.command(&command).spawn().unwrap();
-        let folder =
-            wait_for(|| Some(fs::read_dir(lab.path("results")).ok()?.next()?.ok()?.path()));
+        let folder = wait_for(|| first_in(&lab.path("results")));
         wait_for(|| (!results(&folder).is_empty()).then_some(()));
         kill_process(Pid::from_child(&sweep), signal).unwrap();
         assert_eq!(Finished::from(sweep.wait_with_output().unwrap()).code, code);

@@ -43,20 +43,15 @@ impl Replica {
             message: proposal.clone(),
         };
         self.actions.extend(tree.children(self.id).map(send));
-        if !self.relays.contains_key(&block.view) {
-            let wait = self.settings.tree_wait * tree.height(self.id);
-            self.relays.insert(
-                block.view,
-                Relay {
-                    block,
-                    tree,
-                    signers: BTreeSet::new(),
-                    unsent: Vec::new(),
-                    culprits: BTreeSet::new(),
-                    deadline: tree.parent(self.id).map(|_| now + wait),
-                },
-            );
-        }
+        let wait = self.settings.tree_wait * tree.height(self.id);
+        self.relays.entry(block.view).or_insert_with(|| Relay {
+            block,
+            tree,
+            signers: BTreeSet::new(),
+            unsent: Vec::new(),
+            culprits: BTreeSet::new(),
+            deadline: tree.parent(self.id).map(|_| now + wait),
+        });
     }
 
     pub(super) fn on_aggregate(

@@ -44,7 +44,7 @@ fn times_generator(scalar: &Scalar) -> Option<PublicKey> {
 }
 
 fn reduced(bytes: [u8; 32]) -> Scalar {
-    Scalar::reduce(&k256::FieldBytes::from(bytes))
+    <Scalar as Reduce<k256::U256>>::reduce_bytes(&bytes.into())
 }
 
 /// The public keys are the committee's and the plain ones, and a secret is a plain key. The

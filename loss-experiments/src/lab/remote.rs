@@ -174,8 +174,8 @@ impl Lab<'_> {
         self.clock_error = errors.fold(self.clock_error, Duration::max);
         let writer = |name: &Name| match name {
             Name::Replica(id) => u32::from(id.0),
-            Name::Client(id) => 1 << 16 | u32::from(id.0),
-            Name::Porter(host) => 2 << 16 | u32::from(*host),
+            Name::Client(id) => (1 << 16) | u32::from(id.0),
+            Name::Porter(host) => (2 << 16) | u32::from(*host),
             Name::Switch => u32::MAX,
         };
         let remote = |((least, most), name): (&(i64, i64), _)| Remote {

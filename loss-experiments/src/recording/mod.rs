@@ -121,11 +121,13 @@ impl Recordings {
     /// Takes a piece of [`Luggage`]. TLS secrets go to `key_log`.
     pub fn take(&self, kind: Option<Kind>, text: &str, key_log: Option<&Path>) -> io::Result<()> {
         match (
-            self.spools.iter().find(|(own, _)| Some(*own) == kind),
+            self.spools
+                .iter()
+                .find_map(|(own, spool)| (Some(*own) == kind).then_some(spool)),
             key_log,
         ) {
-            (Some((_, spool)), _) => {
-                (&*spool).write_all(&BASE64_STANDARD.decode(text).map_err(io::Error::other)?)
+            (Some(mut spool), _) => {
+                spool.write_all(&BASE64_STANDARD.decode(text).map_err(io::Error::other)?)
             }
             (None, Some(path)) => File::options()
                 .append(true)

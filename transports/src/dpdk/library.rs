@@ -65,6 +65,8 @@ functions! {
 }
 
 static LOADED: LazyLock<Result<Shim, String>> = LazyLock::new(|| {
+    // It is so only in a build without DPDK.
+    #[allow(clippy::const_is_empty)]
     if SHIM.is_empty() {
         return Err(
             "this build has no DPDK; run `apt-get install libdpdk-dev`, then build again"

@@ -25,7 +25,7 @@ pub(super) struct Path {
 impl Path {
     pub fn new(conditions: Conditions, seed: u64, from: PeerId, to: PeerId) -> Self {
         let mut stream = ChaCha8Rng::seed_from_u64(seed);
-        stream.set_stream(u64::from(from.0) << 16 | u64::from(to.0));
+        stream.set_stream((u64::from(from.0) << 16) | u64::from(to.0));
         let (bursts, start) = (conditions.bursts(), stream.random::<f64>());
         Self {
             conditions,

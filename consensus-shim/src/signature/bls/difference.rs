@@ -96,7 +96,7 @@ impl Speller {
             .steps
             .iter()
             .zip(0..)
-            .filter(|(_, bit)| difference >> bit & 1 == 1);
+            .filter(|(_, bit)| (difference >> bit) & 1 == 1);
         terms.extend(
             set.map(|(step, _)| step)
                 .chain([base])
@@ -121,7 +121,7 @@ impl DifferenceScheme for Differences {
         let bits = usize::from(self.bits);
         let secret = match difference < self.limit() {
             true => (0..bits)
-                .map(|bit| self.secrets[2 * bit + (difference >> bit & 1) as usize])
+                .map(|bit| self.secrets[2 * bit + ((difference >> bit) & 1) as usize])
                 .sum(),
             false => self.secrets[2 * bits],
         };
