@@ -25,12 +25,17 @@ install -D --mode 644 "$(XDG_CACHE_HOME=$work "$program" dissectors path)" \
   "$root/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)/wireshark/plugins/transport-lab.lua"
 mkdir -p "$share/doc/transport-lab"
 cp -r README.md docs "$share/doc/transport-lab"
+crates=$(cargo tree --locked --edges normal,no-proc-macro --prefix none --format '{p} : {l}' |
+  sed -E 's/ \((\*|\/[^)]*)\)//g' | sort -u)
 {
   cat LICENSE
-  printf '\nThe program contains these crates, each under its own licence:\n\n'
-  cargo tree --locked --edges normal,no-proc-macro --prefix none --format '{p}: {l}' |
-    sed -E 's/ \((\*|\/[^)]*)\)//g' | sort -u
+  printf '\nThe program contains these crates, whose licences are in NOTICES.gz:\n\n%s\n' "$crates"
 } >"$share/doc/transport-lab/copyright"
+while read -r name release _; do
+  for notice in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${release#v}"/{LICEN[CS]E,COPYING,NOTICE}*; do
+    [ ! -f "$notice" ] || printf '==== %s %s ====\n%s\n\n' "$name" "$release" "$(cat "$notice")"
+  done
+done <<<"$crates" | gzip -9n >"$share/doc/transport-lab/NOTICES.gz"
 
 # DPDK and its drivers are loaded on demand, so the program's own links do not show them.
 mkdir "$work/debian"

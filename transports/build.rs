@@ -48,6 +48,7 @@ fn build_dpdk_shim() -> Result<(), Box<dyn Error>> {
             .map(|path| format!("-L{}", path.display())),
     );
     compiler.args([
+        "-lrte_bus_vdev",
         "-lrte_eal",
         "-lrte_ethdev",
         "-lrte_mbuf",

@@ -2,10 +2,11 @@
 
 use std::{
     ffi::OsString,
-    fs::File,
-    io::{BufRead, BufReader, ErrorKind, Read, Seek},
+    fs::{self, File, Permissions},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Seek},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::Path,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use crate::{DissectorError, script};
@@ -67,24 +68,42 @@ fields! {
     comment = "frame.comment",
 }
 
+const NOBODY: u32 = 65_534;
+
 /// `home` is an empty folder, so that a user's own preferences and plugins change no figure.
-fn command(capture: &Path, home: &Path) -> Result<Command, DissectorError> {
+fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, DissectorError> {
+    let script = script::write_into(home)?;
+    for path in [home, &script] {
+        fs::set_permissions(path, Permissions::from_mode(0o755))?;
+    }
     let mut lua = OsString::from("lua_script:");
-    lua.push(script::write_into(home)?);
-    let mut command = Command::new("tshark");
-    command
-        .env("WIRESHARK_CONFIG_DIR", home)
-        .env("HOME", home)
-        .env("LC_ALL", "C");
-    // Names come from the capture alone, and never from DNS.
-    command
-        .args(["-N", "n", "-T", "fields", "-X"])
-        .arg(lua)
-        .arg("-r")
-        .arg(capture);
-    command.args(["-o", "hotstuff.client_details:FALSE"]);
-    command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
-    Ok(command)
+    lua.push(script);
+    let command = || {
+        let mut command = Command::new("tshark");
+        command
+            .env("WIRESHARK_CONFIG_DIR", home)
+            .env("HOME", home)
+            .env("LC_ALL", "C");
+        // Names come from the capture alone, and never from DNS.
+        command
+            .args(["-r", "-", "-N", "n", "-T", "fields", "-X"])
+            .arg(&lua);
+        command.args(["-o", "hotstuff.client_details:FALSE"]);
+        command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
+        command
+            .stdin(capture.try_clone()?)
+            .stdout(Stdio::piped())
+            .stderr(complaints.try_clone()?);
+        io::Result::Ok(command)
+    };
+    // Later Wiresharks run no script of root's, and reading a capture needs no rights.
+    let as_nobody = command()?.uid(NOBODY).gid(NOBODY).spawn();
+    as_nobody
+        .or_else(|_| command()?.spawn())
+        .map_err(|error| match error.kind() {
+            ErrorKind::NotFound => unavailable("tshark is missing"),
+            _ => error.into(),
+        })
 }
 
 /// Shows each packet of `capture` to `take`. Gives tshark's complaint if it stopped short.
@@ -92,18 +111,9 @@ pub(crate) fn read(
     capture: &Path,
     mut take: impl FnMut(&Packet<'_>),
 ) -> Result<Option<String>, DissectorError> {
-    let name = capture.display();
-    check_beginning(capture)?;
-    let path = Path::new(".").join(capture);
+    let (name, file) = (capture.display(), open(capture)?);
     let (home, mut complaints) = (tempfile::tempdir()?, tempfile::tempfile()?);
-    let mut tshark = command(&path, home.path())?
-        .stdout(Stdio::piped())
-        .stderr(complaints.try_clone()?)
-        .spawn()
-        .map_err(|error| match error.kind() {
-            ErrorKind::NotFound => unavailable("tshark is missing"),
-            _ => error.into(),
-        })?;
+    let mut tshark = start(&file, home.path(), &complaints)?;
 
     let (mut line, mut packets, mut is_other_file) = (Vec::new(), 0, false);
     if let Some(mut output) = tshark.stdout.take().map(BufReader::new) {
@@ -121,8 +131,7 @@ pub(crate) fn read(
     complaints
         .rewind()
         .and_then(|()| complaints.by_ref().take(1 << 16).read_to_end(&mut said))?;
-    // Without the file's name, which could hold any of the words below.
-    let said = String::from_utf8_lossy(&said).replace(&format!(" \"{}\"", path.display()), "");
+    let said = String::from_utf8_lossy(&said).replace("The standard input", "The file");
     let complaint = said
         .split_once("tshark: ")
         .map(|(_, rest)| rest.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -149,19 +158,22 @@ pub(crate) fn read(
 }
 
 /// tshark would make packets of nearly anything. A pipe cannot be looked into beforehand.
-fn check_beginning(capture: &Path) -> Result<(), DissectorError> {
+fn open(capture: &Path) -> Result<File, DissectorError> {
     let (name, mut start) = (capture.display(), Vec::new());
     let unreadable = |error| DissectorError::BadCapture(format!("cannot read {name}: {error}"));
-    if !capture.metadata().map_err(unreadable)?.is_file() {
-        return Ok(());
+    let mut file = File::open(capture).map_err(unreadable)?;
+    if !file.metadata()?.is_file() {
+        return Ok(file);
     }
-    File::open(capture)
-        .and_then(|file| file.take(4).read_to_end(&mut start))
+    (&file)
+        .take(4)
+        .read_to_end(&mut start)
         .map_err(unreadable)?;
+    file.rewind()?;
     let why = match start[..] {
         // pcapng, pcap in either byte order, and gzip.
         [10, 13, 13, 10] | [0xa1, 0xb2, _, _] | [_, _, 0xb2, 0xa1] | [0x1f, 0x8b, _, _] => {
-            return Ok(());
+            return Ok(file);
         }
         [] => "it is empty",
         _ => "it is neither pcap nor pcapng, gzipped or not",

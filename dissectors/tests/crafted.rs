@@ -58,7 +58,9 @@ impl Capture {
 
     /// For each frame, `fields` with spaces between them. Both passes must be free of Lua errors.
     fn fields(&self, fields: &str) -> Vec<String> {
-        let mut tshark = Command::new("tshark");
+        // As an ordinary user, since later Wiresharks run no script of root's.
+        let mut tshark = Command::new("unshare");
+        tshark.args(["--map-user=1000", "--map-group=1000", "tshark"]);
         tshark.env("HOME", self.0.path()).current_dir(&self.0);
         tshark.args([
             "-2",
@@ -68,8 +70,6 @@ impl Capture {
             "it.pcap",
             "-T",
             "fields",
-            "-E",
-            "separator= ",
         ]);
         let output = tshark
             .args(
@@ -81,7 +81,7 @@ impl Capture {
             .output()
             .unwrap();
         let (text, complaint) = (
-            String::from_utf8(output.stdout).unwrap(),
+            String::from_utf8(output.stdout).unwrap().replace('\t', " "),
             String::from_utf8_lossy(&output.stderr),
         );
         assert!(

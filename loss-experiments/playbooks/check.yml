@@ -6,20 +6,39 @@
   vars:
     lab_replicas: "{{ groups['replicas'] | default([]) }}"
     lab_clients: "{{ groups['clients'] | default([]) }}"
+    lab_named: "{{ query('ansible.builtin.varnames', '^lab_') }}"
   tasks:
     - name: Leave the spare ones alone
       ansible.builtin.meta: end_host
       when: inventory_hostname not in lab_replicas[:lab_job.replicas] + lab_clients[:lab_job.clients]
 
+    # Apart, since the tasks below must not become anyone themselves.
+    - name: Note whom to become
+      ansible.builtin.set_fact:
+        lab_become:
+          is_on: "{{ ansible_become | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME')) | bool }}"
+          method: "{{ ansible_become_method | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME_METHOD')) }}"
+          user: "{{ ansible_become_user | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME_USER')) }}"
+
     - name: Look around
       ansible.builtin.raw: >-
         echo "system=$(uname -s) $(uname -m)"; echo "kernel=$(uname -r)"; echo "cores=$(nproc)";
-        echo "iperf3=$(command -v iperf3)"; echo "ssh=$SSH_CONNECTION"; echo "home=$HOME"
+        echo "iperf3=$(command -v iperf3)"; echo "ssh=$SSH_CONNECTION"; echo "home=$HOME";
+        echo addresses=$(PATH=$PATH:/sbin ip -o -4 address 2>/dev/null);
+        {{ 'echo sudo=$(sudo -n -u %s echo works 2>&1)' % (lab_become.user | quote) if lab_become.is_on else 'true' }}
       vars:
         ansible_become: false
         ansible_ssh_use_tty: false
       register: lab_look
       changed_when: false
+      ignore_errors: true
+
+    - name: Gather facts, if the address is given by one
+      ansible.builtin.setup:
+        gather_subset: ["!all", network]
+      vars:
+        ansible_become: false
+      when: "'lab_address' in lab_named and lab_address is undefined and lab_look is reachable"
       ignore_errors: true
 
     - name: Report
@@ -31,14 +50,14 @@
           replicas: "{{ lab_replicas }}"
           clients: "{{ lab_clients }}"
           look: "{{ lab_look }}"
-          address: "{{ lab_address | default('') }}"
-          port: "{{ lab_port | default('') }}"
-          folder: "{{ lab_folder | default('') }}"
-          dpdk_device: "{{ lab_dpdk_device | default('') }}"
+          address: "{{ lab_address | default('(undefined)' if 'lab_address' in lab_named else '') }}"
+          port: "{{ lab_port | default('(undefined)' if 'lab_port' in lab_named else '') }}"
+          folder: "{{ lab_folder | default('(undefined)' if 'lab_folder' in lab_named else '') }}"
+          dpdk_device: "{{ lab_dpdk_device | default('(undefined)' if 'lab_dpdk_device' in lab_named else '') }}"
           login:
             connection: "{{ ansible_connection | default('ssh') }}"
             has_password: "{{ ansible_password is defined or ansible_ssh_pass is defined }}"
-            becomes: "{{ ansible_become | default(false) | bool }}"
+            become: "{{ lab_become }}"
             host: "{{ ansible_host | default(inventory_hostname) }}"
             settings: >-
               {{ dict(names | zip(query('ansible.builtin.config', *names, plugin_type='connection', plugin_name='ssh'))) }}

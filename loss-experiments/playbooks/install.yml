@@ -28,12 +28,13 @@
       register: lab_copy
       ignore_errors: true
 
-    # The server ends after one test, or after five minutes without one.
+    # The server ends after one test, or once all tests would have had their turn.
     - name: Try it, and await iperf3
       ansible.builtin.raw: >-
         {{ own.program | quote }} --version 2>&1 &&
         {{ 'true' if inventory_hostname == lab_job.first else
-        'iperf3 --server --one-off --daemon --idle-timeout 300 --bind ' ~ own.address ~ ' --port ' ~ own.iperf_port }}
+        'iperf3 --server --one-off --daemon --bind ' ~ own.address ~ ' --port ' ~ own.iperf_port
+        ~ ' --idle-timeout ' ~ (60 + 5 * lab_job.hosts | length) }}
       register: lab_trial
       changed_when: false
       ignore_errors: true

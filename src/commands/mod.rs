@@ -31,3 +31,10 @@ fn interrupt() -> Result<Arc<AtomicBool>, LabError> {
     }
     Ok(flag)
 }
+
+/// Ansible takes its time, and prints nothing here.
+fn note_hosts<'a>(runs: impl IntoIterator<Item = &'a loss_experiments::RunConfig>) {
+    if runs.into_iter().any(|config| config.inventory.is_some()) {
+        crate::output::note("checking the hosts, copying the program and measuring the links");
+    }
+}

@@ -36,6 +36,7 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
         None => ResultFolder::create_under(Path::new("results"), &config)?,
     };
 
+    super::note_hosts([&config]);
     let (bar, warmup) = (progress_bar(&config), config.warmup.0);
     let result = loss_experiments::run(
         config,

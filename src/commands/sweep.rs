@@ -43,7 +43,7 @@ pub struct Args {
     /// The heading of the report
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
-    /// Checks every point, and prints the grid and the time that it will take
+    /// Checks every point, but no host, and prints the grid and the time that it will take
     #[arg(long)]
     dry_run: bool,
     /// Runs only part I of N; `report` joins the parts
@@ -64,6 +64,12 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
         return output::show(json, &as_json(&sweep), || grid(&sweep)).map(|()| Exit::DONE);
     }
     output::note(&grid(&sweep));
+    super::note_hosts(
+        sweep
+            .pending
+            .iter()
+            .map(|job| &sweep.points[job.point].config),
+    );
     let (launcher, interrupt, mut progress) = (
         super::launcher()?,
         super::interrupt()?,
@@ -222,6 +228,14 @@ impl<'a> Progress<'a> {
                 let line = self.line(job, result);
                 self.bar.suspend(|| output::note(&line));
             }
+            Step::Left(job, why) => {
+                self.done += self.sweep.time_for(job);
+                let line = format!(
+                    "{} #{} is left to do: {why}",
+                    self.sweep.points[job.point], job.repeat
+                );
+                self.bar.suspend(|| output::note(&line));
+            }
             _ => {}
         }
     }
@@ -251,6 +265,10 @@ impl<'a> Progress<'a> {
                 figure(result.latency_ms.p99)
             ),
         };
+        let lost = result.nodes.iter().filter(|node| node.lost);
+        let outcome = lost.fold(outcome, |text, node| {
+            format!("{text}; {} was lost", node.name)
+        });
         let (count, runs) = (
             self.statuses.len(),
             self.sweep.pending.len() + self.sweep.finished.len(),

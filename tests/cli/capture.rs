@@ -21,7 +21,9 @@ fn tshark(lab: &Lab, arguments: &[&str]) -> Vec<String> {
             .status
             .success()
     );
-    let mut tshark = Command::new("tshark");
+    // As an ordinary user, since later Wiresharks run no script of root's.
+    let mut tshark = Command::new("unshare");
+    tshark.args(["--map-user=1000", "--map-group=1000", "tshark"]);
     tshark
         .arg(format!("-Xlua_script:{}", path.trim()))
         .arg("-r")

@@ -14,7 +14,7 @@ const FIVE_HOSTS: &str = r#"
 zeta ansible_host=10.9.0.1 lab_port=28700
 "it's;$(touch+pwned)" ansible_host=10.9.0.2 lab_folder="{{ inventory_dir }}/a b;`touch pwned`"
 10.9.0.3
-alpha ansible_host=10.9.0.4
+alpha ansible_host=10.9.0.4 lab_address="{{ ansible_eth0.ipv4.address }}" lab_folder=~/lab
 spare ansible_host=10.9.0.99
 [clients]
 load ansible_host=10.9.0.5
@@ -23,6 +23,7 @@ const PRELUDE: &str = r#"
 lab() { "$LAB" "$@" --inventory hosts.ini; }
 run() { out=$1; shift; lab run --out "$out" --warmup 500ms --duration 1s --rate 200 "$@" >"$out.txt" 2>&1 || true; }
 nodes() { pgrep -fc '^/.*/transport-lab-[0-9a-f]* node' || true; }
+sent() { ./on 1 awk '/^Udp: [0-9]/ { print $5 }' /proc/net/snmp; }
 wait_for() { for _ in $(seq ${PATIENCE:-400}); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
 "#;
 
@@ -128,7 +129,8 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
         r#"
         export ANSIBLE_TIMEOUT=10
         run lost --proto rudp --duration 12s --view-timeout 500ms &
-        wait_for '[ "$(nodes)" = 5 ]'; sleep 3; ip link set port1 down; wait $!
+        wait_for '[ "$(nodes)" = 5 ]'; busy=$(( $(sent) + 600 )); wait_for '[ "$(sent)" -gt $busy ]'
+        ip link set port1 down; wait $!
         ip link set port1 up; wait_for '[ "$(nodes)" = 0 ]'
 
         run orphans --proto rudp --duration 10min &
@@ -144,19 +146,49 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
         "{lost}"
     );
     assert!(numbers(&lost["per_second"])[11] > 0.0);
+    let report = lab.execute("report --json lost").json(0);
+    assert!(
+        report["answers"]
+            .to_string()
+            .contains("Did not finish well"),
+        "{report}"
+    );
+}
+
+#[test]
+#[ignore = "needs Ansible and sshd: make test-full"]
+fn the_runs_of_a_sweep_that_find_a_host_gone_are_left_to_do() {
+    let lab = control(
+        1,
+        "[replicas]\n10.9.0.1\n[clients]\n10.9.0.1",
+        r#"
+        printf '#!/bin/sh\n[ -e down -a -e out/point-1-repeat-1/run.json ] && exit 255\nexec ssh "$@"\n' >fickle; chmod +x fickle
+        sweep() { ANSIBLE_SSH_EXECUTABLE=./fickle lab sweep -n 1 --rate 10,20 --warmup 0 --duration 1s --repeats 1 --out out; }
+        touch down; sweep 2>first || echo "exit $?" >>first
+        rm down; sweep
+    "#,
+    );
+    let first = text(&lab, "first");
+    assert!(
+        first.contains("is out of reach") && first.ends_with("exit 3\n"),
+        "{first}"
+    );
+    assert_eq!(result(&lab, "out/point-2-repeat-1")["status"], "ok");
 }
 
 #[test]
 #[ignore = "needs Ansible and sshd: make test-full"]
 fn unfit_hosts_are_named_before_anything_starts() {
     let inventory = "[replicas]\nfine ansible_host=10.9.0.1\ngone ansible_host=10.9.0.1 ansible_port=9\n\
-        odd ansible_host=10.9.0.1 lab_address=nowhere\narm ansible_host=10.9.0.1 ansible_ssh_executable=./as-arm\n[clients]\nfine";
+        odd ansible_host=10.9.0.1 lab_address=nowhere\narm ansible_host=10.9.0.1 ansible_ssh_executable=./as-arm\n\
+        [clients]\nvague ansible_host=10.9.0.1 lab_address={{nope}}\nalien ansible_host=10.9.0.1 lab_address=10.9.0.2\n\
+        humble ansible_host=10.9.0.1 ansible_become=yes ansible_become_user=bench\nstranger ansible_host=10.9.0.1 ansible_user=nobody";
     let lab = control(
         1,
         inventory,
         r#"
         printf '#!/bin/sh\nssh "$@" | sed "s/^system=.*/system=Linux riscv128/"\n' >as-arm; chmod +x as-arm
-        lab run 2>unfit || echo "exit $?" >>unfit
+        lab run --clients 4 2>unfit || echo "exit $?" >>unfit
         lab run -n 5 2>few || echo "exit $?" >>few
         echo '[replicas' >hosts.ini; lab run 2>broken || echo "exit $?" >>broken
     "#,
@@ -168,6 +200,10 @@ fn unfit_hosts_are_named_before_anything_starts() {
                 "gone is unreachable",
                 "odd has the lab_address \"nowhere\"",
                 "arm is Linux riscv128",
+                "vague has the lab_address \"(undefined)\"",
+                "alien has the lab_address 10.9.0.2, which none",
+                "humble cannot become bench",
+                "Permission denied",
                 "exit 3",
             ][..],
         ),

@@ -12,7 +12,8 @@ fn the_package_has_the_program_its_pages_and_its_dependencies() {
         concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/package.sh"),
     );
     let steps = r#""$0" "$1" dist >&2 && dpkg-deb --raw-extract dist/*.deb root && ls root/usr/lib/*/wireshark/plugins/*.lua >&2 &&
-        root/usr/bin/transport-lab run --json --proto dpdk --loss 1% --rate 100 --warmup 0 --duration 500ms"#;
+        zgrep -c "^==== rustls " root/usr/share/doc/*/NOTICES.gz >&2 &&
+        root/usr/bin/transport-lab run --json --proto dpdk --loss 1% --rate 100 --warmup 0 --duration 1s"#;
     let output = Command::new("sh")
         .args(["-c", steps, script, PROGRAM])
         .current_dir(lab.path(""))

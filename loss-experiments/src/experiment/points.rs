@@ -175,16 +175,19 @@ fn varying_keys(all: &[Choices<'_>]) -> BTreeSet<String> {
 /// A profile counts by what it says, and not by the path that led to it.
 fn as_json(config: &RunConfig) -> Value {
     let mut json = serde_json::to_value(config).expect("every key is a string");
-    for name in [
-        "/rto",
-        "/profile/name",
-        "/network",
-        "/network_profile/name",
-        "/inventory",
-    ] {
+    for name in ["/rto", "/profile/name", "/network", "/network_profile/name"] {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
             *path = path.rsplit('/').next().unwrap_or_default().to_owned();
         }
+    }
+    // By its path, so that a dead host can be replaced in it, but without the `./` of that.
+    if let Some(path) = &config.inventory {
+        let parts = path
+            .components()
+            .filter(|part| *part != std::path::Component::CurDir);
+        json["inventory"] = std::path::PathBuf::from_iter(parts)
+            .to_string_lossy()
+            .into();
     }
     json["key_log"].take();
     // `charges` has what this says.

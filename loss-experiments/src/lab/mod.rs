@@ -245,6 +245,18 @@ impl<'a> Lab<'a> {
         Ok(built.remove(0))
     }
 
+    /// Names the process, unless the error is the whole machine's or the user's.
+    fn attribute(&self, error: LabError, name: Name) -> LabError {
+        let who = self.describe(name);
+        match error {
+            LabError::Failed(cause) => LabError::Failed(format!("{who} failed: {cause}")),
+            LabError::Unavailable(remedy) if !self.places.is_empty() => {
+                LabError::Unavailable(format!("{who}: {remedy}"))
+            }
+            other => other,
+        }
+    }
+
     /// Waits until each of `names` has reported that it did `step`.
     pub fn gather<T>(
         &mut self,
@@ -258,31 +270,25 @@ impl<'a> Lab<'a> {
                 return Err(Halt::Interrupted);
             }
             if Instant::now() > give_up {
+                let (who, patience) = (self.describe(*late), self.patience);
+                let hint = if self.places.is_empty() {
+                    ""
+                } else {
+                    "; if a firewall is in the way, set lab_port and open that"
+                };
                 return Err(LabError::Failed(format!(
-                    "{} did not {step} in {:?}",
-                    self.describe(*late),
-                    self.patience
+                    "{who} did not {step} in {patience:?}{hint}"
                 ))
                 .into());
             }
             match self.processes.next_report(GLANCE) {
-                Some((name, Report::Failed(LabError::Failed(cause)) | Report::Lost(cause))) => {
-                    return Err(LabError::Failed(format!(
-                        "{} failed: {cause}",
-                        self.describe(name)
-                    ))
-                    .into());
+                Some((name, Report::Lost(how))) => {
+                    let why = format!("{} is out of reach: {how}", self.describe(name));
+                    return Err(LabError::Unavailable(why).into());
                 }
-                Some((name, Report::Failed(LabError::Unavailable(remedy))))
-                    if !self.places.is_empty() =>
-                {
-                    return Err(LabError::Unavailable(format!(
-                        "{}: {remedy}",
-                        self.describe(name)
-                    ))
-                    .into());
+                Some((name, Report::Failed(error))) => {
+                    return Err(self.attribute(error, name).into());
                 }
-                Some((_, Report::Failed(error))) => return Err(error.into()),
                 Some((name, report)) if names.contains(&name) => {
                     done.extend(pick(report).map(|value| (name, value)));
                 }

@@ -88,7 +88,9 @@ pub fn serve_as_node(mut output: impl Write) -> Result<(), LabError> {
             .lines()
             .find(|line| !line.as_ref().is_ok_and(String::is_empty))
             .transpose()?;
-        match serde_json::from_str(&line.unwrap_or_default()) {
+        // The runner has given up on the run, and says why itself.
+        let Some(line) = line else { return Ok(()) };
+        match serde_json::from_str(&line) {
             Ok(Setup::WhatTime) => write_line(&mut output, &Report::Time(SystemTime::now()))?,
             Ok(setup) => break setup,
             Err(_) => {

@@ -32,6 +32,7 @@ pub(super) struct Run {
     pub warnings: Vec<String>,
     pub values: Values,
     pub is_traced: bool,
+    has_lost_a_host: bool,
     /// `None` if the filter did not apply.
     pub outliers_removed: Option<u64>,
 }
@@ -71,6 +72,7 @@ impl Point {
     pub fn has_trouble(&self) -> bool {
         self.count(RunStatus::Stalled) + self.count(RunStatus::Failed) > 0
             || self.count(RunStatus::Interrupted) == self.runs.len()
+            || self.runs.iter().any(|run| run.has_lost_a_host)
     }
 
     /// Whether it completed under 95% of what an open loop offered, so that its latencies are
@@ -279,6 +281,7 @@ impl Corpus {
             seed: config.network.seed,
             values: Values::of(&result),
             is_traced: config.trace,
+            has_lost_a_host: result.nodes.iter().any(|node| node.lost),
             started_at: result.started_at,
             status: result.status,
             reason: result.reason,

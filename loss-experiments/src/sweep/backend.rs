@@ -37,10 +37,10 @@ pub(super) fn choose(
     points: &[Point],
     candidates: &[Backend],
     launcher: &Launcher,
-) -> Result<(Backend, Vec<String>), LabError> {
+    interrupt: &AtomicBool,
+) -> Result<(Backend, Vec<String>), Halt> {
     let mut reasons = Vec::new();
-    let (never, mut candidates, mut tried) =
-        (AtomicBool::new(false), candidates.to_vec(), Vec::new());
+    let (mut candidates, mut tried) = (candidates.to_vec(), Vec::new());
     let mut on_hosts: Vec<_> = points
         .iter()
         .filter_map(|it| Some((it.config.inventory.as_ref()?, &it.config)))
@@ -48,11 +48,7 @@ pub(super) fn choose(
     // The largest first, so that the others find their hosts ready.
     on_hosts.sort_by_key(|(_, config)| std::cmp::Reverse((config.replicas, config.clients)));
     for (inventory, config) in on_hosts {
-        if let Err(Halt::Error(error)) =
-            remote::places(&Lab::new(launcher, &never), config, inventory)
-        {
-            return Err(error);
-        }
+        remote::places(&Lab::new(launcher, interrupt), config, inventory)?;
     }
     for Point { config, .. } in points
         .iter()
@@ -79,16 +75,14 @@ pub(super) fn choose(
             continue;
         }
         tried.push(kind);
-        let (mut lab, mut settled) = (Lab::new(launcher, &never), config.clone());
+        let (mut lab, mut settled) = (Lab::new(launcher, interrupt), config.clone());
         let is_open = network.backend == Backend::Auto;
         let backends = if is_open {
             candidates.clone()
         } else {
             vec![network.backend]
         };
-        if let Err(Halt::Error(error)) = lab.build_network(&mut settled, &backends) {
-            return Err(error);
-        }
+        lab.build_network(&mut settled, &backends)?;
         if is_open {
             candidates.retain(|backend| *backend >= settled.network.backend);
             reasons.append(&mut lab.warnings);

@@ -22,6 +22,7 @@ use crate::{
     Backend, LabError, Launcher, ResultFolder, RunResult,
     experiment::{Experiment, Point},
     files::{self, StoredError, file_name},
+    lab::Halt,
     recording,
     result::{self, RunStatus, SweepPlace},
     run::record::{Cut, Record},
@@ -74,6 +75,8 @@ pub enum Step<'a> {
     Running(Job, Duration),
     /// It has ended, and is saved.
     Saved(Job, &'a RunResult),
+    /// It could not begin, for want of something, and is left to do.
+    Left(Job, &'a LabError),
 }
 
 impl Sweep {
@@ -131,7 +134,14 @@ impl Sweep {
         interrupt: &AtomicBool,
         mut on_step: impl FnMut(Step<'_>),
     ) -> Result<(), LabError> {
-        let choice = backend::choose(&self.points, &self.backends, launcher)?;
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let choice = match backend::choose(&self.points, &self.backends, launcher, interrupt) {
+            Ok(choice) => choice,
+            Err(Halt::Interrupted) => return Ok(()),
+            Err(Halt::Error(error)) => return Err(error),
+        };
         let runs = self.points.len() * self.repeats as usize;
         let manifest = Manifest::new(self.title.clone(), self.fingerprint.clone(), runs, choice);
         let Manifest { backend, notes, .. } = manifest.establish(&self.folder)?;
@@ -155,10 +165,17 @@ impl Sweep {
                     folder.save(&result).map_err(stop)?;
                     on_step(Step::Saved(job, &result));
                 }
-                Err(error) => lack = lack.and(Err(error)),
+                Err(error) => {
+                    on_step(Step::Left(job, &error));
+                    lack = lack.and(Err(error));
+                }
             }
         }
-        lack
+        lack.map_err(|why| {
+            LabError::Unavailable(format!(
+                "{why}; the same command then does the runs that are left"
+            ))
+        })
     }
 
     fn run_one(
@@ -187,9 +204,7 @@ impl Sweep {
             tell,
         )
         .or_else(|error| match error {
-            LabError::Unavailable(remedy) => Err(LabError::Unavailable(format!(
-                "{remedy}; the same command then does the runs that are left"
-            ))),
+            LabError::Unavailable(_) => Err(error),
             other => {
                 let mut record = Record::new(config);
                 record.cut = Some(Cut::Failed(other.to_string()));

@@ -36,10 +36,17 @@ impl Outcome {
                 .map(|line| line.trim().to_owned())
         };
         match (self.unreachable, self.failed) {
-            (true, _) => Some(format!(
-                "is unreachable: {}",
-                last_line(message).unwrap_or_default()
-            )),
+            (true, _) => {
+                // ssh's last line is often only what followed from the cause.
+                let causes = ["Permission denied", "Host key verification failed"];
+                let cause = message
+                    .lines()
+                    .find(|line| causes.iter().any(|it| line.contains(it)));
+                Some(format!(
+                    "is unreachable: {}",
+                    last_line(cause.unwrap_or(message)).unwrap_or_default()
+                ))
+            }
             (_, true) => Some(format!(
                 "says: {}",
                 [&self.stdout, &self.stderr, message]
@@ -99,16 +106,13 @@ pub(super) fn play<T: DeserializeOwned>(
     let [said, complained] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     if !output.status.success() {
-        let fatal = said.lines().rfind(|line| line.starts_with("fatal:"));
-        let words: Vec<_> = fatal
-            .unwrap_or(&complained)
-            .split_whitespace()
-            .take(120)
-            .collect();
+        let brief = |text: &str| Vec::from_iter(text.split_whitespace().take(120)).join(" ");
+        let fatal = said.lines().filter_map(|line| line.strip_prefix("fatal: "));
+        let mut causes: Vec<_> = fatal.map(brief).collect();
+        causes.extend(causes.is_empty().then(|| brief(&complained)));
+        let (inventory, causes) = (inventory.display(), causes.join("\n  "));
         return Err(LabError::BadInput(format!(
-            "Ansible cannot use {}: {}",
-            inventory.display(),
-            words.join(" ")
+            "Ansible cannot use {inventory}: {causes}"
         )));
     }
     let reports = said

@@ -49,74 +49,104 @@ fn variable<T: FromStr>(name: &str, value: &Value, kind: &str) -> Result<Option<
         .transpose()
 }
 
-impl Host {
-    /// `build` tells this program from others. An error goes on from the host's name.
-    pub(super) fn of(survey: &Survey, build: &str) -> Result<Self, String> {
-        survey
-            .login
-            .obstacle()
-            .or(survey.look.trouble())
-            .map_or(Ok(()), Err)?;
-        let fact = |key: &str| {
-            let mut values = survey
-                .look
-                .stdout
-                .lines()
-                .filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
-            values.next().unwrap_or_default().trim()
-        };
+impl Survey {
+    fn fact(&self, key: &str) -> &str {
+        let mut values = self
+            .look
+            .stdout
+            .lines()
+            .filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+        values.next().unwrap_or_default().trim()
+    }
+
+    fn lack(&self) -> Option<String> {
         let own = format!(
             "Linux {}",
             rustix::system::uname().machine().to_string_lossy()
         );
-        if fact("system") != own {
-            return Err(format!(
+        if self.fact("system") != own {
+            Some(format!(
                 "is {}, and this program is for {own}",
-                fact("system")
-            ));
+                self.fact("system")
+            ))
+        } else if self.fact("iperf3").is_empty() {
+            Some("lacks iperf3; on Debian: sudo apt-get install iperf3".to_owned())
+        } else {
+            let (user, said) = (self.login.becomes()?, self.fact("sudo"));
+            (!said.ends_with("works")).then(|| format!("cannot become {user} by sudo: {said}"))
         }
-        if fact("iperf3").is_empty() {
-            return Err("lacks iperf3; on Debian: sudo apt-get install iperf3".to_owned());
-        }
-        let logged_in_at = fact("ssh")
+    }
+
+    fn address(&self) -> Result<Ipv4Addr, String> {
+        let logged_in_at = self
+            .fact("ssh")
             .split(' ')
             .nth(2)
-            .filter(|_| !survey.login.is_local())
-            .and_then(|it| it.parse().ok());
-        let address = variable("lab_address", &survey.address, "an IPv4 address")?.or(logged_in_at);
-        let address: Ipv4Addr = address.ok_or(
-            "needs the variable lab_address: the IPv4 address at which the others reach it",
-        )?;
-        let port = variable::<u16>("lab_port", &survey.port, "a port")?;
-        if port.is_some_and(|port| !(1..=65_533).contains(&port)) {
-            return Err(
-                "needs a lab_port from 1 to 65533, since the next two are used too".to_owned(),
-            );
+            .filter(|_| !self.login.is_local());
+        let named = variable("lab_address", &self.address, "an IPv4 address")?;
+        let address: Ipv4Addr = named
+            .or(logged_in_at.and_then(|it| it.parse().ok()))
+            .ok_or(
+                "needs the variable lab_address: the IPv4 address at which the others reach it",
+            )?;
+        // Empty where there is no `ip`.
+        let listing = self.fact("addresses");
+        let is_listed = listing
+            .split([' ', '/'])
+            .any(|word| word == address.to_string());
+        (is_listed || listing.is_empty() || address.is_loopback())
+            .then_some(address)
+            .ok_or_else(|| {
+                format!("has the lab_address {address}, which none of its interfaces has")
+            })
+    }
+
+    fn port(&self) -> Result<Option<u16>, String> {
+        match variable("lab_port", &self.port, "a port")? {
+            Some(0 | 65_534..) => {
+                Err("needs a lab_port from 1 to 65533, since the next two are used too".to_owned())
+            }
+            port => Ok(port),
         }
-        let dpdk_device: Option<Device> = variable(
-            "lab_dpdk_device",
-            &survey.dpdk_device,
-            "a PCI address, af_packet or af_xdp",
-        )?;
-        let folder =
-            text(&survey.folder).unwrap_or(format!("{}/.cache/transport-lab", fact("home")));
+    }
+
+    fn folder(&self) -> Result<String, String> {
+        let named = text(&self.folder).unwrap_or("~/.cache/transport-lab".to_owned());
+        let folder = match named.strip_prefix("~/") {
+            Some(rest) => format!("{}/{rest}", self.fact("home")),
+            None => named,
+        };
         if !folder.starts_with('/') || folder.contains(['$', '=']) {
             return Err(format!(
-                "needs a lab_folder that is absolute and has no $ or =, not {folder:?}"
+                "needs a lab_folder that begins with / or ~/ and has no $ or =, not {folder:?}"
             ));
         }
-        let facts = HostResult {
-            name: survey.name.clone(),
-            address: address.to_string(),
-            kernel: fact("kernel").to_owned(),
-            cores: fact("cores").parse().ok(),
-            ..HostResult::default()
-        };
+        Ok(folder)
+    }
+}
+
+impl Host {
+    /// `build` tells this program from others. An error goes on from the host's name.
+    pub(super) fn of(survey: &Survey, build: &str) -> Result<Self, String> {
+        let trouble = survey
+            .login
+            .obstacle()
+            .or(survey.look.trouble())
+            .or(survey.lack());
+        trouble.map_or(Ok(()), Err)?;
+        let (address, folder) = (survey.address()?, survey.folder()?);
+        let devices = "a PCI address, af_packet or af_xdp";
         Ok(Self {
             address,
-            port,
-            dpdk_device,
-            facts,
+            port: survey.port()?,
+            dpdk_device: variable("lab_dpdk_device", &survey.dpdk_device, devices)?,
+            facts: HostResult {
+                name: survey.name.clone(),
+                address: address.to_string(),
+                kernel: survey.fact("kernel").to_owned(),
+                cores: survey.fact("cores").parse().ok(),
+                ..HostResult::default()
+            },
             program: format!("{folder}/transport-lab-{build}"),
             folder,
             login: survey.login.clone(),

@@ -15,10 +15,17 @@ const MAX_SILENCE_S: u64 = PATIENCE.as_secs() * 3 / 4;
 pub(super) struct Login {
     connection: String,
     has_password: bool,
-    becomes: bool,
+    r#become: Become,
     host: Value,
     /// Of Ansible's `ssh` plugin.
     settings: Value,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct Become {
+    is_on: bool,
+    method: String,
+    user: Value,
 }
 
 /// A variable, which may have been written as a number. `None` if it is not set.
@@ -35,6 +42,13 @@ impl Login {
         self.connection.ends_with("local")
     }
 
+    /// The user to become, if any.
+    pub fn becomes(&self) -> Option<String> {
+        self.r#become
+            .is_on
+            .then(|| text(&self.r#become.user).unwrap_or("root".to_owned()))
+    }
+
     /// Why the lab cannot log in so, if it cannot.
     pub fn obstacle(&self) -> Option<String> {
         let is_ssh = ["ssh", "smart", "ansible.builtin.ssh"].contains(&&*self.connection);
@@ -42,6 +56,11 @@ impl Login {
             Some(format!(
                 "has the connection {}, and the lab needs ssh or local",
                 self.connection
+            ))
+        } else if self.r#become.is_on && !self.r#become.method.ends_with("sudo") {
+            Some(format!(
+                "has the become method {}, and the lab needs sudo",
+                self.r#become.method
             ))
         } else {
             (is_ssh && self.has_password)
@@ -64,15 +83,9 @@ impl Login {
 
     /// Each of `words` stays one word, whatever is in it.
     pub fn command(&self, words: &[&str]) -> Command {
-        let words = [
-            if self.becomes {
-                &["sudo", "--non-interactive"][..]
-            } else {
-                &[]
-            },
-            words,
-        ]
-        .concat();
+        let user = self.becomes();
+        let sudo = user.iter().flat_map(|user| ["sudo", "-n", "-u", user]);
+        let words = sudo.chain(words.iter().copied());
         let line = format!("exec {}", shlex::try_join(words).unwrap_or_default());
         let setting = |name| text(&self.settings[name]);
         if self.is_local() {
@@ -114,7 +127,8 @@ mod tests {
     #[test]
     fn names_and_paths_stay_data() {
         let login = serde_json::json!({
-            "connection": "ssh", "has_password": false, "becomes": true, "host": "-oProxyCommand=x",
+            "connection": "ssh", "has_password": false, "host": "-oProxyCommand=x",
+            "become": {"is_on": true, "method": "sudo", "user": "d e"},
             "settings": {"timeout": 20, "port": 22, "remote_user": "a b", "ssh_extra_args": "-o 'User c'"},
         });
         let command = serde_json::from_value::<Login>(login)
@@ -132,7 +146,7 @@ mod tests {
             [
                 "--",
                 "-oProxyCommand=x",
-                "exec sudo --non-interactive '/a b/$(lab)' node"
+                "exec sudo -n -u 'd e' '/a b/$(lab)' node"
             ]
         );
     }

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include <rte_config.h>
+#include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -141,6 +142,13 @@ static void remove_port(uint16_t port)
     }
 }
 
+/* Later releases hotplug with 128 characters of arguments at most, and memif needs more. */
+static int attach(const char *bus, const char *name, const char *arguments)
+{
+    return strcmp(bus, "vdev") == 0 ? rte_vdev_init(name, arguments)
+                                    : rte_eal_hotplug_add(bus, name, arguments);
+}
+
 /* Attaches a device, with one queue each way, and returns its port. */
 int lab_port_open(const char *bus, const char *name, const char *arguments,
                   struct rte_mempool *pool, uint8_t mac[6])
@@ -149,7 +157,7 @@ int lab_port_open(const char *bus, const char *name, const char *arguments,
     pthread_mutex_lock(&lock);
     /* A PCI device is there already if it was named when DPDK started. */
     int error = rte_eth_dev_get_port_by_name(name, &port);
-    if (error != 0 && (error = rte_eal_hotplug_add(bus, name, arguments)) == 0)
+    if (error != 0 && (error = attach(bus, name, arguments)) == 0)
         error = rte_eth_dev_get_port_by_name(name, &port);
     if (error == 0 && (error = set_up(port, pool, mac)) != 0)
         remove_port(port);

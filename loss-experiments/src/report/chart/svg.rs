@@ -272,7 +272,7 @@ impl Chart {
             .collect();
         if self.data().any(|datum| datum.has_trouble) {
             entries.push((
-                "hollow: a run stalled or failed",
+                "hollow: a run stalled or broke",
                 html! { circle cx="10" r="3.5" fill="#fff" stroke=(INK) {} },
             ));
         }
