@@ -66,7 +66,6 @@ if [ "$purpose" = full ]; then
   need ansible-core has ansible-playbook
   need openssh-client has ssh
   need procps has pgrep
-  need libwrap0 dpkg-query --listfiles libwrap0
 elif [ "$purpose" = package ]; then
   need libdpdk-dev pkg-config --exists libdpdk
   need dpkg-dev has dpkg-shlibdeps
@@ -102,6 +101,9 @@ unpack() {
 if [ "$purpose" = full ]; then
   (has etcd && has etcdctl) || (unpack etcd-server etcd-client)
   has sshd || [ -x /usr/sbin/sshd ] || (unpack openssh-server)
+  for library in $(LC_ALL=C apt-cache depends openssh-server | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
+    need "$library" dpkg-query --listfiles "$library"
+  done
 fi
 
 [ ${#missing[@]} = 0 ] && exit 0

@@ -14,7 +14,7 @@ const FIVE_HOSTS: &str = r#"
 zeta ansible_host=10.9.0.1 lab_port=28700
 "it's;$(touch+pwned)" ansible_host=10.9.0.2 lab_folder="{{ inventory_dir }}/a b;`touch pwned`"
 10.9.0.3
-alpha ansible_host=10.9.0.4 lab_address="{{ ansible_eth0.ipv4.address }}" lab_folder=~/lab
+alpha ansible_host=10.9.0.4 lab_address="{{ ansible_env.SSH_CONNECTION.split()[2] }}" lab_folder=~/lab
 spare ansible_host=10.9.0.99
 [clients]
 load ansible_host=10.9.0.5

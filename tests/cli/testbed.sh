@@ -28,6 +28,11 @@ printf '[defaults]\nprivate_key_file = %s\ntimeout = 60\n[ssh_connection]\ncontr
 echo "ssh_common_args = -F /dev/null -o UserKnownHostsFile=$PWD/known_hosts -o KexAlgorithms=curve25519-sha256" >>ansible.cfg
 printf '%s\n' "HostKey $PWD/host.key" "AuthorizedKeysFile $PWD/user.key.pub" 'StrictModes no' 'PidFile none' \
   'Subsystem sftp internal-sftp' 'MaxStartups 100' "SetEnv PATH=$PATH TMPDIR=$PWD" >sshd_config
+# A later sshd is three programs, and one that is only unpacked does not find the others.
+for part in session auth; do
+  helper=$(dirname "$(command -v sshd)")/../lib/openssh/sshd-$part
+  [ ! -x "$helper" ] || echo "Sshd${part}Path $helper" >>sshd_config
+done
 # shellcheck disable=SC2016
 printf '#!/bin/sh\npid=$(cat "%s/host$1.pid")\nshift\nexec nsenter --net --target "$pid" "$@"\n' "$PWD" >on
 chmod +x on
@@ -38,7 +43,10 @@ ip address add 10.9.0.100/24 dev testbed
 for host in $(seq "$count"); do
   unshare --net "$(command -v sshd)" -D -e -f sshd_config >>sshd.log 2>&1 &
   echo $! >"host$host.pid"
-  until grep -qs ':0016 ' "/proc/$!/net/tcp"; do kill -0 $! && sleep 0.02; done
+  until grep -qs ':0016 ' "/proc/$!/net/tcp"; do
+    kill -0 $! || { cat sshd.log >&2 && exit 1; }
+    sleep 0.02
+  done
   ip link add "port$host" up master testbed type veth peer name eth0 netns $!
   ./on "$host" sh -c "ip link set lo up && ip link set eth0 up && ip address add 10.9.0.$host/24 dev eth0"
 done
