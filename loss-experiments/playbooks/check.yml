@@ -38,6 +38,8 @@
         gather_subset: ["!all", network]
       vars:
         ansible_become: false
+        ansible_ssh_use_tty: false
+        ansible_pipelining: true
       when: "'lab_address' in lab_named and lab_address is undefined and lab_look is reachable"
       ignore_errors: true
 
