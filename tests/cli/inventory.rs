@@ -182,7 +182,7 @@ fn unfit_hosts_are_named_before_anything_starts() {
     let inventory = "[replicas]\nfine ansible_host=10.9.0.1\ngone ansible_host=10.9.0.1 ansible_port=9\n\
         odd ansible_host=10.9.0.1 lab_address=nowhere\narm ansible_host=10.9.0.1 ansible_ssh_executable=./as-arm\n\
         [clients]\nvague ansible_host=10.9.0.1 lab_address={{nope}}\nalien ansible_host=10.9.0.1 lab_address=10.9.0.2\n\
-        humble ansible_host=10.9.0.1 ansible_become=yes ansible_become_user=bench\nstranger ansible_host=10.9.0.1 ansible_user=nobody";
+        humble ansible_host=10.9.0.1 ansible_become=yes ansible_become_user=bench\nstranger ansible_host=10.9.0.1 ansible_user=stranger";
     let lab = control(
         1,
         inventory,
