@@ -1,13 +1,20 @@
 //! Runs tshark with the dissectors, and reads its fields packet by packet.
 
 use std::{
+    env,
     ffi::OsString,
     fs::{self, File, Permissions},
     io::{self, BufRead, BufReader, ErrorKind, Read, Seek},
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
     path::Path,
     process::{Child, Command, Stdio},
 };
+
+use flate2::read::MultiGzDecoder;
+use tempfile::TempDir;
 
 use crate::{DissectorError, script};
 
@@ -70,7 +77,16 @@ fields! {
 
 const NOBODY: u32 = 65_534;
 
-/// `home` is an empty folder, so that a user's own preferences and plugins change no figure.
+/// An empty one, so that a user's own preferences and plugins change no figure. `NOBODY` must
+/// reach it, and `TMPDIR` may be private.
+fn new_home() -> io::Result<TempDir> {
+    let is_open = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o001 != 0);
+    match env::temp_dir().canonicalize() {
+        Ok(usual) if usual.ancestors().all(is_open) => tempfile::tempdir_in(usual),
+        _ => tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir()),
+    }
+}
+
 fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, DissectorError> {
     let script = script::write_into(home)?;
     for path in [home, &script] {
@@ -81,6 +97,7 @@ fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, Dissec
     let command = || {
         let mut command = Command::new("tshark");
         command
+            .current_dir(home)
             .env("WIRESHARK_CONFIG_DIR", home)
             .env("HOME", home)
             .env("LC_ALL", "C");
@@ -112,7 +129,8 @@ pub(crate) fn read(
     mut take: impl FnMut(&Packet<'_>),
 ) -> Result<Option<String>, DissectorError> {
     let (name, file) = (capture.display(), open(capture)?);
-    let (home, mut complaints) = (tempfile::tempdir()?, tempfile::tempfile()?);
+    let home = new_home()?;
+    let mut complaints = tempfile::tempfile_in(&home)?;
     let mut tshark = start(&file, home.path(), &complaints)?;
 
     let (mut line, mut packets, mut is_other_file) = (Vec::new(), 0, false);
@@ -120,7 +138,7 @@ pub(crate) fn read(
         while output.read_until(b'\n', &mut line)? > 0 {
             let text = String::from_utf8_lossy(&line);
             let packet = Packet::of(text.trim_end_matches('\n'));
-            // tshark shows many other kinds of file as one packet.
+            // From a pipe, tshark shows many other kinds of file as one packet.
             is_other_file |= packet.layers.starts_with("mime_dlt");
             take(&packet);
             packets += 1;
@@ -169,12 +187,18 @@ fn open(capture: &Path) -> Result<File, DissectorError> {
         .take(4)
         .read_to_end(&mut start)
         .map_err(unreadable)?;
+    if start.starts_with(&[0x1f, 0x8b]) {
+        file.rewind()?;
+        start.clear();
+        MultiGzDecoder::new(&file)
+            .take(4)
+            .read_to_end(&mut start)
+            .map_err(unreadable)?;
+    }
     file.rewind()?;
     let why = match start[..] {
-        // pcapng, pcap in either byte order, and gzip.
-        [10, 13, 13, 10] | [0xa1, 0xb2, _, _] | [_, _, 0xb2, 0xa1] | [0x1f, 0x8b, _, _] => {
-            return Ok(file);
-        }
+        // pcapng, and pcap in either byte order.
+        [10, 13, 13, 10] | [0xa1, 0xb2, _, _] | [_, _, 0xb2, 0xa1] => return Ok(file),
         [] => "it is empty",
         _ => "it is neither pcap nor pcapng, gzipped or not",
     };

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use crate::{LabError, recording::Kind};
+use crate::{LabError, recording::Kind, sweep::manifest::refuse_a_sweep};
 
 /// Analyses a capture file, or that of the run in a folder.
 pub fn analyze(path: &Path) -> Result<dissectors::Analysis, LabError> {
+    refuse_a_sweep(path)?;
     let capture = if path.is_dir() {
         path.join(Kind::Capture.to_string())
     } else {

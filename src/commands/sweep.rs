@@ -274,9 +274,10 @@ impl<'a> Progress<'a> {
             self.sweep.pending.len() + self.sweep.finished.len(),
         );
         let (left, point) = (self.left(Duration::ZERO), &self.sweep.points[job.point]);
+        let run = format!("{point} #{}", job.repeat);
         format!(
-            "[{count}/{runs}, {left} left] {point} #{}: {outcome}",
-            job.repeat
+            "[{count}/{runs}, {left} left] {}: {outcome}",
+            run.trim_start()
         )
     }
 }

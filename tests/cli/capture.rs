@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, SIMULATED, number, warns};
+use crate::support::{Finished, Lab, SIMULATED, number, run, warns};
 
 /// The lines that tshark prints for the capture in `out`, with the dissectors installed.
 fn tshark(lab: &Lab, arguments: &[&str]) -> Vec<String> {
@@ -222,6 +222,8 @@ fn capturing_stops_at_its_limit_and_the_run_goes_on() {
         lab.execute("analyze out --json").json(0)["warnings"][0],
         Value::Null
     );
+    let idle = run(&format!("{SIMULATED} --rate 10 --capture-limit 1MiB"));
+    assert!(warns(&idle, "--capture-limit has no effect"), "{idle}");
 }
 
 #[test]
@@ -245,6 +247,12 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
     );
     assert!(analyze(&format!("{name}.gz")).json(0) == all && !lab.path("ran").exists());
     let cut = analyze("Lua").json(0);
+    fs::set_permissions(lab.path(""), PermissionsExt::from_mode(0o700)).unwrap();
+    for temporary in ["", "missing"] {
+        let mut command = lab.command("analyze --json Lua");
+        let output = command.env("TMPDIR", lab.path(temporary)).output();
+        assert_eq!(Finished::from(output.unwrap()).json(0), cut);
+    }
     assert!(
         warns(&cut, "cut short")
             && (1.0..number(&all, "packets")).contains(&number(&cut, "packets"))
@@ -253,8 +261,14 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
     fs::write(lab.path("text"), "hello\n")
         .and(fs::write(lab.path("empty"), ""))
         .unwrap();
+    let zipped = Command::new("gzip")
+        .arg("--keep")
+        .arg(lab.path("text"))
+        .status();
+    assert!(zipped.unwrap().success());
     for (name, cause) in [
         ("text", "is no capture"),
+        ("text.gz", "is neither pcap nor pcapng"),
         ("empty", "is empty"),
         ("gone", "cannot read"),
         (".", "--capture"),

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Lab, SIMULATED, number};
+use crate::support::{Finished, Lab, SIMULATED, number};
 
 fn explain(lab: &Lab, flags: &str) -> Value {
     lab.execute(&format!(
@@ -161,4 +161,16 @@ fn a_missing_damaged_or_newer_trace_is_named() {
     explain().assert_refused(2, "format 2: this version reads 1");
     fs::remove_file(&path).unwrap();
     explain().assert_refused(2, "run it again with --trace");
+}
+
+#[test]
+fn a_sweep_is_not_taken_for_a_run() {
+    let sweep = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/loss-experiments/tests/samples/format-1/sweep"
+    );
+    for command in ["explain", "analyze"] {
+        let output = Lab::new().command(command).arg(sweep).output().unwrap();
+        Finished::from(output).assert_refused(2, "name the folder of one of its runs");
+    }
 }

@@ -120,6 +120,32 @@ fn a_condition_names_what_was_added_to_a_network_and_not_what_came_with_it() {
 }
 
 #[test]
+fn two_paths_to_one_profile_are_repeats_and_two_profiles_of_one_name_are_not() {
+    let lab = Lab::new();
+    fs::create_dir(lab.path("other")).unwrap();
+    fs::write(lab.path("mine.toml"), "min = \"20ms\"").unwrap();
+    fs::write(lab.path("other/mine.toml"), "min = \"30ms\"").unwrap();
+    let paths = [
+        "mine.toml",
+        "./mine.toml",
+        "other/../mine.toml",
+        "other/mine.toml",
+    ];
+    for (index, path) in paths.iter().enumerate() {
+        lab.execute(&format!(
+            "run --json {SIMULATED} --rto {path} --rate 50 --warmup 0 --duration 1s --out all/{index}"
+        ))
+        .json(0);
+    }
+    lab.execute("report --json all").json(0);
+    let points = rows(&lab.path("all/summary.csv"));
+    assert_eq!(
+        Vec::from_iter(points.iter().map(|row| (&*row["rto"], &*row["runs"]))),
+        [("mine.toml", "3"), ("other/mine.toml", "1")]
+    );
+}
+
+#[test]
 fn at_a_fixed_rate_the_tail_decides_among_those_that_keep_up() {
     let lab = Lab::new();
     for (proto, rate, tail) in [("udp", 10, 1), ("rudp", 50, 5), ("tcp", 50, 9)].repeat(2) {

@@ -192,6 +192,22 @@ fn a_changed_experiment_is_kept_out_and_a_damaged_run_is_done_again() {
 }
 
 #[test]
+fn an_inventory_counts_by_where_it_is_however_its_path_is_written() {
+    let lab = Lab::new();
+    for site in ["near", "far"] {
+        fs::create_dir(lab.path(site)).unwrap();
+        fs::write(lab.path(&format!("{site}/hosts")), "").unwrap();
+        fs::write(lab.path(&format!("{site}/e.toml")), "inventory = 'hosts'").unwrap();
+    }
+    let [near, the_same, far] = ["near", "far/../near", "far"].map(|site| {
+        let plan = lab.execute(&format!("sweep --json --dry-run {site}/e.toml"));
+        plan.json(0)["out"].to_string()
+    });
+    assert_eq!(near, the_same);
+    assert_ne!(near, far);
+}
+
+#[test]
 fn shards_share_out_the_runs_and_report_joins_them() {
     let lab = Lab::new();
     fs::write(lab.path("mine.toml"), "min = '20ms'").unwrap();

@@ -180,14 +180,9 @@ fn as_json(config: &RunConfig) -> Value {
             *path = path.rsplit('/').next().unwrap_or_default().to_owned();
         }
     }
-    // By its path, so that a dead host can be replaced in it, but without the `./` of that.
-    if let Some(path) = &config.inventory {
-        let parts = path
-            .components()
-            .filter(|part| *part != std::path::Component::CurDir);
-        json["inventory"] = std::path::PathBuf::from_iter(parts)
-            .to_string_lossy()
-            .into();
+    // By where it is, and not by what it says, so that a dead host can be replaced in it.
+    if let Some(Ok(path)) = config.inventory.as_ref().map(std::fs::canonicalize) {
+        json["inventory"] = path.to_string_lossy().into();
     }
     json["key_log"].take();
     // `charges` has what this says.

@@ -18,7 +18,7 @@ pub(crate) use history::{History, Message};
 use profiles::named_enum;
 use serde::Serialize;
 
-use crate::{LabError, RunResult, result::round};
+use crate::{LabError, RunResult, result::round, sweep::manifest::refuse_a_sweep};
 
 named_enum! {
     /// What held consensus up.
@@ -121,6 +121,7 @@ pub fn explain(folder: &Path) -> Result<Explanation, LabError> {
     } else {
         folder
     };
+    refuse_a_sweep(folder)?;
     Ok(History::load(folder, &RunResult::load(folder)?)?.explain())
 }
 

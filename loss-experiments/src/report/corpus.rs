@@ -16,7 +16,7 @@ use super::{
     statistics::Estimate,
 };
 use crate::{
-    Backend, LabError, RunResult,
+    Backend, LabError, RunConfig, RunResult,
     files::{self, StoredError},
     result::{FILE_NAME, RunStatus, SweepPlace, falls_behind},
     sweep::manifest::Manifest,
@@ -102,7 +102,9 @@ pub(super) struct Corpus {
 #[derive(Default)]
 struct Gathering {
     points: BTreeMap<Settings, Vec<(u64, Point)>>,
-    /// The runs of a sweep's point belong together, by whichever path each found its profiles.
+    /// Runs that name one file by several paths go by the first of those.
+    spellings: BTreeMap<(Settings, u64), Settings>,
+    /// The runs of a sweep's point belong together, by whichever path each found its files.
     of_sweeps: BTreeMap<(String, usize, Backend), (Settings, u64)>,
     /// A copy of a sweep's run is not one more repeat.
     seen: BTreeSet<(SweepPlace, String)>,
@@ -233,13 +235,12 @@ impl Corpus {
             "{cores} of {cpu}, Linux {kernel}, transport-lab {version}"
         )));
 
-        let (resolved, mut contents) = (Settings::of(config), DefaultHasher::new());
-        format!(
-            "{:?}",
-            (&config.transport.profile, &config.network.network_profile)
-        )
-        .hash(&mut contents);
-        let mut identity = (resolved.as_chosen(config), contents.finish());
+        let (resolved, contents) = (Settings::of(config), hash_of_profiles(config));
+        let chosen = resolved.as_chosen(config);
+        let spelling = gathering
+            .spellings
+            .entry((chosen.without_spelling(), contents));
+        let mut identity = (spelling.or_insert(chosen).clone(), contents);
         if let Some(place) = &result.sweep {
             let point = (
                 place.fingerprint.clone(),
@@ -339,6 +340,17 @@ impl Corpus {
             point.settings = point.settings.only(&self.varying);
         }
     }
+}
+
+/// Of what they say, whatever they are called.
+fn hash_of_profiles(config: &RunConfig) -> u64 {
+    let mut timers = config.transport.profile.clone();
+    let mut network = config.network.network_profile.clone();
+    timers.iter_mut().for_each(|it| it.name.clear());
+    network.iter_mut().for_each(|it| it.name.clear());
+    let mut hasher = DefaultHasher::new();
+    format!("{timers:?}{network:?}").hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Adds `folder` and those under it to `found`, each once however many paths lead to it.

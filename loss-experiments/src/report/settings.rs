@@ -295,6 +295,21 @@ impl Settings {
         chosen
     }
 
+    /// These without what differs between two ways to write a file's path. A profile's folder can
+    /// go, since a result also has its contents.
+    pub fn without_spelling(&self) -> Self {
+        let mut plain = self.clone();
+        for name in ["rto", "network"] {
+            let path = self.value(&Key::new(name)).text;
+            plain.set(name, path.rsplit('/').next().unwrap_or_default());
+        }
+        for name in ["inventory", "costs"] {
+            let path = self.value(&Key::new(name)).text;
+            plain.set(name, path.trim_start_matches("./"));
+        }
+        plain
+    }
+
     pub fn set(&mut self, name: &str, text: &str) {
         let key = Key::new(name);
         let value = Value::new(&key, text);

@@ -3,7 +3,7 @@
 use transports::Io;
 
 use super::RunResult;
-use crate::Fault;
+use crate::{Fault, RunConfig};
 
 /// The share of the time, in percent, from which CPUs count as the limit.
 const BUSY_PERCENT: f64 = 75.0;
@@ -26,6 +26,7 @@ pub(super) fn about(result: &RunResult) -> Vec<String> {
         })
         .collect();
     let checks = [
+        idle_capture_limit,
         too_many_byzantine,
         dealt_ahead,
         cores,
@@ -37,6 +38,12 @@ pub(super) fn about(result: &RunResult) -> Vec<String> {
     ];
     warnings.extend(checks.iter().filter_map(|check| check(result)));
     warnings
+}
+
+fn idle_capture_limit(result: &RunResult) -> Option<String> {
+    let config = &result.config;
+    (!config.capture && config.capture_limit != RunConfig::default().capture_limit)
+        .then(|| "--capture-limit has no effect without --capture".to_owned())
 }
 
 fn too_many_byzantine(result: &RunResult) -> Option<String> {

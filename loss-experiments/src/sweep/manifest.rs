@@ -18,6 +18,18 @@ use crate::{
 pub(crate) const FILE_NAME: &str = "sweep.json";
 const FORMAT: u32 = 1;
 
+/// For the commands that read one run, and are easily given the folder above it.
+pub(crate) fn refuse_a_sweep(folder: &Path) -> Result<(), LabError> {
+    if !folder.join(FILE_NAME).exists() {
+        return Ok(());
+    }
+    Err(LabError::BadInput(format!(
+        "{} holds a sweep; name the folder of one of its runs: {}",
+        folder.display(),
+        folder.join("point-N-repeat-N").display()
+    )))
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     format: u32,
