@@ -81,6 +81,11 @@ pub(crate) fn folder_of(path: &Path) -> PathBuf {
     Path::new(".").join(path).with_file_name("")
 }
 
+/// What follows the last slash: a profile's name, whichever path led to it.
+pub(crate) fn without_folder(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
 /// By which any process of this user can open `file`, though it may have no name.
 pub(crate) fn path_of(file: &File) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()

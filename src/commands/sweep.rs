@@ -230,10 +230,7 @@ impl<'a> Progress<'a> {
             }
             Step::Left(job, why) => {
                 self.done += self.sweep.time_for(job);
-                let line = format!(
-                    "{} #{} is left to do: {why}",
-                    self.sweep.points[job.point], job.repeat
-                );
+                let line = format!("{} is left to do: {why}", self.name(job));
                 self.bar.suspend(|| output::note(&line));
             }
             _ => {}
@@ -273,11 +270,13 @@ impl<'a> Progress<'a> {
             self.statuses.len(),
             self.sweep.pending.len() + self.sweep.finished.len(),
         );
-        let (left, point) = (self.left(Duration::ZERO), &self.sweep.points[job.point]);
-        let run = format!("{point} #{}", job.repeat);
-        format!(
-            "[{count}/{runs}, {left} left] {}: {outcome}",
-            run.trim_start()
-        )
+        let (left, name) = (self.left(Duration::ZERO), self.name(job));
+        format!("[{count}/{runs}, {left} left] {name}: {outcome}")
+    }
+
+    /// The point and the repeat. A sweep's only point has no label.
+    fn name(&self, job: Job) -> String {
+        let name = format!("{} #{}", self.sweep.points[job.point], job.repeat);
+        name.trim_start().to_owned()
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{Axis, Experiment, MAX_RUNS, keys::Keys};
-use crate::{LabError, RunConfig};
+use crate::{LabError, RunConfig, files::without_folder};
 
 /// One combination of settings.
 #[derive(Debug, Clone)]
@@ -177,7 +177,7 @@ fn as_json(config: &RunConfig) -> Value {
     let mut json = serde_json::to_value(config).expect("every key is a string");
     for name in ["/rto", "/profile/name", "/network", "/network_profile/name"] {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
-            *path = path.rsplit('/').next().unwrap_or_default().to_owned();
+            *path = without_folder(path).to_owned();
         }
     }
     // By where it is, and not by what it says, so that a dead host can be replaced in it.

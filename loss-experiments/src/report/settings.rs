@@ -10,7 +10,7 @@ use profiles::{Bandwidth, Percent, Protocol, RtoProfile, Span};
 use serde_json::Value as Json;
 
 use super::numbers::printable;
-use crate::{KeyAggregation, RunConfig, config::usual_verification};
+use crate::{KeyAggregation, RunConfig, config::usual_verification, files::without_folder};
 
 /// What a setting is to someone who asks "which should I use?".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -301,7 +301,7 @@ impl Settings {
         let mut plain = self.clone();
         for name in ["rto", "network"] {
             let path = self.value(&Key::new(name)).text;
-            plain.set(name, path.rsplit('/').next().unwrap_or_default());
+            plain.set(name, without_folder(&path));
         }
         for name in ["inventory", "costs"] {
             let path = self.value(&Key::new(name)).text;
