@@ -1,6 +1,7 @@
 //! Writes to the terminal, or to whatever stands in for it.
 
 use std::{
+    fmt::Display,
     io::{self, ErrorKind, Write},
     time::Duration,
 };
@@ -64,13 +65,13 @@ pub fn table(rows: &[Vec<String>], text_columns: usize) -> String {
     rows.iter().map(line).collect()
 }
 
-pub fn warnings(all: &[String]) -> String {
+pub fn warnings(all: &[impl Display]) -> String {
     all.iter()
         .map(|warning| format!("warning: {warning}\n"))
         .collect()
 }
 
-pub fn note_warnings(all: &[String]) {
+pub fn note_warnings(all: &[impl Display]) {
     all.iter()
         .for_each(|warning| note(&format!("warning: {warning}")));
 }

@@ -17,7 +17,7 @@ use rustix::process::Signal;
 use serde::Serialize;
 
 use crate::{
-    Fault, LabError, Launcher, NetworkSettings, RunConfig,
+    Fault, LabError, Launcher, NetworkSettings, RunConfig, WarningCode, Warnings,
     config::MAX_NODES_OF_A_KIND,
     hosts::{self, Hosts, Program, TICK},
     lab::{Halt, Lab},
@@ -56,7 +56,8 @@ pub struct ExecResult {
     /// What the switch's process used.
     pub switch: ProcessUsage,
     /// What a reader must know before trusting what the programs measured.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 /// One host.
@@ -110,9 +111,10 @@ pub fn exec(
         .fault
         .iter()
         .filter(|fault| fault.begins() > Some(Span(lasted)));
-    warnings.extend(
-        missed.map(|fault| format!("--fault {fault} never came: all ended at {lasted:.1?}")),
-    );
+    for fault in missed {
+        let text = format!("--fault {fault} never came: all ended at {lasted:.1?}");
+        warnings.add(WarningCode::NoEffect, text);
+    }
     Ok(Some(ExecResult {
         exit_status,
         hosts: results,

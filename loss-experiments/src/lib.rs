@@ -41,6 +41,7 @@ mod sim;
 pub mod sweep;
 mod testbed;
 mod tools;
+mod warning;
 
 pub use analyze::analyze;
 pub use config::{
@@ -53,3 +54,4 @@ pub use node::serve_as_node;
 pub use result::{ResultFolder, RunResult};
 pub use run::{Progress, run};
 pub use sim::Charges;
+pub use warning::{Warning, WarningCode, Warnings};

@@ -37,7 +37,7 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
     };
 
     super::note_hosts([&config]);
-    let (bar, warmup) = (progress_bar(&config), config.warmup.0);
+    let (bar, warmup) = (progress_bar(&config), config.warmup());
     let result = loss_experiments::run(
         config,
         folder.path(),
@@ -72,6 +72,6 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
 /// Drawn only on a terminal.
 fn progress_bar(config: &RunConfig) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}");
-    let length = (config.warmup.0 + config.duration.0).as_millis() as u64;
+    let length = (config.warmup() + config.duration.0).as_millis() as u64;
     ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

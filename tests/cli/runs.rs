@@ -1,6 +1,6 @@
 //! Runs without faults, and what their results hold.
 
-use crate::support::{Lab, number, numbers, run, simulate, warns};
+use crate::support::{Lab, has_code, number, numbers, run, simulate, warns};
 
 pub fn assert_loss_within_5_sigma(result: &serde_json::Value, chance: f64) {
     let (packets, dropped) = (
@@ -162,7 +162,7 @@ fn the_cores_are_blamed_only_when_they_are_the_limit() {
         &run("-n 7 --batch 400 --duration 4s"),
         "the cores, not the network"
     ));
-    assert!(!warns(&run("--delay 50ms --duration 2s"), "the cores"));
+    assert!(!has_code(&run("--delay 50ms --duration 2s"), "cpu-bound"));
 }
 
 #[test]

@@ -122,6 +122,12 @@ pub fn warns(result: &Value, text: &str) -> bool {
     warnings.any(|warning| warning.as_str().unwrap().contains(text))
 }
 
+pub fn has_code(result: &Value, code: &str) -> bool {
+    let codes = result["warning_codes"].as_array().unwrap();
+    assert_eq!(codes.len(), result["warnings"].as_array().unwrap().len());
+    codes.iter().any(|one| one == code)
+}
+
 pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The client, the sequence number and the length of the payload.
-pub(crate) const REQUEST_HEADER_BYTES: usize = 2 + 8 + 4;
+pub const REQUEST_HEADER_BYTES: usize = 2 + 8 + 4;
 
 pub(super) trait Field: Sized {
     fn write(&self, out: &mut Vec<u8>);

@@ -5,7 +5,7 @@ mod kind;
 mod messages;
 
 use bytes::{BufMut, Bytes};
-pub(crate) use fields::REQUEST_HEADER_BYTES;
+pub use fields::REQUEST_HEADER_BYTES;
 use fields::{Field, Reader};
 pub use kind::Kind;
 

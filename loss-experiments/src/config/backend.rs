@@ -10,7 +10,7 @@ use transports::{
 };
 
 use super::{Backend, ClientProto, DpdkDevices, Fault, Impair, RunConfig};
-use crate::LabError;
+use crate::{LabError, WarningCode};
 
 impl RunConfig {
     /// The backends that could do this run, best first. Whether this machine has them is not known.
@@ -44,16 +44,18 @@ impl RunConfig {
             && self.proto != Protocol::Tcp
             && self.client_stack(0).protocol == Protocol::Tcp;
         let network = &mut self.network;
-        let note = format!(
-            "the capture lacks the clients' links, since the {backend} backend captures only the datagrams"
-        );
-        network
-            .notes
-            .extend((self.capture && has_unseen_clients).then_some(note));
+        if self.capture && has_unseen_clients {
+            let note = format!(
+                "the capture lacks the clients' links, since the {backend} backend captures only the datagrams"
+            );
+            network.notes.add(WarningCode::CapturePartial, note);
+        }
         network.backend = backend;
         if backend == Backend::Netem || self.host_netem {
-            let note = |seed| format!("--seed {seed} has no effect: netem draws its own losses");
-            network.notes.extend(network.seed.take().map(note));
+            if let Some(seed) = network.seed.take() {
+                let note = format!("--seed {seed} has no effect: netem draws its own losses");
+                network.notes.add(WarningCode::NoEffect, note);
+            }
         } else if network.seed.is_none() {
             // Short enough to type, and to survive a JSON reader that has only doubles.
             network.seed = Some(u32::from_ne_bytes(crate::lab::entropy()?).into());

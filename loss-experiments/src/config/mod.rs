@@ -3,10 +3,12 @@
 mod backend;
 mod consensus;
 mod fault;
+mod forecast;
 mod network;
 mod presignatures;
 mod resolve;
 mod transport;
+mod warmup;
 
 use std::path::PathBuf;
 
@@ -177,9 +179,9 @@ pub struct RunConfig {
     /// How long to measure
     #[arg(long, default_value = "10s", value_name = "TIME", help_heading = "Run")]
     pub duration: Span,
-    /// How long to run before measuring
-    #[arg(long, default_value = "1s", value_name = "TIME", help_heading = "Run")]
-    pub warmup: Span,
+    /// How long to run before measuring [default: 30 round trips, and at least 1s]
+    #[arg(long, value_name = "TIME", help_heading = "Run")]
+    pub warmup: Option<Span>,
     /// Keeps every packet in capture.pcapng, for Wireshark and `analyze`
     #[arg(long, help_heading = "Run")]
     pub capture: bool,
@@ -206,7 +208,7 @@ impl RunConfig {
             replicas: count,
             clients: 0,
             network: network.clone(),
-            warmup: Span::ZERO,
+            warmup: Some(Span::ZERO),
             duration: Span::MAX,
             ..Self::default()
         }
@@ -235,8 +237,9 @@ impl RunConfig {
     }
 
     pub(crate) fn impairment(&self) -> Impairment {
+        let warmup = self.warmup();
         let outage = |fault: &Fault| {
-            let (during, warmup) = (fault.outage()?, self.warmup.0);
+            let during = fault.outage()?;
             Some(Outage {
                 side: fault.replicas().iter().map(|replica| replica.0).collect(),
                 during: warmup + during.start..warmup + during.end,
@@ -246,7 +249,7 @@ impl RunConfig {
             Fault::Drop {
                 ends: [from, to],
                 at,
-            } => Some((from.0, to.0, self.warmup.0 + at.0)),
+            } => Some((from.0, to.0, warmup + at.0)),
             _ => None,
         };
         Impairment {

@@ -8,7 +8,7 @@ use profiles::{
 use serde::{Deserialize, Serialize};
 
 use super::within;
-use crate::LabError;
+use crate::{LabError, WarningCode, Warnings};
 
 named_enum! {
     /// What the lab network is made of.
@@ -78,7 +78,7 @@ pub struct NetworkSettings {
     /// Settings that will not take effect as written, until the lab turns them into warnings.
     #[arg(skip)]
     #[serde(skip)]
-    pub(crate) notes: Vec<String>,
+    pub(crate) notes: Warnings,
 }
 
 impl NetworkSettings {
@@ -126,8 +126,10 @@ impl NetworkSettings {
 
         let name = &profile.name;
         if let Some(delay) = delay.filter(|_| profile.matrix.is_some()) {
-            self.notes
-                .push(format!("--delay {delay} replaces the RTT matrix of {name}"));
+            self.notes.add(
+                WarningCode::NoEffect,
+                format!("--delay {delay} replaces the RTT matrix of {name}"),
+            );
             (profile.matrix, profile.sites) = (None, Vec::new());
         }
         let links = profile
@@ -139,18 +141,18 @@ impl NetworkSettings {
             .iter()
             .map(|n| (n.line, n.changes.shared_keys(&capacity)));
         for (line, keys) in links.chain(uplinks) {
-            let note =
-                |key| format!("--{key} does not apply where {name}, line {line}, has its own");
-            self.notes.extend(keys.into_iter().map(note));
+            for key in keys {
+                let note = format!("--{key} does not apply where {name}, line {line}, has its own");
+                self.notes.add(WarningCode::NoEffect, note);
+            }
         }
-        self.notes.dedup();
         if profile
             .links_among(nodes)
             .any(|link| link.jitter > link.delay)
         {
             let note = "jitter is above delay on some links, so their mean delay is longer than \
                         set: no packet takes less than no time";
-            self.notes.push(note.to_owned());
+            self.notes.add(WarningCode::SettingChanged, note);
         }
         if burst.is_some_and(|it| it != Burst::NONE)
             && profile
@@ -158,15 +160,17 @@ impl NetworkSettings {
                 .all(|link| link.bursts().is_none())
         {
             self.notes
-                .push("--burst has no effect without loss".to_owned());
+                .add(WarningCode::NoEffect, "--burst has no effect without loss");
         }
         if queue.is_some()
             && nodes
                 .iter()
                 .all(|n| profile.uplink(*n).bandwidth == Bandwidth::UNLIMITED)
         {
-            self.notes
-                .push("--queue has no effect without a bandwidth".to_owned());
+            self.notes.add(
+                WarningCode::NoEffect,
+                "--queue has no effect without a bandwidth",
+            );
         }
         profile
     }

@@ -14,7 +14,7 @@ impl RunConfig {
     /// As many as were asked for, or enough for the run on this machine. `None` for other schemes.
     pub(crate) fn presignatures(&self) -> Option<u32> {
         let enough =
-            || 100.0 + self.most_views_per_s() * (self.warmup.0 + self.duration.0).as_secs_f64();
+            || 100.0 + self.most_views_per_s() * (self.warmup() + self.duration.0).as_secs_f64();
         (self.protocol.scheme() == SignatureScheme::ThresholdEcdsa).then(|| {
             self.protocol
                 .presignatures

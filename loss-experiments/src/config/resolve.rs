@@ -7,7 +7,7 @@ use profiles::{ByteSize, NetworkProfile, RtoProfile, Span, network::Node};
 use transports::{Io, Protocol, SetupError, dpdk::Device};
 
 use super::{Backend, ClientProto, DpdkDevices, Impair, RunConfig, TransportSettings};
-use crate::{LabError, sim::Charges};
+use crate::{LabError, WarningCode, sim::Charges};
 
 pub(crate) const MAX_NODES_OF_A_KIND: u16 = 64;
 pub(crate) const MAX_SIMULATED_REPLICAS: u16 = 1_000;
@@ -43,6 +43,7 @@ impl RunConfig {
         self.resolve_profile()?;
         self.resolve_network()?;
         self.resolve_protocol()?;
+        self.warmup = Some(Span(self.warmup()));
         self.backends()?;
         self.resolve_charges()?;
         self.check_presignatures()?;
@@ -73,12 +74,11 @@ impl RunConfig {
         let idle = profile
             .named_nodes()
             .find(|(_, node)| is_new && !impaired.contains(node));
-        self.network.notes.extend(idle.map(|(line, node)| {
-            format!(
-                "{}, line {line}, has no effect on {node} without --impair all",
-                profile.name
-            )
-        }));
+        if let Some((line, node)) = idle {
+            let name = &profile.name;
+            let note = format!("{name}, line {line}, has no effect on {node} without --impair all");
+            self.network.notes.add(WarningCode::NoEffect, note);
+        }
         let mut rows = profile
             .matrix
             .iter()
@@ -86,9 +86,10 @@ impl RunConfig {
             .filter(|_| is_new);
         let idle = rows
             .find(|site| matches!(site.parse(), Ok(Node::Client(_))) && self.impair != Impair::All);
-        let note =
-            |client| format!("the RTT matrix has no effect on {client} without --impair all");
-        self.network.notes.extend(idle.map(note));
+        if let Some(client) = idle {
+            let note = format!("the RTT matrix has no effect on {client} without --impair all");
+            self.network.notes.add(WarningCode::NoEffect, note);
+        }
         Ok(self.stack(0).check_mtu(profile.mtu)?)
     }
 

@@ -11,11 +11,8 @@ use consensus_shim::wire::Kind;
 use profiles::network::Node;
 
 use crate::{
-    LabError, RunResult,
-    recording::{
-        self,
-        trace::{self, Event, What},
-    },
+    LabError, RunResult, WarningCode,
+    recording::trace::{self, Event, What},
 };
 
 /// From the end of warm-up.
@@ -106,7 +103,7 @@ impl History {
         history
             .nodes
             .resize_with(history.names.len(), NodeHistory::default);
-        let warmup = config.warmup.0.as_micros() as Micros;
+        let warmup = config.warmup().as_micros() as Micros;
         let time = |time: Duration| time.as_micros() as Micros - warmup;
         let outages = config.impairment().outages.into_iter();
         history.outages = outages
@@ -124,13 +121,11 @@ impl History {
         let damage = trace::read(folder, config, |at, event| {
             history.take(at, event, &mut reading)
         })?;
-        let is_about_it =
-            |warning: &&String| warning.starts_with(&recording::Kind::Trace.to_string());
         history.warnings = result
             .warnings
             .iter()
-            .filter(is_about_it)
-            .cloned()
+            .filter(|warning| warning.code == WarningCode::TraceIncomplete)
+            .map(ToString::to_string)
             .chain(damage)
             .collect();
         // The silence after the end of a trace is no stall.

@@ -18,7 +18,7 @@ use transports::{Credentials, Effective, PeerId, dpdk::Device};
 pub(crate) use wiring::Wiring;
 
 use crate::{
-    Backend, LabError, RunConfig,
+    Backend, LabError, RunConfig, WarningCode, Warnings,
     node::control::{Directory, Name, Order, Part, Report, Seat, Setup},
     recording::Spools,
 };
@@ -51,7 +51,7 @@ impl<E: Into<LabError>> From<E> for Halt {
 pub(crate) struct Lab<'a> {
     pub processes: Processes<'a>,
     interrupt: &'a AtomicBool,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
     /// What the processes are to record.
     pub spools: Spools,
     /// Where they log their secrets, if the settings name no place.
@@ -70,7 +70,7 @@ impl<'a> Lab<'a> {
         Self {
             processes: Processes::new(launcher),
             interrupt,
-            warnings: Vec::new(),
+            warnings: Warnings::default(),
             spools: Spools::default(),
             key_log: None,
             nodes: Vec::new(),
@@ -207,9 +207,10 @@ impl<'a> Lab<'a> {
                 lack = Some(why);
                 continue;
             }
-            let lack = lack.filter(|_| backend == Backend::Loopback);
-            self.warnings
-                .extend(lack.map(|why| format!("the backend is loopback, since {why}")));
+            if let (Backend::Loopback, Some(why)) = (backend, lack) {
+                let text = format!("the backend is loopback, since {why}");
+                self.warnings.add(WarningCode::BackendFallback, text);
+            }
             *config = settled;
             return wiring;
         }

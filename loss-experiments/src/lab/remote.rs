@@ -12,7 +12,7 @@ use transports::{Io, Protocol, dpdk::Device};
 
 use super::{Halt, Lab, wiring};
 use crate::{
-    Backend, ClientProto, RunConfig,
+    Backend, ClientProto, RunConfig, WarningCode,
     node::control::{Addresses, Directory, Name, Remote, Report, Setup},
     recording,
     result::HostResult,
@@ -139,10 +139,14 @@ impl Lab<'_> {
         let unmeasured: Vec<_> = unmeasured.map(|host| &*host.name).collect();
         if !unmeasured.is_empty() {
             let names = unmeasured.join(", ");
-            self.warnings
-                .push(format!("iperf3 could not measure the link to {names}"));
+            self.warnings.add(
+                WarningCode::NotMeasured,
+                format!("iperf3 could not measure the link to {names}"),
+            );
         }
-        self.warnings.extend(caveats(config).map(str::to_owned));
+        for caveat in caveats(config) {
+            self.warnings.add(WarningCode::NoEffect, caveat);
+        }
         Ok(())
     }
 

@@ -21,7 +21,7 @@ impl Schedule {
         config: &RunConfig,
         faults: impl Iterator<Item = &'a Fault>,
     ) -> Self {
-        let measured_from = start + config.warmup.0;
+        let measured_from = start + config.warmup();
         let mut schedule = Self {
             measured_from,
             end: measured_from + config.duration.0,

@@ -26,7 +26,7 @@ pub use recorder::Sighting;
 pub(crate) use recorder::{Recorder, Spools, nanos};
 use tempfile::NamedTempFile;
 
-use crate::{LabError, RunConfig, files};
+use crate::{LabError, RunConfig, WarningCode, Warnings, files};
 
 /// Of a trace or of samples, as spooled.
 const OTHER_LIMIT: ByteSize = ByteSize(2 << 30);
@@ -46,6 +46,15 @@ impl Kind {
             .iter()
             .zip([config.capture, config.trace, config.samples]);
         asked.filter_map(|(kind, is_asked)| is_asked.then_some(*kind))
+    }
+
+    /// The code of a warning that this recording is not whole.
+    pub fn incomplete(self) -> WarningCode {
+        match self {
+            Self::Capture => WarningCode::CaptureIncomplete,
+            Self::Trace => WarningCode::TraceIncomplete,
+            Self::Samples => WarningCode::SamplesIncomplete,
+        }
     }
 
     fn limit(self, of_capture: ByteSize) -> ByteSize {
@@ -150,8 +159,10 @@ impl Recordings {
         config: &RunConfig,
         zero: SystemTime,
         mut stops: BTreeMap<Kind, String>,
-    ) -> Vec<String> {
-        let (zero, mut frames, mut warnings) = (nanos(zero), BTreeMap::new(), Vec::new());
+    ) -> Warnings {
+        let zero = nanos(zero);
+        let mut frames = BTreeMap::new();
+        let mut warnings = Warnings::default();
         for (kind, spool) in &self.spools {
             let written = self.write(*kind, |out| match kind {
                 Kind::Capture => {
@@ -163,23 +174,21 @@ impl Recordings {
                 Kind::Trace => trace::write(spool, out, config, zero, &frames),
                 Kind::Samples => write_samples(spool, out, zero),
             });
-            warnings.extend(
-                written
-                    .err()
-                    .map(|error| format!("{kind} could not be written: {error}")),
-            );
+            if let Err(error) = written {
+                let text = format!("{kind} could not be written: {error}");
+                warnings.add(kind.incomplete(), text);
+            }
         }
-        let stopped = |(kind, why): (Kind, String)| match why == spool::AT_LIMIT {
-            true => format!(
-                "{kind} stops early, at its limit of {}; the run went on",
-                kind.limit(self.limit)
-            ),
-            false => format!("{kind} stops early: {why}"),
-        };
+        for (kind, why) in stops {
+            let text = if why == spool::AT_LIMIT {
+                let limit = kind.limit(self.limit);
+                format!("{kind} stops early, at its limit of {limit}; the run went on")
+            } else {
+                format!("{kind} stops early: {why}")
+            };
+            warnings.add(kind.incomplete(), text);
+        }
         warnings
-            .into_iter()
-            .chain(stops.into_iter().map(stopped))
-            .collect()
     }
 
     fn read_secrets(&self) -> io::Result<Vec<u8>> {

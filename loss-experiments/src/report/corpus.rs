@@ -286,7 +286,7 @@ impl Corpus {
             started_at: result.started_at,
             status: result.status,
             reason: result.reason,
-            warnings: result.warnings,
+            warnings: result.warnings.iter().map(ToString::to_string).collect(),
             outliers_removed,
         });
     }

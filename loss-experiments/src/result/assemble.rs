@@ -14,7 +14,7 @@ use super::{
     RunResult, TimersMs, TransportTotals, nodes::Interval, round, verdict, warnings,
 };
 use crate::{
-    Backend, Impair,
+    Backend, Impair, WarningCode,
     node::control::{ClientReadings, Name, Sample},
     run::record::{NodeRecord, Record},
 };
@@ -42,8 +42,6 @@ impl RunResult {
             .wholes()
             .map(|whole| whole.last.readings.uncaptured)
             .sum();
-        let gaps = (uncaptured > 0)
-            .then(|| format!("the capture lacks up to {uncaptured} packets, which came too fast"));
         let idle_plot = record.idle_plot();
         let mut result = Self {
             format: FORMAT,
@@ -73,15 +71,18 @@ impl RunResult {
             latency_by_second: latencies.by_second_ms(),
             sweep: None,
         };
-        let departures = record.effective.into_iter().flat_map(|e| e.departures);
-        result.warnings.extend(
-            departures
-                .chain(distortions)
-                .chain(gaps)
-                .chain(idle_plot)
-                .chain(warnings::about(&result))
-                .collect::<Vec<_>>(),
-        );
+        for departure in record.effective.into_iter().flat_map(|it| it.departures) {
+            result.warnings.add(WarningCode::SettingChanged, departure);
+        }
+        result.warnings.extend(distortions);
+        if uncaptured > 0 {
+            let text = format!("the capture lacks up to {uncaptured} packets, which came too fast");
+            result.warnings.add(WarningCode::CapturePartial, text);
+        }
+        if let Some(text) = idle_plot {
+            result.warnings.add(WarningCode::NoEffect, text);
+        }
+        result.warnings.extend(warnings::about(&result));
         result
     }
 }

@@ -20,7 +20,7 @@ use profiles::named_enum;
 use serde::{Deserialize, Serialize};
 pub(crate) use warnings::falls_behind;
 
-use crate::RunConfig;
+use crate::{RunConfig, Warnings};
 
 /// The version of `run.json`.
 pub const FORMAT: u32 = 1;
@@ -88,7 +88,8 @@ pub struct RunResult {
     /// Where the run took place.
     pub machine: Machine,
     /// What a reader must know before trusting the figures.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
     /// The upper bound in milliseconds and the count of each bucket that is not empty. A bucket
     /// is at most 0.1% wide.
     pub latency_histogram: Vec<(f64, u64)>,

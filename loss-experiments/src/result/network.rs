@@ -5,7 +5,7 @@ use std::time::Duration;
 use transports::link::Tally;
 
 use super::{LateMs, NetworkTotals, round};
-use crate::{RunConfig, network::ForwarderCounters};
+use crate::{RunConfig, WarningCode, Warnings, network::ForwarderCounters};
 
 /// The switch may add this share of the mean delay, or the times below if they are longer.
 const TOLERATED_SHARE: f64 = 0.05;
@@ -52,7 +52,7 @@ impl Observed {
     }
 
     /// The totals, and a warning for each way in which the network departed from `config`.
-    pub fn check(&self, config: &RunConfig) -> (NetworkTotals, Vec<String>) {
+    pub fn check(&self, config: &RunConfig) -> (NetworkTotals, Warnings) {
         let Self {
             links,
             switch_drops,
@@ -85,8 +85,11 @@ impl Observed {
             (outage_lateness > TOLERATED_OUTAGE)
                 .then(|| format!("an outage began or ended {outage_lateness:.0?} late")),
         ];
-        let warn = |finding| format!("the network was distorted: {finding}");
-        let warnings: Vec<_> = findings.into_iter().flatten().map(warn).collect();
+        let mut warnings = Warnings::default();
+        for finding in findings.into_iter().flatten() {
+            let text = format!("the network was distorted: {finding}");
+            warnings.add(WarningCode::Distorted, text);
+        }
         totals.distorted = !warnings.is_empty();
         (totals, warnings)
     }
@@ -152,7 +155,7 @@ mod tests {
         change(&mut observed);
         let (totals, warnings) = observed.check(&config.resolve().unwrap());
         assert_eq!(totals.distorted, !warnings.is_empty());
-        warnings.concat()
+        warnings.iter().map(ToString::to_string).collect()
     }
 
     #[test]

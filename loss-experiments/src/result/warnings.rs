@@ -3,40 +3,43 @@
 use transports::Io;
 
 use super::RunResult;
-use crate::{Fault, RunConfig};
+use crate::{Fault, RunConfig, WarningCode, Warnings};
 
 /// The share of the time, in percent, from which CPUs count as the limit.
 const BUSY_PERCENT: f64 = 75.0;
 /// The same for two replicas, in whose turns the kernel's and the client's work is missing.
 const IN_TURN_PERCENT: f64 = 65.0;
 
-pub(super) fn about(result: &RunResult) -> Vec<String> {
-    let config = &result.config;
-    let idle_settings = config
-        .transport
-        .set
-        .iter()
-        .filter(|one| one.section().is_some_and(|s| s != config.proto.section()));
-    let mut warnings: Vec<_> = idle_settings
-        .map(|one| {
-            format!(
-                "--set {one} has no effect, since the replicas use {}",
-                config.proto
-            )
-        })
-        .collect();
-    let checks = [
-        idle_capture_limit,
-        too_many_byzantine,
-        dealt_ahead,
-        cores,
-        full_queues,
-        resets,
-        garbage,
-        rate,
-        unfinished,
-    ];
-    warnings.extend(checks.iter().filter_map(|check| check(result)));
+/// Gives the text of a warning, if the result calls for one.
+type Check = fn(&RunResult) -> Option<String>;
+
+const CHECKS: &[(WarningCode, Check)] = &[
+    (WarningCode::NoEffect, idle_capture_limit),
+    (WarningCode::TooManyByzantine, too_many_byzantine),
+    (WarningCode::Presignatures, dealt_ahead),
+    (WarningCode::CpuBound, cores),
+    (WarningCode::QueueFull, full_queues),
+    (WarningCode::LinkReset, resets),
+    (WarningCode::Rejected, garbage),
+    (WarningCode::Overloaded, rate),
+    (WarningCode::TailUnderstated, unfinished),
+];
+
+pub(super) fn about(result: &RunResult) -> Warnings {
+    let proto = result.config.proto;
+    let mut warnings = Warnings::default();
+    for one in &result.config.transport.set {
+        if one.section().is_some_and(|own| own != proto.section()) {
+            let text = format!("--set {one} has no effect, since the replicas use {proto}");
+            warnings.add(WarningCode::NoEffect, text);
+        }
+    }
+    warnings.extend(result.config.forecast());
+    for (code, check) in CHECKS {
+        if let Some(text) = check(result) {
+            warnings.add(*code, text);
+        }
+    }
     warnings
 }
 
@@ -190,9 +193,7 @@ mod tests {
             (node.usage.cpu_percent, node.usage.cpu_wait_percent) = (Some(cpu), Some(wait));
             node.per_second.cpu_percent = vec![cpu, 0.0];
         }
-        about(&result)
-            .iter()
-            .any(|warning| warning.starts_with("the cores"))
+        about(&result).has(WarningCode::CpuBound)
     }
 
     #[test]

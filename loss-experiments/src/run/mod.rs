@@ -14,10 +14,10 @@ use consensus_shim::{ClientId, Keys};
 use record::{Cut, Record};
 
 use crate::{
-    Backend, LabError, Launcher, RunConfig, RunResult,
+    Backend, LabError, Launcher, RunConfig, RunResult, WarningCode,
     lab::{GLANCE, Halt, Lab, PATIENCE, entropy},
     node::control::{Name, Order, Part, Report},
-    recording::Recordings,
+    recording::{Kind, Recordings},
     sim,
 };
 
@@ -58,7 +58,7 @@ pub fn run(
         let stops = samples.flat_map(|sample| sample.stopped.clone()).collect();
         record.warnings.extend(recordings.finish(
             &record.config,
-            start + record.config.warmup.0,
+            start + record.config.warmup(),
             stops,
         ));
     }
@@ -92,10 +92,13 @@ fn in_processes(
         .map(|(place, node)| place.result(*node))
         .collect();
     if !record.hosts.is_empty() && (record.config.trace || record.config.capture) {
-        record.warnings.push(format!(
-            "the recordings' times are from several clocks, aligned to within {:.1?}",
-            lab.clock_error
-        ));
+        record.warnings.add(
+            WarningCode::SeveralClocks,
+            format!(
+                "the recordings' times are from several clocks, aligned to within {:.1?}",
+                lab.clock_error
+            ),
+        );
     }
     record.warnings.append(&mut lab.warnings);
     Ok(start)
@@ -118,7 +121,7 @@ fn measure(
     mut on_progress: impl FnMut(Progress),
 ) {
     let start = Instant::now();
-    let mut give_up = start + record.config.warmup.0 + record.config.duration.0 + PATIENCE;
+    let mut give_up = start + record.config.warmup() + record.config.duration.0 + PATIENCE;
     let mut running: BTreeSet<_> = lab.processes.names().collect();
 
     let mut is_stopping = false;
@@ -133,14 +136,12 @@ fn measure(
                         .key_log
                         .as_deref()
                         .or(lab.key_log.as_deref());
-                    let taken = recordings
-                        .take(kind, &text, key_log)
-                        .map_err(|error| format!("a host's recordings could not be kept: {error}"));
-                    record.warnings.extend(
-                        taken
-                            .err()
-                            .filter(|warning| !record.warnings.contains(warning)),
-                    );
+                    if let Err(error) = recordings.take(kind, &text, key_log) {
+                        let text = format!("a host's recordings could not be kept: {error}");
+                        record
+                            .warnings
+                            .add(kind.unwrap_or(Kind::Capture).incomplete(), text);
+                    }
                     false
                 }
                 Report::Lost(how) => {

@@ -10,7 +10,7 @@ use transports::Effective;
 
 use super::agreement::Agreement;
 use crate::{
-    RunConfig,
+    RunConfig, WarningCode, Warnings,
     node::control::{Name, Report, Sample},
     result::{HostResult, Latencies, Second},
 };
@@ -49,7 +49,7 @@ pub(crate) struct Record {
     pub fingerprint: Option<String>,
     pub hosts: Vec<HostResult>,
     pub cut: Option<Cut>,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 impl Record {
@@ -71,7 +71,7 @@ impl Record {
             fingerprint: None,
             hosts: Vec::new(),
             cut: None,
-            warnings: Vec::new(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -118,7 +118,7 @@ impl Record {
             Name::Client(_) => self.cut = self.cut.take().or(Some(Cut::Failed(account.clone()))),
             Name::Switch | Name::Porter(_) => {}
         }
-        self.warnings.push(account);
+        self.warnings.add(WarningCode::HostLost, account);
     }
 
     /// Requests completed in the measured time so far.

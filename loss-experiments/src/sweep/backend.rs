@@ -85,7 +85,7 @@ pub(super) fn choose(
         lab.build_network(&mut settled, &backends)?;
         if is_open {
             candidates.retain(|backend| *backend >= settled.network.backend);
-            reasons.append(&mut lab.warnings);
+            reasons.extend(lab.warnings.iter().map(ToString::to_string));
         }
     }
     Ok((candidates[0], reasons))

@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 pub use shard::Shard;
 
 use crate::{
-    Backend, LabError, Launcher, ResultFolder, RunResult,
+    Backend, LabError, Launcher, ResultFolder, RunResult, WarningCode,
     experiment::{Experiment, Point},
     files::{self, StoredError, file_name},
     lab::Halt,
@@ -123,7 +123,7 @@ impl Sweep {
     /// About how long `job` takes.
     pub fn time_for(&self, job: Job) -> Duration {
         let config = &self.points[job.point].config;
-        config.warmup.0 + config.duration.0 + OVERHEAD
+        config.warmup() + config.duration.0 + OVERHEAD
     }
 
     /// Carries out the pending runs until `interrupt` is set. One that is cut short is not kept.
@@ -161,7 +161,9 @@ impl Sweep {
             match self.run_one(job, backend, launcher, interrupt, &mut on_step) {
                 Ok(result) if result.status == RunStatus::Interrupted => {}
                 Ok(mut result) => {
-                    result.warnings.extend(notes.iter().cloned());
+                    for note in &notes {
+                        result.warnings.add(WarningCode::BackendFallback, note);
+                    }
                     folder.save(&result).map_err(stop)?;
                     on_step(Step::Saved(job, &result));
                 }

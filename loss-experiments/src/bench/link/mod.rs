@@ -20,7 +20,7 @@ use quantities::{bandwidth, loss, round_trip};
 use serde::Serialize;
 
 use crate::{
-    LabError, Launcher, NetworkSettings, RunConfig,
+    LabError, Launcher, NetworkSettings, RunConfig, WarningCode, Warnings,
     config::{MAX_NODES_OF_A_KIND, within},
     hosts::{Hosts, Program, TICK},
     lab::{Halt, Lab},
@@ -82,7 +82,8 @@ pub struct LinkResult {
     /// Where it took place.
     pub machine: Machine,
     /// Each disagreement, and what may explain it.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 /// The link under test, on a network that is up.
@@ -119,7 +120,8 @@ pub fn measure(
         (round_trip, Overflow::Distorts),
         (bandwidth, Overflow::Intended),
     ];
-    let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut warnings = Warnings::default();
     let outcome = steps.iter().try_for_each(|(step, overflow)| {
         on_progress(rows.len(), steps.len());
         let told = config.network.network_profile.clone();
@@ -154,11 +156,10 @@ pub fn measure(
         let (_, distortions) = observed.check(&config);
         row.network.distorted = !distortions.is_empty();
         warnings.append(&mut link.hosts.lab.warnings);
-        warnings.extend(
-            row.judge()
-                .into_iter()
-                .flat_map(|doubt| [vec![doubt], distortions.clone()].concat()),
-        );
+        if let Some(doubt) = row.judge() {
+            warnings.add(WarningCode::Distorted, doubt);
+            warnings.extend(distortions);
+        }
         rows.push(row);
         Ok(())
     });

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use transports::Io;
 
 use crate::{
-    Backend, DpdkDevices, LabError, Launcher,
+    Backend, DpdkDevices, LabError, Launcher, Warning, WarningCode, Warnings,
     lab::{Halt, Lab},
     node::control::{Name, Part, Report},
     result::{LatencyRecorder, Machine, round},
@@ -84,7 +84,8 @@ pub struct BenchResult {
     /// Where it took place.
     pub machine: Machine,
     /// Rows that were left out, and settings that did not take effect.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
 /// All that the repeats of one case have measured.
@@ -100,7 +101,7 @@ struct Totals {
 
 impl Totals {
     /// Why the figures of the row `name` cannot be taken at face value, if they cannot.
-    fn doubt(&self, name: &str) -> Option<String> {
+    fn doubt(&self, name: &str) -> Option<Warning> {
         let (count, waited) = (self.round_trips.count(), self.last_wait);
         let slowest = self.round_trips.summary().max.unwrap_or(0.0);
         let doubt = if count < 100 || self.streamed < 20 {
@@ -113,7 +114,8 @@ impl Totals {
         } else {
             return None;
         };
-        Some(format!("{name}: {doubt}; raise --duration"))
+        let text = format!("{name}: {doubt}; raise --duration");
+        Some(Warning::new(WarningCode::FewSamples, text))
     }
 }
 
@@ -143,11 +145,7 @@ pub fn measure(
                 break;
             }
         }
-        for warning in lab.warnings {
-            if !warnings.contains(&warning) {
-                warnings.push(warning);
-            }
-        }
+        warnings.extend(lab.warnings);
     }
     let measured = cases.into_iter().filter(|(_, totals)| totals.repeats > 0);
     let mut rows = Vec::new();
@@ -170,7 +168,9 @@ fn run_trial(lab: &mut Lab<'_>, case: &mut Case, totals: &mut Totals) -> Result<
     let effective = lab
         .bring_up(&mut case.config, parts.into())?
         .unwrap_or_default();
-    lab.warnings.extend(effective.departures);
+    for departure in effective.departures {
+        lab.warnings.add(WarningCode::SettingChanged, departure);
+    }
     lab.patience += 3 * case.trial.duration + 24 * case.trial.longest_round_trip;
     lab.start()?;
     for report in lab.gather(&ends, "finish", Some)? {

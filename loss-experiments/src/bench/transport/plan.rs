@@ -7,7 +7,10 @@ use profiles::{ByteSize, Override, Span, named_enum, names::UnknownName, serde_a
 use transports::{Io, MAX_MESSAGE_BYTES, Protocol, Stack, datagram::datagram_bytes};
 
 use super::Trial;
-use crate::{Backend, LabError, NetworkSettings, RunConfig, TransportSettings, config::within};
+use crate::{
+    Backend, LabError, NetworkSettings, RunConfig, TransportSettings, WarningCode, Warnings,
+    config::within,
+};
 
 named_enum! {
     /// A blocking kernel socket with one system call for each message, and nothing on top.
@@ -93,7 +96,7 @@ pub(super) struct Case {
 
 impl BenchConfig {
     /// The cases, and why others are left out. One that was asked for by name is never left out.
-    pub(super) fn plan(&self) -> Result<(Vec<Case>, Vec<String>), LabError> {
+    pub(super) fn plan(&self) -> Result<(Vec<Case>, Warnings), LabError> {
         within("repeats", self.repeats, 1..=1_000)?;
         if let Some(duration) = self.duration {
             within(
@@ -110,7 +113,8 @@ impl BenchConfig {
             Protocol::Rudp
         };
         self.case(Subject::Lab(usual), Io::Socket, 0)?;
-        let (mut cases, mut warnings) = (Vec::new(), Vec::new());
+        let mut cases = Vec::new();
+        let mut warnings = Warnings::default();
         let stacks = self.stacks(&mut warnings)?;
         for &size in &self.size {
             within("size", size, ByteSize(0)..=ByteSize(MAX_MESSAGE_BYTES))?;
@@ -120,20 +124,33 @@ impl BenchConfig {
                     Err(error) if self.proto.contains(&subject) || self.is_named(subject, io) => {
                         return Err(error);
                     }
-                    Err(error) => warnings.push(format!("no row for {subject} at {size}: {error}")),
+                    Err(error) => warnings.add(
+                        WarningCode::NotMeasured,
+                        format!("no row for {subject} at {size}: {error}"),
+                    ),
                 }
             }
         }
         if self.transport.dpdk_device.is_some() && stacks.iter().all(|(_, io)| *io != Io::Dpdk) {
-            warnings.push("--dpdk-device has no effect, since no row uses DPDK".to_owned());
+            warnings.add(
+                WarningCode::NoEffect,
+                "--dpdk-device has no effect, since no row uses DPDK",
+            );
         }
         let tested = cases.iter().filter(|case| case.trial.baseline.is_none());
         let sections: Vec<_> = tested.map(|case| case.config.proto.section()).collect();
         let is_idle = |one: &&Override| one.section().is_some_and(|own| !sections.contains(&own));
-        let idle = self.transport.set.iter().filter(is_idle);
-        warnings.extend(idle.map(|one| format!("--set {one} has no effect on any row")));
+        for one in self.transport.set.iter().filter(is_idle) {
+            warnings.add(
+                WarningCode::NoEffect,
+                format!("--set {one} has no effect on any row"),
+            );
+        }
         if sections.is_empty() && self.transport != TransportSettings::default() {
-            warnings.push("timers and TLS have no effect on raw sockets".to_owned());
+            warnings.add(
+                WarningCode::NoEffect,
+                "timers and TLS have no effect on raw sockets",
+            );
         }
         Ok((cases, warnings))
     }
@@ -142,7 +159,7 @@ impl BenchConfig {
         matches!(subject, Subject::Lab(_)) && io == Io::Dpdk && self.io.contains(&io)
     }
 
-    fn stacks(&self, warnings: &mut Vec<String>) -> Result<Vec<(Subject, Io)>, LabError> {
+    fn stacks(&self, warnings: &mut Warnings) -> Result<Vec<(Subject, Io)>, LabError> {
         let mut stacks: Vec<_> = Baseline::ALL
             .iter()
             .map(|raw| (Subject::Raw(*raw), Io::Socket))
@@ -161,7 +178,10 @@ impl BenchConfig {
                 stack.io = io;
                 refusal = stack.check().map(|()| stacks.push((subject, io)));
                 if let (Err(error), true) = (&refusal, self.proto.contains(&subject)) {
-                    warnings.push(format!("no row for {subject} on {io}: {error}"));
+                    warnings.add(
+                        WarningCode::NotMeasured,
+                        format!("no row for {subject} on {io}: {error}"),
+                    );
                 }
             }
             if stacks.len() == before && self.proto.contains(&subject) {
