@@ -15,12 +15,13 @@ fi
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 "$root/scripts/setup.sh" qemu
-cache=${CARGO_TARGET_DIR:-$root/target}/qemu
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-modules="virtio_pci 9pnet_virtio 9p crc32c_generic veth bridge ifb sch_netem sch_htb sch_tbf"
-modules="$modules sch_ingress cls_u32 act_mirred sctp"
+modules="virtio_pci 9pnet_virtio 9p crc32c_generic veth bridge ifb sch_netem sch_htb"
+modules="$modules sch_ingress cls_u32 act_mirred act_police sctp"
+# Named for the modules, so that a change to them unpacks the kernel again.
+cache=${CARGO_TARGET_DIR:-$root/target}/qemu-$(cksum <<<"$modules" | cut -d ' ' -f 1)
 
 # Keeps the kernel and the modules above with those that they need, in the order of loading.
 unpack_kernel() {

@@ -152,6 +152,7 @@ pub fn network(settings: &NetworkSettings) -> String {
             .map(|burst| format!("in bursts of {burst}")),
         time("delay", settings.delay),
         time("jitter", settings.jitter),
+        (settings.jitter_reorders == Some(true)).then(|| "jitter reorders".to_owned()),
         share("reordered", settings.reorder),
         share("duplicated", settings.duplicate),
         bandwidth

@@ -89,3 +89,18 @@ fn a_table_of_costs_of_format_1_opens_whole() {
     let stored = serde_json::from_slice(&text).unwrap();
     assert_kept(&stored, &serde_json::to_value(table).unwrap(), "");
 }
+
+#[test]
+fn the_jitter_of_a_result_without_jitter_reorders_did_reorder() {
+    let path = format!("{SAMPLES}/format-1/recorded/run.json");
+    let text = std::fs::read_to_string(path).unwrap();
+    for (jitter, reorders) in [("0s", false), ("1ms", true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let stored = text.replace(r#""jitter": "0s""#, &format!(r#""jitter": "{jitter}""#));
+        std::fs::write(folder.path().join("run.json"), stored).unwrap();
+        let network = RunResult::load(folder.path()).unwrap().config.network;
+        assert_eq!(network.jitter_reorders, Some(reorders));
+        let profile = network.network_profile.unwrap();
+        assert_eq!(profile.conditions.jitter_reorders, reorders);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lab, number, numbers, run, warns};
+use crate::support::{Lab, SIMULATED, number, numbers, run, simulate, warns};
 
 #[test]
 fn a_request_on_a_wan_takes_the_round_trips_of_its_quorum() {
@@ -17,6 +17,49 @@ fn a_request_on_a_wan_takes_the_round_trips_of_its_quorum() {
         );
         assert!(result["config"]["delay"].is_null());
     }
+}
+
+#[test]
+fn a_handshake_crosses_the_delay_and_no_loss() {
+    for flags in [
+        "--backend switch --proto tcp",
+        "--backend loopback --proto quic",
+    ] {
+        let network = "-n 2 --delay 200ms --loss 100% --warmup 0 --duration 10ms";
+        let finished = Lab::new().execute(&format!("run --json {flags} {network}"));
+        let result: serde_json::Value = serde_json::from_str(&finished.stdout).unwrap();
+        // Each takes two round trips, before its caller knows that it is up.
+        assert!(number(&result, "setup_s") > 0.8, "{flags}");
+    }
+}
+
+#[test]
+fn simulated_links_come_up_on_the_longest_path() {
+    for proto in ["rudp", "quic"] {
+        let load = "--in-flight 1 --view-timeout 1h --warmup 0 --duration 20m";
+        let result = simulate(&format!("--proto {proto} -n 2 --delay 60s {load}"));
+        assert!(number(&result, "requests/completed") > 0.0, "{proto}");
+        assert_eq!(number(&result, "transport/link_resets"), 0.0, "{proto}");
+    }
+}
+
+#[test]
+fn jitter_costs_quic_little_unless_it_reorders() {
+    let lab = Lab::new();
+    fs::write(lab.path("net.toml"), "jitter_reorders = true").unwrap();
+    let measure = |jitter: &str| {
+        let load = "--proto quic --blocks payloads --payload 2KiB --warmup 3s --duration 3s";
+        let arguments = format!("run --json {SIMULATED} {load} --delay 25ms {jitter}");
+        let result = lab.execute(&arguments).json(0);
+        let reorders = result["config"]["jitter_reorders"] == true;
+        (number(&result, "throughput_tps"), reorders)
+    };
+    let (steady, _) = measure("");
+    let (ordered, reorders) = measure("--jitter 1ms");
+    assert!(ordered > 0.9 * steady && !reorders, "{ordered}, {steady}");
+    let by_flag = measure("--jitter 1ms --jitter-reorders");
+    assert!(by_flag.0 < 0.9 * ordered && by_flag.1, "{by_flag:?}");
+    assert_eq!(measure("--jitter 1ms --network net.toml"), by_flag);
 }
 
 #[test]

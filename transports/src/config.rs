@@ -1,6 +1,6 @@
 //! What an endpoint is told, and what came of it.
 
-use std::{collections::BTreeMap, fmt, net::SocketAddr};
+use std::{collections::BTreeMap, fmt, net::SocketAddr, time::Duration};
 
 use profiles::{Protocol, RtoProfile, Span, Timers, network::ETHERNET_MTU};
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,9 @@ pub struct Config {
     pub queue_limit: usize,
     /// The longest IP packet, from 1,280 to 9,000 bytes. TCP learns it from the kernel instead.
     pub mtu: u16,
+    /// The longest round trip that a handshake is expected to meet. It is given up after some
+    /// seconds and a few of these. No other timer depends on it.
+    pub round_trip: Duration,
     /// With these, links are authenticated and encrypted, by TLS or DTLS. QUIC needs them.
     pub credentials: Option<Credentials>,
     /// Makes QUIC's choices other than its keys repeatable, and so guessable. For simulations.
@@ -58,9 +61,15 @@ impl Config {
             profile: RtoProfile::default(),
             queue_limit: 4 << 20,
             mtu: ETHERNET_MTU,
+            round_trip: Duration::ZERO,
             credentials: None,
             seed: None,
         }
+    }
+
+    /// When to give up a handshake that would get `on_a_lan` if the path took no time.
+    pub(crate) fn handshake_timeout(&self, on_a_lan: Duration) -> Duration {
+        on_a_lan + 6 * self.round_trip
     }
 
     /// The longest datagram that fits the MTU.

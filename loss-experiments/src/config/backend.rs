@@ -1,5 +1,7 @@
 //! Which backends can do a run, and what follows from the choice of one.
 
+use std::time::Duration;
+
 use profiles::{
     Bandwidth, Percent,
     network::{Conditions, ETHERNET_MTU},
@@ -11,6 +13,9 @@ use transports::{
 
 use super::{Backend, ClientProto, DpdkDevices, Fault, Impair, RunConfig};
 use crate::{LabError, WarningCode};
+
+/// The kernel cuts a longer jitter down to this, in silence.
+const NETEM_MAX_JITTER: Duration = Duration::from_nanos(i32::MAX as u64);
 
 impl RunConfig {
     /// The backends that could do this run, best first. Whether this machine has them is not known.
@@ -72,6 +77,16 @@ impl RunConfig {
             || self.drops_a_chosen_packet()
     }
 
+    /// The longest round trip of a handshake on any link.
+    pub(crate) fn handshake_round_trip(&self) -> Duration {
+        let impairment = self.impairment();
+        let impaired = self.impaired_nodes().len() as u16;
+        (0..self.replicas)
+            .map(|host| impairment.handshake_round_trip(host, host..impaired))
+            .max()
+            .unwrap_or_default()
+    }
+
     fn drops_a_chosen_packet(&self) -> bool {
         self.fault
             .iter()
@@ -95,7 +110,10 @@ impl RunConfig {
             }
             // Kernels since 2025 refuse a netem that duplicates in one tree with another.
             (Backend::Netem, _) if self.duplicates_on_links_of_their_own() => {
-                "duplicate packets where links differ or have bursts or outages, as --backend switch can".to_owned()
+                "duplicate packets where links differ or have bursts, outages or jitter that keeps their order, as --backend switch can".to_owned()
+            }
+            (Backend::Netem, _) if self.has_more_jitter_than_netem() => {
+                "add more than 2.147s of jitter, as --backend switch can".to_owned()
             }
             _ => return None,
         };
@@ -108,7 +126,7 @@ impl RunConfig {
             .profile()
             .links_among(&self.impaired_nodes())
             .collect();
-        let is_its_own = |link: &Conditions| *link != links[0] || link.bursts().is_some();
+        let is_its_own = |link: &Conditions| *link != links[0] || link.has_memory();
         self.duplicates() && (links.iter().any(is_its_own) || !self.impairment().outages.is_empty())
     }
 
@@ -131,6 +149,9 @@ impl RunConfig {
             true if self.duplicates() => {
                 "duplicate packets with --host-netem, where each link has a netem of its own"
             }
+            true if self.has_more_jitter_than_netem() => {
+                "add more than 2.147s of jitter with --host-netem"
+            }
             _ => return None,
         })
     }
@@ -142,6 +163,13 @@ impl RunConfig {
                 .nodes()
                 .into_iter()
                 .any(|node| profile.uplink(node).bandwidth != Bandwidth::UNLIMITED)
+    }
+
+    fn has_more_jitter_than_netem(&self) -> bool {
+        self.network
+            .profile()
+            .links_among(&self.impaired_nodes())
+            .any(|link| link.jitter.0 > NETEM_MAX_JITTER)
     }
 
     fn duplicates(&self) -> bool {

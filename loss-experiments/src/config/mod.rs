@@ -148,7 +148,7 @@ pub struct RunConfig {
 
     /// What the links do to packets.
     #[command(flatten)]
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "NetworkSettings::from_stored")]
     pub network: NetworkSettings,
     /// The links that all this applies to: replicas, all (the clients' too)
     #[arg(

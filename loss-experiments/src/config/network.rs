@@ -1,11 +1,11 @@
 //! The settings of the lab network, which every command that uses it shares.
 
-use clap::Args;
+use clap::{ArgAction, Args};
 use profiles::{
     Bandwidth, NetworkProfile, Percent, Span, named_enum,
     network::{Burst, CapacityChanges, ConditionChanges, MTU_RANGE, Node, Queue},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::within;
 use crate::{LabError, WarningCode, Warnings};
@@ -47,9 +47,13 @@ pub struct NetworkSettings {
     /// The time that each direction of each link takes, such as 10ms
     #[arg(long, value_name = "TIME")]
     pub delay: Option<Span>,
-    /// Each packet takes up to so much more or less
+    /// Each packet takes up to so much more or less, and keeps its place on its link
     #[arg(long, value_name = "TIME")]
     pub jitter: Option<Span>,
+    /// Has jitter delay each packet on its own, so that it may overtake others
+    #[arg(long, action = ArgAction::SetTrue)]
+    #[serde(default)]
+    pub jitter_reorders: Option<bool>,
     /// Packets that skip the delay, and so overtake others
     #[arg(long, value_name = "PERCENT")]
     pub reorder: Option<Percent>,
@@ -82,6 +86,23 @@ pub struct NetworkSettings {
 }
 
 impl NetworkSettings {
+    /// Reads stored settings. Version 0.1 had no `jitter_reorders`, and its jitter always did.
+    pub(super) fn from_stored<'de, D: Deserializer<'de>>(stored: D) -> Result<Self, D::Error> {
+        let mut settings = Self::deserialize(stored)?;
+        if settings.jitter_reorders.is_none() {
+            let mut reorders = false;
+            if let Some(profile) = &mut settings.network_profile {
+                let on_links = profile.links.iter().filter_map(|link| link.changes.jitter);
+                reorders = on_links
+                    .chain([profile.conditions.jitter])
+                    .any(|jitter| jitter != Span::ZERO);
+                profile.conditions.jitter_reorders = reorders;
+            }
+            settings.jitter_reorders = Some(reorders);
+        }
+        Ok(settings)
+    }
+
     /// The network as resolved; before that, a perfect one.
     pub(crate) fn profile(&self) -> NetworkProfile {
         self.network_profile.clone().unwrap_or_default()
@@ -101,6 +122,7 @@ impl NetworkSettings {
         (self.loss, self.burst) = (Some(common.loss), Some(common.burst));
         self.delay = profile.matrix.is_none().then_some(common.delay);
         (self.jitter, self.reorder) = (Some(common.jitter), Some(common.reorder));
+        self.jitter_reorders = Some(common.jitter_reorders);
         (self.duplicate, self.mtu) = (Some(common.duplicate), Some(profile.mtu));
         (self.bandwidth, self.queue) = (Some(capacity.bandwidth), Some(capacity.queue));
         self.network_profile = Some(profile);
@@ -118,6 +140,8 @@ impl NetworkSettings {
             (ConditionChanges::default(), CapacityChanges::default());
         (conditions.loss, conditions.burst) = (self.loss, burst);
         (conditions.delay, conditions.jitter) = (delay, self.jitter);
+        // Without the flag, the file's value stands.
+        conditions.jitter_reorders = self.jitter_reorders.filter(|is_given| *is_given);
         (conditions.reorder, conditions.duplicate) = (self.reorder, self.duplicate);
         (capacity.bandwidth, capacity.queue) = (self.bandwidth, queue);
         profile.conditions = profile.conditions.with(&conditions);

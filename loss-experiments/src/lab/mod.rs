@@ -28,6 +28,11 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// How often the clock and the interrupt are looked at.
 pub(crate) const GLANCE: Duration = Duration::from_millis(100);
 
+/// How long links may take to come up, on a path whose handshakes have this `round_trip`.
+pub(crate) fn linking_timeout(round_trip: Duration) -> Duration {
+    PATIENCE + 16 * round_trip
+}
+
 /// Random bytes from the kernel, for what must not follow from the published seed.
 pub(crate) fn entropy<const N: usize>() -> Result<[u8; N], LabError> {
     let mut bytes = [0; N];
@@ -115,6 +120,7 @@ impl<'a> Lab<'a> {
         };
         self.spawn_porters(config, &directory)?;
         self.processes.order(&Order::Join(directory), Name::is_node);
+        self.patience = linking_timeout(config.handshake_round_trip());
         let linked = self.gather(&names, "link up", |report| match report {
             Report::Linked(effective) => Some(effective),
             _ => None,
@@ -169,7 +175,7 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
-    /// Has the links impaired, and then starts the clock of every process at the time that it gives.
+    /// Has loss begin, and then starts the clock of every process at the time that it gives.
     pub fn start(&mut self) -> Result<SystemTime, Halt> {
         let helpers: Vec<_> = self
             .processes

@@ -8,13 +8,13 @@ use std::{
 use serde::{Deserialize, Serialize};
 use transports::link::Tally;
 
-use super::Impairment;
 use crate::LabError;
 
-/// Carries frames between the ports of a [`Fabric`](super::Fabric). At first the links are perfect.
+/// Carries frames between the ports of a [`Fabric`](super::Fabric). Delay and bandwidth hold
+/// from the first frame.
 pub trait Forwarder {
-    /// Subjects all further frames to `impairment`.
-    fn impair(&mut self, impairment: &Impairment) -> Result<(), LabError>;
+    /// Begins loss, reordering and duplication, once the links are up, and counts from zero.
+    fn begin_loss(&mut self) -> Result<(), LabError>;
 
     /// Counts the times of its outages from `start`. Lateness counts from `measured_from`.
     fn start(&mut self, start: Instant, measured_from: Instant);

@@ -5,11 +5,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use profiles::{NetworkProfile, network::Node};
+use profiles::{
+    NetworkProfile,
+    network::{ETHERNET_MTU, Node},
+};
 use transports::{
     PeerId,
-    link::{Capacity, Conditions, Uplink},
+    link::{Capacity, Conditions, Uplink, frame_bytes},
 };
+
+/// The most packets in one flight of a handshake.
+const FLIGHT_FRAMES: usize = 2;
 
 /// What the links between some hosts do.
 #[derive(Debug, Clone, Default)]
@@ -59,6 +65,18 @@ impl Impairment {
         both.iter().map(|link| link.delay.0 + link.jitter.0).sum()
     }
 
+    /// The longest round trip of a handshake between `host` and one of `peers`, while both ends
+    /// shake hands with all other hosts too.
+    pub fn handshake_round_trip(&self, host: u16, peers: Range<u16>) -> Duration {
+        let bytes = FLIGHT_FRAMES * frame_bytes(ETHERNET_MTU) * self.nodes.len();
+        let sending = |end| self.capacity(end).bandwidth.time_for(bytes);
+        peers
+            .filter(|peer| *peer != host)
+            .map(|peer| self.longest_round_trip(host, peer) + sending(host) + sending(peer))
+            .max()
+            .unwrap_or_default()
+    }
+
     /// When the link between two hosts is cut.
     pub fn outages_between(&self, from: u16, to: u16) -> impl Iterator<Item = Range<Duration>> {
         let separates = move |one: &&Outage| one.side.contains(&from) != one.side.contains(&to);
@@ -70,10 +88,17 @@ impl Impairment {
 
     /// The link model for what `host` sends, without its outages.
     pub fn uplink(&self, host: u16) -> Uplink {
-        let links = self
-            .peers_of(host)
-            .map(|to| (PeerId(to), self.link(host, to)));
-        Uplink::new(self.seed, PeerId(host), self.capacity(host), links)
+        self.uplink_with(host, |to| self.link(host, to))
+    }
+
+    /// The link model for what `host` sends until the links are up.
+    pub fn linking_uplink(&self, host: u16) -> Uplink {
+        self.uplink_with(host, |to| self.link(host, to).while_linking())
+    }
+
+    fn uplink_with(&self, host: u16, conditions: impl Fn(u16) -> Conditions) -> Uplink {
+        let links = self.peers_of(host).map(|to| (PeerId(to), conditions(to)));
+        Uplink::new(self.seed, PeerId(host), self.capacity(host), links).with_mtu(self.profile.mtu)
     }
 
     /// Adds the outages and the planted losses to the `uplink` of `host`, once the time of the start is known.

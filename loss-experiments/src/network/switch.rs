@@ -1,6 +1,6 @@
 //! The `switch` backend: forwards frames between the ports of a segment, through the link model.
 //!
-//! Loss happens here and not at the sender, whose kernel would tell TCP of it.
+//! Packets queue here and not at the sender, whose kernel would tell TCP when the queue is full.
 
 use std::{
     io,
@@ -60,7 +60,7 @@ impl Outlet {
 }
 
 impl Switch {
-    /// Opens the ports, from inside the switch's namespace and on a tokio runtime.
+    /// Opens the ports with perfect links, from inside the switch's namespace and on a tokio runtime.
     pub fn open(segments: &[Segment]) -> io::Result<Self> {
         Self::watched(segments, None, false)
     }
@@ -106,6 +106,14 @@ impl Switch {
                 drops: 0,
             },
         })
+    }
+
+    /// Subjects all further frames to what holds of `impairment` while links come up.
+    pub fn set_impairment(&mut self, impairment: &Impairment) {
+        for (host, uplink) in (0..).zip(&mut self.uplinks) {
+            *uplink = impairment.linking_uplink(host);
+        }
+        self.impairment = impairment.clone();
     }
 
     /// Only DPDK asks, since kernels have static neighbours. ARP is neither impaired nor counted.
@@ -175,7 +183,8 @@ impl Switch {
                 return;
             };
             for due in std::iter::repeat_n(self.last_arrival + after, copies) {
-                if after.is_zero() {
+                let overtakes = self.delayed.deadline().is_some_and(|next| next <= due);
+                if after.is_zero() && !overtakes {
                     self.outlet.send(ring, to, due, frame.bytes);
                 } else if !self
                     .delayed
@@ -197,11 +206,11 @@ fn ends(frame: &Frame<'_>) -> (Option<Port>, Option<Port>) {
 }
 
 impl Forwarder for Switch {
-    fn impair(&mut self, impairment: &Impairment) -> Result<(), LabError> {
+    fn begin_loss(&mut self) -> Result<(), LabError> {
         for (host, uplink) in (0..).zip(&mut self.uplinks) {
-            *uplink = impairment.uplink(host);
+            let linking = std::mem::replace(uplink, self.impairment.uplink(host));
+            uplink.continue_from(&linking);
         }
-        self.impairment = impairment.clone();
         Ok(())
     }
 

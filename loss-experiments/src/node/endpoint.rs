@@ -76,6 +76,11 @@ pub(crate) fn transport_config(
             .map(|peer| (PeerId(peer), address(peer))),
     );
     config.mtu = run.network.mtu.unwrap_or(config.mtu);
+    if side == Side::Consensus || run.impair == Impair::All {
+        config.round_trip = run
+            .impairment()
+            .handshake_round_trip(id.0, side.peers(run, id.0));
+    }
     if side == Side::Consensus || run.client_proto == ClientProto::Same {
         config.profile = run.transport.profile.clone().unwrap_or_default();
         config.credentials = credentials.cloned();
@@ -96,6 +101,15 @@ pub(crate) fn transport_config(
 pub(crate) struct OwnLinks(Option<(u16, Impairment)>);
 
 impl OwnLinks {
+    /// Applies what holds from the first packet.
+    fn delay(&self, transport: &mut dyn Transport) -> Result<(), LabError> {
+        if let Some((host, impairment)) = &self.0 {
+            transport.impair(impairment.linking_uplink(*host))?;
+        }
+        Ok(())
+    }
+
+    /// Applies all of it, once the links are up.
     pub fn impair(&self, transport: &mut dyn Transport, start: Instant) -> Result<(), LabError> {
         if let Some((host, impairment)) = &self.0 {
             let mut uplink = impairment.uplink(*host);
@@ -129,7 +143,7 @@ impl<'a> Endpoint<'a> {
         self.socket.address()
     }
 
-    /// Where no switch does it, each node impairs its own packets once all are linked.
+    /// Where no switch does it, each node impairs its own packets.
     pub fn own_links(&self) -> OwnLinks {
         let is_impaired = (self.side == Side::Consensus || self.run.impair == Impair::All)
             && self.run.nodes_are_their_own_network()
@@ -152,7 +166,9 @@ impl<'a> Endpoint<'a> {
             self.seat.credentials.as_ref(),
         );
         config.group = directory.group;
+        let own_links = self.own_links();
         let mut transport = self.socket.join(config)?;
+        own_links.delay(&mut *transport)?;
         if self.run.nodes_are_their_own_network() && (self.run.capture || self.run.trace) {
             let (recorder, own, side) = (recorder.clone(), self.seat.id, self.side);
             transport.tap(Box::new(move |peer, bytes, fate| {

@@ -47,7 +47,7 @@ fn flows(
     Ok(flows)
 }
 
-/// Captures from now on, or impairs once the runner says so.
+/// Captures or delays from now on. Loss begins once the runner says so.
 pub(super) async fn open(
     harness: &mut Harness<'_>,
     config: &RunConfig,
@@ -68,7 +68,7 @@ pub(super) async fn open(
     };
     let flows = flows(config, nodes, sides, directory)?;
     if config.host_netem {
-        porter.netem = Some(Netem::on_this_host(flows)?);
+        porter.netem = Some(Netem::on_this_host(&flows, &config.impairment())?);
     } else {
         let with_port = |flow: Flow| (flow.clone(), port_number(config, flow.from.segment));
         // Both ways at one end, since by two clocks an answer could come before its question.
@@ -82,10 +82,7 @@ pub(super) async fn open(
     harness
         .until_told_to_impair(|cx| Ok(porter.turn(cx)?))
         .await?;
-    porter
-        .netem
-        .iter_mut()
-        .try_for_each(|netem| netem.impair(&config.impairment()))?;
+    porter.netem.iter_mut().try_for_each(Netem::begin_loss)?;
     Ok(porter)
 }
 

@@ -60,7 +60,7 @@ fn unavailable(backend: Backend, error: LabError) -> LabError {
     }
 }
 
-/// Forwards on perfect links until the runner says to impair them, and does that.
+/// Forwards without loss until the runner says that the links are up.
 pub(super) async fn open(
     harness: &mut Harness<'_>,
     config: &RunConfig,
@@ -78,7 +78,9 @@ pub(super) async fn open(
                 (config.capture || config.trace).then_some(watcher),
                 config.capture,
             );
-            Box::new(switch.map_err(|e| unavailable(other, e.into()))?)
+            let mut switch = switch.map_err(|e| unavailable(other, e.into()))?;
+            switch.set_impairment(&impairment);
+            Box::new(switch)
         }
     };
     harness.report(&Report::Built {
@@ -88,7 +90,7 @@ pub(super) async fn open(
     harness
         .until_told_to_impair(|cx| forwarder.turn(cx))
         .await?;
-    forwarder.impair(&impairment)?;
+    forwarder.begin_loss()?;
     Ok(SwitchRole {
         forwarder,
         _namespaces: built,

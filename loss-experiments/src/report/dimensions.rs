@@ -8,11 +8,12 @@ use super::{
 };
 use crate::RunConfig;
 
-const OF_A_NETWORK_PROFILE: [&str; 9] = [
+const OF_A_NETWORK_PROFILE: [&str; 10] = [
     "loss",
     "burst",
     "delay",
     "jitter",
+    "jitter_reorders",
     "reorder",
     "duplicate",
     "bandwidth",

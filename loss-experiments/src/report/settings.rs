@@ -55,6 +55,7 @@ const KEYS: &[(&str, Role, Unit)] = &[
     ("burst", Role::Network, Unit::None),
     ("delay", Role::Network, Unit::Time),
     ("jitter", Role::Network, Unit::Time),
+    ("jitter_reorders", Role::Network, Unit::None),
     ("reorder", Role::Network, Unit::Percent),
     ("duplicate", Role::Network, Unit::Percent),
     ("bandwidth", Role::Network, Unit::Rate),

@@ -27,14 +27,15 @@ use post::Post;
 use workshop::Workshop;
 
 use crate::{
-    Backend, LabError, Progress,
+    Backend, LabError, Progress, RunConfig,
+    lab::linking_timeout,
     node::Schedule,
     recording::{Recorder, Recordings},
     run::record::{Cut, Record},
 };
 
-/// The virtual time that links get to come up, and to fall quiet again.
-const LINKING: Duration = Duration::from_millis(500);
+/// How often, in virtual time, it is looked whether the links are up.
+const LINKING_STEP: Duration = Duration::from_millis(500);
 
 /// Carries out the run in `record`, and gives the time at which its warm-up began.
 pub(crate) fn simulate(
@@ -51,22 +52,17 @@ pub(crate) fn simulate(
         record.config.network.seed.unwrap_or_default(),
     );
     let keys = record.deal(Digest::of([&seed.to_be_bytes()[..]]).0);
-    let (epoch, post) = (
-        (Instant::now(), SystemTime::now()),
-        Post::new(config.nodes().len()),
-    );
+    let epoch = (Instant::now(), SystemTime::now());
+    let post = Post::new(&config);
     let recorder = Recorder::open(&recordings.spools())?;
     let nodes =
         Workshop::new(&config, &post, epoch, recorder).build(keys, recordings.own_key_log())?;
     let mut world = World::new(nodes, post, epoch.0);
 
-    let start = epoch.0 + LINKING;
-    if !world.run_until(start, record, interrupt) {
+    if !world.link_up(&config, record, interrupt)? {
         return Ok(None);
     }
-    if let Some(node) = world.nodes.iter().find(|node| !node.role.is_linked()) {
-        return Err(LabError::Failed(format!("{} did not link up", node.name)));
-    }
+    let start = world.now;
     (record.effective, record.setup_s) = (
         world.nodes[0].role.effective(),
         Some(called.elapsed().as_secs_f64()),
@@ -94,7 +90,7 @@ pub(crate) fn simulate(
         world.run_until(due, record, interrupt);
     }
     record.fingerprint = Some(world.post.fingerprint());
-    Ok(Some(epoch.1 + LINKING))
+    Ok(Some(epoch.1 + (start - epoch.0)))
 }
 
 struct World {
@@ -128,6 +124,30 @@ impl World {
                 self.agenda.remove(&(planned, host));
             }
             self.agenda.insert((at, host));
+        }
+    }
+
+    /// Runs until all links are up, and have fallen quiet again. False if the run was cut short.
+    fn link_up(
+        &mut self,
+        config: &RunConfig,
+        record: &mut Record,
+        interrupt: &AtomicBool,
+    ) -> Result<bool, LabError> {
+        let round_trip = config.handshake_round_trip();
+        let timeout = linking_timeout(round_trip);
+        let give_up = self.now + timeout;
+        loop {
+            if !self.run_until(self.now + LINKING_STEP, record, interrupt) {
+                return Ok(false);
+            }
+            let Some(late) = self.nodes.iter().find(|node| !node.role.is_linked()) else {
+                return Ok(self.run_until(self.now + 2 * round_trip, record, interrupt));
+            };
+            if self.now >= give_up {
+                let cause = format!("{} did not link up in {timeout:.0?}", late.name);
+                return Err(LabError::Failed(cause));
+            }
         }
     }
 

@@ -24,16 +24,14 @@ pub(super) enum Parcel {
     Batch(Arc<Batch>),
 }
 
-#[derive(Default)]
 struct Host {
     /// For each side, with the senders.
     inboxes: [DelayLine<(u16, Parcel)>; 2],
     overflows: u64,
-    uplink: Option<Uplink>,
+    uplink: Uplink,
     is_gone: bool,
 }
 
-#[derive(Default)]
 struct State {
     hosts: Vec<Host>,
     impairs_clients: bool,
@@ -48,11 +46,20 @@ struct State {
 pub(super) struct Post(Arc<Mutex<State>>);
 
 impl Post {
-    pub fn new(hosts: usize) -> Self {
-        let hosts = (0..hosts).map(|_| Host::default()).collect();
+    /// With the delay and the bandwidth of `config`, and no loss yet.
+    pub fn new(config: &RunConfig) -> Self {
+        let impairment = config.impairment();
+        let host = |number| Host {
+            inboxes: Default::default(),
+            overflows: 0,
+            uplink: impairment.linking_uplink(number),
+            is_gone: false,
+        };
         Self(Arc::new(Mutex::new(State {
-            hosts,
-            ..State::default()
+            hosts: (0..impairment.nodes.len() as u16).map(host).collect(),
+            impairs_clients: config.impair == Impair::All,
+            arrivals: Vec::new(),
+            history: None,
         })))
     }
 
@@ -60,13 +67,15 @@ impl Post {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Impairs the links, and begins the fingerprint.
+    /// Begins loss, the faults and the fingerprint.
     pub fn start(&self, config: &RunConfig, start: Instant) {
-        let (mut state, impairment) = (self.state(), config.impairment());
+        let mut state = self.state();
+        let impairment = config.impairment();
         for (host, number) in state.hosts.iter_mut().zip(0..) {
-            impairment.schedule(number, host.uplink.insert(impairment.uplink(number)), start);
+            let linking = std::mem::replace(&mut host.uplink, impairment.uplink(number));
+            host.uplink.continue_from(&linking);
+            impairment.schedule(number, &mut host.uplink, start);
         }
-        state.impairs_clients = config.impair == Impair::All;
         state.history = Some((start, Sha256::new()));
     }
 
@@ -81,11 +90,8 @@ impl Post {
     ) -> Option<Fate> {
         let state = &mut *self.state();
         let is_impaired = side == Side::Consensus || state.impairs_clients;
-        let uplink = state.hosts[usize::from(from)]
-            .uplink
-            .as_mut()
-            .filter(|_| is_impaired);
-        let fate = uplink.map(|uplink| uplink.admit(PeerId(to), bytes, now));
+        let uplink = &mut state.hosts[usize::from(from)].uplink;
+        let fate = is_impaired.then(|| uplink.admit(PeerId(to), bytes, now));
         let (after, copies) = match fate {
             None => (HOP, 1),
             Some(Fate::Arrives { after, copies }) => (HOP + after, copies),
@@ -131,10 +137,7 @@ impl Post {
     /// What the uplink of `host` has done, and how many datagrams its inboxes had no room for.
     pub fn counters(&self, host: u16) -> (Tally, u64) {
         let host = &self.state().hosts[usize::from(host)];
-        (
-            host.uplink.as_ref().map(Uplink::tally).unwrap_or_default(),
-            host.overflows,
-        )
+        (host.uplink.tally(), host.overflows)
     }
 
     /// Nothing more is kept for `host`.

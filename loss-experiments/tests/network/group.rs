@@ -140,7 +140,8 @@ async fn run_switch(
     let mut switch = Switch::open(segments).unwrap();
     loop {
         let (impairment, done) = orders.borrow_and_update().clone();
-        switch.impair(&impairment).unwrap();
+        switch.set_impairment(&impairment);
+        switch.begin_loss().unwrap();
         done.send(()).unwrap();
         let turns = poll_fn(|cx| switch.turn(cx).map_or_else(Poll::Ready, |()| Poll::Pending));
         tokio::select! {

@@ -81,8 +81,10 @@ changeable! {
         calm_loss: Percent = Percent::ZERO,
         /// The time that a packet takes.
         delay: Span = Span::ZERO,
-        /// Each packet takes up to so much more or less, evenly spread. That can reorder them.
+        /// Each packet takes up to so much more or less, evenly spread.
         jitter: Span = Span::ZERO,
+        /// Whether jitter lets a packet overtake the one before it. If not, it waits for that one.
+        jitter_reorders: bool = false,
         /// The chance that a packet skips the delay and overtakes others.
         reorder: Percent = Percent::ZERO,
         /// The chance that a packet arrives twice.
@@ -95,7 +97,8 @@ changeable! {
     Capacity, CapacityChanges {
         /// How fast it sends, counted from the Ethernet header on.
         bandwidth: Bandwidth = Bandwidth::UNLIMITED,
-        /// The longest that a packet waits for its turn. One that would wait longer is dropped.
+        /// The longest that a full-sized packet waits for its turn. A packet that finds no room in
+        /// a queue of that many bytes is dropped.
         queue: Queue = Queue::Auto,
     }
 }
@@ -206,6 +209,29 @@ impl Conditions {
     pub fn is_perfect(&self) -> bool {
         [self.loss, self.reorder, self.duplicate] == [Percent::ZERO; 3]
             && [self.delay, self.jitter] == [Span::ZERO; 2]
+    }
+
+    /// Whether there is jitter, and packets keep their order in spite of it.
+    pub fn has_ordered_jitter(&self) -> bool {
+        self.jitter != Span::ZERO && !self.jitter_reorders
+    }
+
+    /// Whether a packet's fate depends on those before it on its link.
+    pub fn has_memory(&self) -> bool {
+        self.bursts().is_some() || self.has_ordered_jitter()
+    }
+
+    /// What holds until the links are up: the delay, and nothing that loses, reorders or doubles
+    /// a packet. Transports keep the least round trip that they ever saw, a handshake's included.
+    pub fn while_linking(&self) -> Self {
+        let mut linking = Self {
+            delay: self.delay,
+            ..Self::default()
+        };
+        if self.has_ordered_jitter() {
+            linking.jitter = self.jitter;
+        }
+        linking
     }
 
     /// The chain that loses `loss` in bursts of `burst`. `None` if losses are independent.

@@ -165,7 +165,10 @@ impl Transport for Driver {
         self.protocol.drain() && self.delayed.deadline().is_none()
     }
 
-    fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
+    fn impair(&mut self, mut uplink: Uplink) -> Result<(), SetupError> {
+        if let Some(earlier) = &self.uplink {
+            uplink.continue_from(earlier);
+        }
         self.uplink = Some(uplink);
         Ok(())
     }

@@ -16,11 +16,16 @@ use std::{
 
 pub use delay_line::DelayLine;
 use path::Path;
-use profiles::Bandwidth;
 pub use profiles::network::{Capacity, Conditions};
+use profiles::{Bandwidth, network::ETHERNET_MTU};
 pub use tally::Tally;
 
 use crate::PeerId;
+
+/// The bytes of an Ethernet frame whose IP packet is `mtu` long.
+pub const fn frame_bytes(mtu: u16) -> usize {
+    mtu as usize + 14
+}
 
 /// What becomes of a packet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +58,8 @@ pub enum Cause {
 pub struct Uplink {
     bandwidth: Bandwidth,
     longest_wait: Duration,
+    /// How long a full-sized frame takes to leave.
+    frame_time: Duration,
     /// When all that is queued will have left.
     idle_from: Option<Instant>,
     paths: BTreeMap<PeerId, Path>,
@@ -74,9 +81,24 @@ impl Uplink {
             longest_wait: capacity
                 .queue
                 .longest_wait(paths.values().map(|path| path.conditions)),
+            frame_time: capacity.bandwidth.time_for(frame_bytes(ETHERNET_MTU)),
             idle_from: None,
             paths,
             tally: Tally::default(),
+        }
+    }
+
+    /// The same on a network whose MTU is not Ethernet's.
+    pub fn with_mtu(mut self, mtu: u16) -> Self {
+        self.frame_time = self.bandwidth.time_for(frame_bytes(mtu));
+        self
+    }
+
+    /// Takes over from `earlier`, whose packets may still be queued or under way.
+    pub fn continue_from(&mut self, earlier: &Self) {
+        self.idle_from = earlier.idle_from;
+        for (to, path) in &mut self.paths {
+            path.last_arrival = earlier.paths.get(to).and_then(|path| path.last_arrival);
         }
     }
 
@@ -105,12 +127,13 @@ impl Uplink {
         };
         // Drawn for every packet, so that queues and outages do not move the later losses.
         let crossing = path.draw();
-        let turn = self.idle_from.map_or(now, |idle| idle.max(now));
-        if turn - now > self.longest_wait {
+        let departure = self.idle_from.map_or(now, |idle| idle.max(now));
+        let sent = departure + self.bandwidth.time_for(bytes);
+        // A limit in bytes, as the kernel's is: a short packet may fit where a long one does not.
+        if sent - now > self.longest_wait + self.frame_time {
             self.tally.overflowed += 1;
             return Fate::Dropped(Cause::Queue);
         }
-        let sent = turn + self.bandwidth.time_for(bytes);
         self.idle_from = self.bandwidth.bits_per_second().map(|_| sent);
         if path.outages.iter().any(|outage| outage.contains(&sent)) {
             self.tally.cut += 1;
@@ -122,13 +145,13 @@ impl Uplink {
             return Fate::Dropped(Cause::Loss);
         }
         self.tally.expose(&path.conditions, 1);
-        let Some((delay, copies)) = crossing else {
+        let Some(crossing) = crossing else {
             self.tally.lost += 1;
             return Fate::Dropped(Cause::Loss);
         };
         Fate::Arrives {
-            after: sent - now + delay,
-            copies,
+            after: path.arrival(crossing, sent) - now,
+            copies: crossing.copies,
         }
     }
 

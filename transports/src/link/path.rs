@@ -17,9 +17,19 @@ pub(super) struct Path {
     pub outages: Vec<Range<Instant>>,
     /// For each of these times, the first packet from then on is lost.
     pub planted: Vec<Instant>,
+    /// When the last packet that kept its place arrives.
+    pub last_arrival: Option<Instant>,
     bursts: Option<GilbertElliott>,
     is_in_burst: bool,
     stream: ChaCha8Rng,
+}
+
+/// What chance has in store for a packet that is not lost.
+#[derive(Clone, Copy)]
+pub(super) struct Crossing {
+    /// `None` if it skips the delay, and overtakes.
+    delay: Option<Duration>,
+    pub copies: usize,
 }
 
 impl Path {
@@ -31,6 +41,7 @@ impl Path {
             conditions,
             outages: Vec::new(),
             planted: Vec::new(),
+            last_arrival: None,
             bursts,
             // As at any later packet, or a short run would lose too few.
             is_in_burst: bursts.is_some_and(|chain| start < chain.share_in_bursts()),
@@ -38,8 +49,8 @@ impl Path {
         }
     }
 
-    /// The next packet's delay and its number of copies, unless it is lost.
-    pub fn draw(&mut self) -> Option<(Duration, usize)> {
+    /// For the next packet; `None` if it is lost.
+    pub fn draw(&mut self) -> Option<Crossing> {
         // The same draws for every packet, so that one condition does not move another's.
         let [loss, weather, spread, overtaking, doubling]: [f64; 5] = self.stream.random();
         if loss < self.chance_of_loss(weather) {
@@ -52,11 +63,25 @@ impl Path {
             duplicate,
             ..
         } = self.conditions;
-        let delay = match overtaking < reorder.fraction() {
-            true => Duration::ZERO,
-            false => (delay.0 + jitter.0.mul_f64(2.0 * spread)).saturating_sub(jitter.0),
+        let overtakes = overtaking < reorder.fraction();
+        let delay = (delay.0 + jitter.0.mul_f64(2.0 * spread)).saturating_sub(jitter.0);
+        Some(Crossing {
+            delay: (!overtakes).then_some(delay),
+            copies: 1 + usize::from(doubling < duplicate.fraction()),
+        })
+    }
+
+    /// When a packet arrives that left its uplink at `sent`.
+    pub fn arrival(&mut self, crossing: Crossing, sent: Instant) -> Instant {
+        let Some(delay) = crossing.delay else {
+            return sent;
         };
-        Some((delay, 1 + usize::from(doubling < duplicate.fraction())))
+        let mut arrival = sent + delay;
+        if self.conditions.has_ordered_jitter() {
+            arrival = arrival.max(self.last_arrival.unwrap_or(arrival));
+            self.last_arrival = Some(arrival);
+        }
+        arrival
     }
 
     /// For this packet. `weather` decides whether a burst begins or ends after it.

@@ -44,6 +44,7 @@ pub struct Link {
     handshake: Option<Channel>,
     /// When the last handshake began.
     began: Option<Instant>,
+    handshake_timeout: Duration,
     /// Resets, refusals and the last words of connections.
     strays: Vec<Bytes>,
     /// Packets declared lost on connections that have ended.
@@ -102,6 +103,7 @@ impl Link {
             channel: None,
             handshake: None,
             began: None,
+            handshake_timeout: config.handshake_timeout(PATIENCE),
             strays: Vec::new(),
             lost_earlier: 0,
             deadline: Some(now),
@@ -203,7 +205,7 @@ impl Link {
     /// When the handshake is given up, or a new call is due.
     fn handshake_deadline(&self, now: Instant) -> Option<Instant> {
         let wait = match &self.handshake {
-            Some(_) => PATIENCE,
+            Some(_) => self.handshake_timeout,
             None if self.client.is_some() && self.channel.is_none() => COOL_DOWN,
             None => return None,
         };

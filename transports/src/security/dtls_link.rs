@@ -61,6 +61,7 @@ pub(super) struct Link {
     handshake: Option<Session>,
     /// When the last handshake began, as a client and as a server.
     began: [Option<Instant>; 2],
+    handshake_timeout: Duration,
     /// The last words of handshakes that failed.
     alerts: Vec<Bytes>,
     pub rejected: u64,
@@ -74,10 +75,11 @@ impl Link {
             pinned: pinned.to_vec(),
             datagram_bytes: config.datagram_bytes(),
             wins_ties: calls,
-            waits_until: (!calls).then(|| Instant::now() + COURTESY),
+            waits_until: (!calls).then(|| Instant::now() + COURTESY + config.round_trip),
             session: None,
             handshake: None,
             began: [None; 2],
+            handshake_timeout: config.handshake_timeout(PATIENCE),
             alerts: Vec::new(),
             rejected: 0,
         }
@@ -174,7 +176,7 @@ impl Link {
     pub fn tick(&mut self, now: Instant) {
         let began = self.began.into_iter().flatten().max();
         self.handshake
-            .take_if(|_| began.is_some_and(|began| began + PATIENCE < now));
+            .take_if(|_| began.is_some_and(|began| began + self.handshake_timeout < now));
         if self.session.is_none() && self.handshake.is_none() && self.waits_until < Some(now) {
             self.begin(true, now);
         }

@@ -83,7 +83,8 @@ impl Greeter {
     pub async fn dial(self: Arc<Self>, peer: PeerId) -> Option<(PeerId, Connection)> {
         let mut pause = FIRST_RETRY;
         loop {
-            match timeout(PATIENCE, self.dial_once(peer)).await {
+            let limit = self.config.handshake_timeout(PATIENCE);
+            match timeout(limit, self.dial_once(peer)).await {
                 Ok(Ok(connection)) => return Some((peer, connection)),
                 Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
                     self.refused_answers.fetch_add(1, Ordering::Relaxed);
@@ -118,7 +119,8 @@ impl Greeter {
 
     /// Greets a caller, if it is a peer whose turn it is to dial.
     pub async fn answer(self: Arc<Self>, stream: TcpStream) -> Option<(PeerId, Connection)> {
-        timeout(PATIENCE, self.answer_in_time(stream)).await.ok()?
+        let limit = self.config.handshake_timeout(PATIENCE);
+        timeout(limit, self.answer_in_time(stream)).await.ok()?
     }
 
     async fn answer_in_time(&self, stream: TcpStream) -> Option<(PeerId, Connection)> {

@@ -94,7 +94,11 @@ fn the_tally_knows_how_widely_bursty_losses_scatter() {
 #[test]
 fn jitter_spreads_the_delay_evenly_to_both_sides() {
     let fates = fates(
-        &mut uplink("delay = '10ms'; jitter = '4ms'", 7, 0),
+        &mut uplink(
+            "delay = '10ms'; jitter = '4ms'; jitter_reorders = true",
+            7,
+            0,
+        ),
         1,
         10_000,
     );
@@ -103,6 +107,61 @@ fn jitter_spreads_the_delay_evenly_to_both_sides() {
     for (rank, expected) in [(0, 6.0), (2_500, 8.0), (5_000, 10.0), (9_999, 14.0)] {
         assert!((delays[rank] - expected).abs() < 0.2, "{}", delays[rank]);
     }
+}
+
+/// When each of 1,000 packets arrives, in milliseconds, if one is sent every `gap` milliseconds.
+fn arrivals(uplink: &mut Uplink, start: Instant, gap: u32) -> Vec<f64> {
+    let arrival = |number| {
+        let fate = uplink.admit(PeerId(1), 1_000, start + number * gap * MS);
+        f64::from(number * gap) + delay_ms(&fate)
+    };
+    (0..1_000).map(arrival).collect()
+}
+
+fn overtakings(arrivals: &[f64]) -> usize {
+    let overtakes = |pair: &&[f64]| pair[1] < pair[0] - 1e-9;
+    arrivals.windows(2).filter(overtakes).count()
+}
+
+#[test]
+fn jitter_holds_a_packet_back_only_to_keep_its_links_order() {
+    let start = Instant::now();
+    let ordered = "delay = '10ms'; jitter = '4ms'";
+    let free = format!("{ordered}; jitter_reorders = true");
+    let arrive = |settings: &str, gap| arrivals(&mut uplink(settings, 7, 0), start, gap);
+    assert_eq!(overtakings(&arrive(ordered, 1)), 0);
+    assert!(overtakings(&arrive(&free, 1)) > 300);
+    assert_eq!(arrive(ordered, 8), arrive(&free, 8));
+    assert!(arrive(ordered, 0).iter().all(|arrival| *arrival <= 14.0));
+    let with_reorder = arrive(&format!("{ordered}; reorder = '10%'"), 1);
+    assert!((60..120).contains(&overtakings(&with_reorder)));
+
+    let mut two_links = uplink(ordered, 7, 0);
+    fates(&mut two_links, 2, 100);
+    assert_eq!(arrivals(&mut two_links, start, 1), arrive(ordered, 1));
+}
+
+#[test]
+fn an_uplink_that_takes_over_keeps_the_queue_and_the_order() {
+    let start = Instant::now();
+    for settings in ["delay = '10ms'; jitter = '4ms'", "bandwidth = '800mbit'"] {
+        let mut earlier = uplink(settings, 7, 0);
+        let last = arrivals(&mut earlier, start, 0)[999];
+        let mut later = uplink(settings, 7, 0);
+        later.continue_from(&earlier);
+        assert!(arrivals(&mut later, start, 0)[0] >= last, "{settings}");
+    }
+}
+
+#[test]
+fn a_queue_is_full_by_bytes_and_holds_a_frame_of_any_mtu() {
+    let now = Instant::now();
+    let mut uplink = uplink("bandwidth = '8mbit'; queue = '0'", 7, 0).with_mtu(9_000);
+    let fits = |bytes| uplink.admit(PeerId(1), bytes, now) != Fate::Dropped(Cause::Queue);
+    assert_eq!(
+        [8_000, 2_000, 1_014, 60].map(fits),
+        [true, false, true, false]
+    );
 }
 
 #[test]

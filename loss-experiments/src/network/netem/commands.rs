@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeSet, ops::Range, time::Duration};
 
-use profiles::{Percent, Span};
-use transports::link::Conditions;
+use profiles::{Bandwidth, Percent, Span};
+use transports::link::{Conditions, frame_bytes};
 
 use crate::network::{Carrier, Impairment, Port, Segment, layout::ports};
 
 /// The names of the ifb devices begin with this.
 pub(super) const UPLINK: &str = "uplink";
+/// The handle of the qdisc on such a device that counts what finds the queue full.
+pub(super) const QUEUE_HANDLE: &str = "ffff:";
 /// A UDP packet without payload.
 const LEAST_FRAME_BYTES: f64 = 42.0;
 /// More than a core can send through a veth.
@@ -16,21 +18,21 @@ const MOST_PACKETS_PER_SECOND: f64 = 2e6;
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// For `ip`, once.
+    /// For `ip`.
     pub devices: Vec<String>,
     /// For `tc`.
     pub install: Vec<String>,
-    /// For `tc`, to undo that.
-    pub remove: Vec<String>,
     pub links: Vec<Link>,
 }
 
-/// One netem qdisc, for the packets from some hosts to one.
+/// One netem qdisc, for the packets of one link or of several that are alike.
 pub(super) struct Link {
     pub device: String,
     pub handle: String,
     pub conditions: Conditions,
     pub outages: Vec<Range<Duration>>,
+    /// False if its packets ran the chance of loss in an earlier qdisc.
+    pub draws_loss: bool,
     parent: String,
     /// In packets, those that wait out the delay among them.
     limit: u64,
@@ -50,16 +52,20 @@ impl Link {
         };
         let rate: f64 = senders.iter().map(most_packets).sum();
         let held = (conditions.delay.0 + conditions.jitter.0).as_secs_f64();
-        // netem counts a full queue as loss, so the limit must be out of reach, duplicates and all.
-        let limit = (10_000 + (2.0 * rate * held) as u64).min(i32::MAX as u64);
         Self {
             device: to.switch_interface(),
             handle: format!("{:x}:", class.unwrap_or(1)),
             parent: class.map_or("root".to_owned(), |class| format!("parent 1:{class:x}")),
             conditions,
             outages: impairment.outages_between(from, receiver).collect(),
-            limit,
+            draws_loss: true,
+            limit: limit_beyond(rate * held),
         }
+    }
+
+    /// The command that leaves only what holds while links come up.
+    pub fn change_for_linking(&self) -> String {
+        self.command("change", &self.conditions.while_linking())
     }
 
     /// The command that cuts the link, or heals it.
@@ -89,37 +95,53 @@ impl Link {
         let [delay, jitter] = [conditions.delay, conditions.jitter].map(time);
         let [reorder, duplicate] =
             [conditions.reorder, conditions.duplicate].map(|p| share(p.fraction()));
+        // With any rate, netem lets no packet leave before the one ahead of it.
+        let order = if conditions.has_ordered_jitter() {
+            "rate 1000gbit"
+        } else {
+            ""
+        };
         format!(
             "qdisc {verb} dev {device} {parent} handle {handle} netem limit {limit} \
-             delay {delay} {jitter} loss {loss} reorder {reorder} duplicate {duplicate}"
+             delay {delay} {jitter} loss {loss} reorder {reorder} duplicate {duplicate} {order}"
         )
     }
 }
 
+/// A limit for a netem that holds up to so many `packets`. netem counts a full queue as loss, so
+/// the limit must be out of reach, duplicates and all.
+fn limit_beyond(packets: f64) -> u64 {
+    (10_000 + (2.0 * packets) as u64).min(i32::MAX as u64)
+}
+
+/// One netem cannot do both: it lets a duplicate stand in for a lost packet, and draws loss again
+/// for each copy. So loss then comes first, on the sender's uplink, all of whose links are alike.
+fn loses_and_duplicates(conditions: &Conditions) -> bool {
+    conditions.loss != Percent::ZERO && conditions.duplicate != Percent::ZERO
+}
+
 pub(super) fn plan(segments: &[Segment], impairment: &Impairment) -> Plan {
-    let (mut plan, mut uplinks) = (Plan::default(), BTreeSet::new());
+    let mut plan = Plan::default();
+    let mut uplinks = BTreeSet::new();
     for (port, segment) in ports(segments).filter(|(_, s)| s.carrier == Carrier::Netem) {
         plan.impair_what_reaches(port, segment, impairment);
-        let capacity = impairment.capacity(port.host.into());
-        let Some(rate) = capacity.bandwidth.bits_per_second() else {
+        let host = u16::from(port.host);
+        let early_loss = (0..u16::from(segment.hosts))
+            .find(|peer| *peer != host)
+            .map(|peer| impairment.link(host, peer))
+            .filter(loses_and_duplicates)
+            .map(|link| link.loss);
+        if impairment.capacity(host).bandwidth == Bandwidth::UNLIMITED && early_loss.is_none() {
             continue;
-        };
-        let (uplink, device) = (format!("{UPLINK}{}", port.host), port.switch_interface());
-        if uplinks.insert(port.host) {
-            let (frame, bytes_in) = (u64::from(segment.mtu) + 14, |s: f64| {
-                (rate as f64 / 8.0 * s) as u64
-            });
-            // Enough for a timer that is a little late, or the bucket would lose that time.
-            let burst = (2 * frame).max(bytes_in(250e-6));
-            let wait = impairment.longest_wait(port.host.into());
-            let limit = (frame + bytes_in(wait.as_secs_f64())).min(i32::MAX as u64);
-            plan.devices
-                .push(format!("link add {uplink} up mtu {} type ifb", segment.mtu));
-            plan.add_root(
-                &uplink,
-                &format!("tbf rate {rate}bit burst {burst} limit {limit}"),
-            );
         }
+        let uplink = format!("{UPLINK}{host}");
+        if uplinks.insert(host) {
+            plan.add_uplink(&uplink, host, impairment);
+            if let Some(loss) = early_loss {
+                plan.add_early_loss(&uplink, loss);
+            }
+        }
+        let device = port.switch_interface();
         plan.install.extend([
             format!("qdisc add dev {device} ingress"),
             format!(
@@ -127,16 +149,53 @@ pub(super) fn plan(segments: &[Segment], impairment: &Impairment) -> Plan {
                  action mirred egress redirect dev {uplink}"
             ),
         ]);
-        plan.remove.push(format!("qdisc del dev {device} ingress"));
     }
     plan
 }
 
 impl Plan {
-    fn add_root(&mut self, device: &str, qdisc: &str) {
-        self.install
-            .push(format!("qdisc add dev {device} root handle 1: {qdisc}"));
-        self.remove.push(format!("qdisc del dev {device} root"));
+    /// netem's `rate` charges each frame its time, where tbf lets a burst pass for free. It also
+    /// detaches a packet from its socket, which would else stop sending long before the queue is
+    /// full. But its limit is in packets. So a policer of the same rate stands before it, whose
+    /// missing tokens are the bytes in netem's queue.
+    fn add_uplink(&mut self, device: &str, host: u16, impairment: &Impairment) {
+        let mtu = impairment.profile.mtu;
+        self.devices
+            .push(format!("link add {device} up mtu {mtu} type ifb"));
+        let netem = format!("qdisc add dev {device} root handle 1: netem");
+        let Some(rate) = impairment.capacity(host).bandwidth.bits_per_second() else {
+            self.install
+                .push(format!("{netem} limit {}", limit_beyond(0.0)));
+            return;
+        };
+        // tc rounds the bucket down to whole microseconds.
+        let wait = impairment.longest_wait(host) + Duration::from_micros(1);
+        let frame = frame_bytes(mtu);
+        let bytes = frame as f64 + rate as f64 / 8.0 * wait.as_secs_f64();
+        let limit = limit_beyond(bytes / LEAST_FRAME_BYTES);
+        let bucket = bytes.ceil().min(i32::MAX.into());
+        self.install.extend([
+            format!("{netem} limit {limit} rate {rate}bit"),
+            format!("qdisc add dev {device} clsact"),
+            format!(
+                "filter add dev {device} egress protocol ip u32 match u32 0 0 \
+                 action police rate {rate}bit burst {bucket} mtu {frame} conform-exceed drop/ok"
+            ),
+        ]);
+    }
+
+    fn add_early_loss(&mut self, uplink: &str, loss: Percent) {
+        let mut conditions = Conditions::default();
+        conditions.loss = loss;
+        self.add_link(Link {
+            device: uplink.to_owned(),
+            handle: "2:".to_owned(),
+            parent: "parent 1:1".to_owned(),
+            conditions,
+            outages: Vec::new(),
+            draws_loss: true,
+            limit: i32::MAX as u64,
+        });
     }
 
     pub fn add_link(&mut self, link: Link) {
@@ -156,13 +215,18 @@ impl Plan {
         let is_like_first =
             |link: &Link| (link.conditions, &link.outages) == (first.conditions, &first.outages);
         let device = to.switch_interface();
-        if links.iter().all(is_like_first) && first.conditions.bursts().is_none() {
-            self.add_link(Link::new(&senders, to, None, impairment));
-            self.remove.push(format!("qdisc del dev {device} root"));
+        if links.iter().all(is_like_first) && !first.conditions.has_memory() {
+            let mut shared = Link::new(&senders, to, None, impairment);
+            if loses_and_duplicates(&shared.conditions) {
+                shared.conditions.loss = Percent::ZERO;
+                shared.draws_loss = false;
+            }
+            self.add_link(shared);
             return;
         }
         // htb only sorts here: its rate is out of reach.
-        self.add_root(&device, "htb");
+        self.install
+            .push(format!("qdisc add dev {device} root handle 1: htb"));
         for (from, link) in senders.iter().zip(links) {
             let (class, address) = (class(from), from.address());
             self.install.extend([

@@ -1,6 +1,6 @@
 //! The `netem` backend: a kernel bridge forwards, and qdiscs on its side of the links impair.
 //!
-//! What a host sends is led through an ifb device with a token bucket, if its bandwidth is limited.
+//! What a host sends is led through an ifb device that queues it, if its bandwidth is limited.
 //! Then it meets netem on the port to its receiver: one for all senders or, where the links differ
 //! or have state of their own, one for each under htb.
 
@@ -10,7 +10,7 @@ mod statistics;
 
 use std::{process::Child, task::Context, time::Instant};
 
-use commands::Link;
+use commands::{Link, Plan};
 use statistics::Statistics;
 use transports::{Timer, link::Tally};
 
@@ -22,7 +22,8 @@ use crate::{LabError, tools::Tool};
 
 /// Tells the kernel what to do, and reads back what it did.
 pub struct Netem {
-    site: Site,
+    /// On a real host, the shell that undoes it all when this is dropped.
+    _guard: Option<Child>,
     /// The interfaces through which all that is impaired comes in.
     entrances: Vec<String>,
     queues: Vec<Queue>,
@@ -30,13 +31,8 @@ pub struct Netem {
     next_change: Option<Instant>,
     timer: Timer,
     counters: ForwarderCounters,
-}
-
-enum Site {
-    /// The lab's own bridge.
-    Lab(Vec<Segment>),
-    /// A real host, and once it is impaired, the shell that will undo that.
-    Host(Vec<Flow>, Option<Child>),
+    /// What had been counted when loss began.
+    while_linking: Tally,
 }
 
 /// One netem qdisc.
@@ -58,6 +54,15 @@ fn lacking(error: LabError, modules: &str) -> LabError {
     }
 }
 
+/// Adds each netem with all of its conditions, so that a kernel that cannot do them says so before
+/// a run begins, and then takes away what must wait until the links are up.
+fn install(plan: &Plan) -> Result<(), LabError> {
+    Tool::IP.batch(&plan.devices)?;
+    let mut commands = plan.install.clone();
+    commands.extend(plan.links.iter().map(Link::change_for_linking));
+    Tool::TC.batch(&commands)
+}
+
 impl Netem {
     /// Finds out, in a network namespace of its own, whether the kernel has netem. It needs the
     /// rights of [`Fabric::build`](super::Fabric::build).
@@ -70,36 +75,42 @@ impl Netem {
     }
 
     /// Takes charge of the ports, from inside the switch's namespace and on a tokio runtime.
-    /// `impairment` is tried out, so that a kernel that cannot do it says so before a run begins.
     pub fn open(segments: &[Segment], impairment: &Impairment) -> Result<Self, LabError> {
         let plan = commands::plan(segments, impairment);
-        let trial = || {
-            Tool::IP.batch(&plan.devices)?;
-            Tool::TC.batch(&[plan.install, plan.remove].concat())
-        };
-        let modules = "sch_netem sch_htb sch_tbf sch_ingress cls_u32 act_mirred ifb";
-        trial().map_err(|error| lacking(error, modules))?;
+        let modules = "sch_netem sch_htb sch_ingress cls_u32 act_mirred act_police ifb";
+        install(&plan).map_err(|error| lacking(error, modules))?;
         let own = ports(segments).filter(|(_, segment)| segment.carrier == Carrier::Netem);
-        Self::at(
-            Site::Lab(segments.to_vec()),
-            own.map(|(port, _)| Port::switch_interface(port)).collect(),
-        )
+        let entrances = own.map(|(port, _)| Port::switch_interface(port)).collect();
+        Self::new(plan, entrances, None)
     }
 
-    /// For `flows` as they leave this machine. Nothing is changed before [`Forwarder::impair`].
-    pub(crate) fn on_this_host(flows: Vec<Flow>) -> Result<Self, LabError> {
-        Self::at(Site::Host(flows, None), Vec::new())
+    /// For `flows` as they leave this machine.
+    pub(crate) fn on_this_host(flows: &[Flow], impairment: &Impairment) -> Result<Self, LabError> {
+        let (plan, devices, guard) = on_host::plan(flows, impairment)?;
+        install(&plan).map_err(|error| {
+            LabError::Unavailable(format!(
+                "netem cannot be added ({error}); it needs root, by ansible_become=true, and \
+                 `modprobe -a sch_netem sch_htb sch_ingress cls_u32 act_mirred ifb`"
+            ))
+        })?;
+        Self::new(plan, devices, Some(guard))
     }
 
-    fn at(site: Site, entrances: Vec<String>) -> Result<Self, LabError> {
+    fn new(plan: Plan, entrances: Vec<String>, guard: Option<Child>) -> Result<Self, LabError> {
+        let queue = |link| Queue {
+            link,
+            is_cut: false,
+            seen: Statistics::default(),
+        };
         Ok(Self {
-            site,
+            _guard: guard,
             entrances,
-            queues: Vec::new(),
+            queues: plan.links.into_iter().map(queue).collect(),
             start: None,
             next_change: None,
             timer: Timer::new()?,
             counters: ForwarderCounters::default(),
+            while_linking: Tally::default(),
         })
     }
 
@@ -155,6 +166,8 @@ impl Netem {
             queue.seen = *now;
             if queue.is_cut {
                 links.cut += dropped;
+            } else if !queue.link.draws_loss {
+                self.counters.buffer_drops += dropped;
             } else if queue.link.conditions.loss.fraction() == 0.0 {
                 links.expose(&queue.link.conditions, offered.saturating_sub(dropped));
                 self.counters.buffer_drops += dropped;
@@ -163,40 +176,23 @@ impl Netem {
                 links.lost += dropped;
             }
         }
-        let uplinks = qdiscs
-            .iter()
-            .filter(|((device, _), _)| device.starts_with(commands::UPLINK));
+        let uplinks = qdiscs.iter().filter(|((device, handle), _)| {
+            device.starts_with(commands::UPLINK) && handle == commands::QUEUE_HANDLE
+        });
         links.overflowed = uplinks.map(|(_, bucket)| bucket.drops).sum();
         Ok(())
     }
 }
 
 impl Forwarder for Netem {
-    fn impair(&mut self, impairment: &Impairment) -> Result<(), LabError> {
-        let plan = match &mut self.site {
-            Site::Lab(segments) => {
-                let plan = commands::plan(segments, impairment);
-                Tool::TC.batch(&plan.install)?;
-                plan
-            }
-            Site::Host(flows, guard) => {
-                let (plan, devices, shell) = on_host::plan(flows, impairment)?;
-                (self.entrances, *guard) = (devices, Some(shell));
-                Tool::IP.batch(&plan.devices).and_then(|()| Tool::TC.batch(&plan.install)).map_err(|error| {
-            LabError::Unavailable(format!(
-                "netem cannot be added ({error}); it needs root, by ansible_become=true, and \
-                 `modprobe -a sch_netem sch_htb sch_ingress cls_u32 act_mirred ifb`"
-            ))
-        })?;
-                plan
-            }
-        };
-        let queue = |link| Queue {
-            link,
-            is_cut: false,
-            seen: Statistics::default(),
-        };
-        self.queues = plan.links.into_iter().map(queue).collect();
+    fn begin_loss(&mut self) -> Result<(), LabError> {
+        let links = self.queues.iter().map(|queue| &queue.link);
+        let changes: Vec<_> = links
+            .filter(|link| link.conditions != link.conditions.while_linking())
+            .map(|link| link.change(false))
+            .collect();
+        Tool::TC.batch(&changes)?;
+        self.while_linking = self.counters()?.links;
         Ok(())
     }
 
@@ -219,7 +215,7 @@ impl Forwarder for Netem {
         self.read()?;
         let (came_in, port_drops): (Tally, u64) = statistics::interfaces(&self.entrances)?;
         Ok(ForwarderCounters {
-            links: self.counters.links + came_in,
+            links: self.counters.links + came_in - self.while_linking,
             buffer_drops: self.counters.buffer_drops + port_drops,
             ..self.counters
         })
