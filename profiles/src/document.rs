@@ -131,8 +131,18 @@ impl Document {
         }
     }
 
+    /// Whether the text begins as JSON does, and TOML never.
+    pub(crate) fn is_json(text: &str) -> bool {
+        text.trim_start_matches(|c: char| c == '[' || c.is_whitespace())
+            .starts_with('{')
+    }
+
     /// The top-level entries but for `format`, which is checked. `example` is a good line.
     pub fn entries(&self, example: &str) -> Result<Vec<Entry>, ProfileError> {
+        if Self::is_json(&self.text) {
+            let cause = format!("the file is JSON, not TOML; a line looks like {example}");
+            return Err(self.error_at(1, cause));
+        }
         let line_ends: Vec<_> = self.text.match_indices('\n').map(|(at, _)| at).collect();
         let line_of = |offset| 1 + line_ends.partition_point(|end| *end < offset);
         let table = DeTable::parse(&self.text).map_err(|error| {

@@ -26,16 +26,21 @@ impl UnknownName {
 
     fn nearest(&self) -> Option<&String> {
         let given = fold(&self.given);
-        let distance = |name: String| {
+        let distance = |name: &str| {
             if given.len() > 2 && name.starts_with(&given) {
                 1
             } else {
-                strsim::osa_distance(&given, &name)
+                strsim::osa_distance(&given, name)
             }
+        };
+        // The slip may be in one word of a long name, such as "EU (Paris) eu-west-3".
+        let least_distance = |name: String| {
+            let words = name.split_whitespace().map(distance);
+            words.fold(distance(&name), usize::min)
         };
         self.known
             .iter()
-            .map(|name| (distance(fold(name)), name))
+            .map(|name| (least_distance(fold(name)), name))
             .filter(|(edits, name)| *edits < name.len().max(given.len()))
             .min_by_key(|(edits, _)| *edits)
             .map(|(_, name)| name)

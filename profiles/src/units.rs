@@ -15,10 +15,10 @@ fn refuse<T>(reason: String) -> Result<T, QuantityError> {
     Err(QuantityError(reason))
 }
 
-/// Splits `1.5 KiB` into a number that is not negative and its unit.
+/// Splits `1.5 KiB` or `1e-3s` into a number that is not negative and all that follows it.
 fn split_number<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), QuantityError> {
     let text = text.trim();
-    if text.starts_with('-') {
+    if text.starts_with(['-', '−']) {
         return refuse(format!("{text:?} is negative"));
     }
     if text.contains(',') {
@@ -26,11 +26,77 @@ fn split_number<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), Quan
             "{text:?} has a comma; write one value, with a point for decimals, such as {example}"
         ));
     }
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    match text[..text.len() - unit.len()].parse() {
-        Ok(number) => Ok((number, unit.trim_start())),
+    let is_digit = |c: char| c.is_ascii_digit();
+    let mut rest = text.trim_start_matches(|c| is_digit(c) || c == '.');
+    if let Some(exponent) = rest.strip_prefix(['e', 'E']) {
+        let digits = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
+        if digits.starts_with(is_digit) {
+            rest = digits.trim_start_matches(is_digit);
+        }
+    }
+    match text[..text.len() - rest.len()].parse() {
+        Ok(number) => Ok((number, rest.trim_start())),
         Err(_) => refuse(format!("expected a value such as {example}, not {text:?}")),
     }
+}
+
+/// As [`split_number`], where only a unit may follow.
+fn split_unit<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), QuantityError> {
+    let (number, unit) = split_number(text, example)?;
+    if unit.contains(|c: char| c.is_ascii_digit()) {
+        return refuse(format!(
+            "{text:?} has more than one number; write one value, such as {example}"
+        ));
+    }
+    Ok((number, unit))
+}
+
+/// Whether `number` is like `1.210` or `1,210`, whose mark is for decimals in one country and for
+/// thousands in the next.
+pub(crate) fn could_mark_thousands(number: &str, mark: char) -> bool {
+    let Some((whole, rest)) = number.split_once(mark) else {
+        return false;
+    };
+    (1..=3).contains(&whole.len())
+        && !whole.starts_with('0')
+        && rest.len() == 3
+        && whole
+            .chars()
+            .chain(rest.chars())
+            .all(|c| c.is_ascii_digit())
+}
+
+/// `1 200 ms` as `1200 ms`. Digits that are not in groups of three stay apart.
+pub(crate) fn join_thousands(text: &str) -> String {
+    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let (first, mut rest) = text.split_at(digits(text));
+    let mut joined = first.to_owned();
+    if (1..=3).contains(&first.len()) && !first.starts_with('0') {
+        while let Some(group) = rest.strip_prefix(|c: char| c.is_whitespace() || "'’".contains(c))
+        {
+            if digits(group) != 3 {
+                break;
+            }
+            joined += &group[..3];
+            rest = &group[3..];
+        }
+    }
+    joined + rest
+}
+
+/// The length of one `ms`, `Seconds` or `µs`.
+pub(crate) fn time_unit(name: &str) -> Option<Duration> {
+    let name = name.to_lowercase().replace(['µ', 'μ'], "u");
+    let symbol = match name.trim_end_matches('s') {
+        "millisecond" | "msec" => "ms",
+        "microsecond" | "micro" | "usec" => "us",
+        "nanosecond" | "nsec" => "ns",
+        _ => &name,
+    };
+    if !symbol.chars().all(char::is_alphabetic) {
+        return None;
+    }
+    humantime::parse_duration(&format!("1{symbol}")).ok()
 }
 
 /// A length of time, at most [`Span::MAX`].
@@ -52,28 +118,69 @@ impl Span {
     pub fn millis(self) -> f64 {
         self.0.as_nanos() as f64 / 1e6
     }
+
+    /// Reads a link's delay. netem takes `1ms 500us` for a delay and its jitter, so here that is
+    /// no sum.
+    pub fn parse_delay(text: &str) -> Result<Self, QuantityError> {
+        let mut words = text.split_whitespace();
+        let times = (words.next(), words.next());
+        if let (Some(delay), Some(jitter)) = times {
+            let has_unit = delay.ends_with(char::is_alphabetic);
+            if has_unit && delay.parse::<Self>().is_ok() && jitter.parse::<Self>().is_ok() {
+                return refuse(format!(
+                    "{text:?} is two times; for netem's delay and jitter, write --delay {delay} \
+                     --jitter {jitter}, or those two keys in a file"
+                ));
+            }
+        }
+        text.parse()
+    }
 }
 
+/// To the nearest nanosecond. The parts of `1m 30s` add up, if each unit is below the one before.
 impl FromStr for Span {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        let (number, unit) = split_number(text, "50ms or 1.5s")?;
-        match unit {
-            "" if number == 0.0 => return Ok(Self::ZERO),
-            "" => return refuse(format!("{number} needs a unit: {number}ms or {number}s?")),
-            _ => {}
-        }
-        let plain = format!("0{}", text.trim().to_lowercase().replace(['µ', 'μ'], "u"));
-        match humantime::parse_duration(&plain).map(Self) {
-            Ok(span) if span <= Self::MAX => Ok(span),
-            Ok(_) | Err(humantime::DurationError::NumberOverflow) => {
-                refuse(format!("{text:?} is outside the range of 1ns to 30 days"))
+        let joined = join_thousands(text.trim());
+        let mut rest = joined.as_str();
+        let mut nanos = 0.0;
+        let mut last_unit = Duration::MAX;
+        loop {
+            let (number, after_number) = split_number(rest, "50ms or 1.5s")?;
+            let after_unit = after_number.trim_start_matches(char::is_alphabetic);
+            let name = &after_number[..after_number.len() - after_unit.len()];
+            let is_first = last_unit == Duration::MAX;
+            if is_first && after_number.is_empty() {
+                if number == 0.0 {
+                    return Ok(Self::ZERO);
+                }
+                return refuse(format!("{number} needs a unit: {number}ms or {number}s?"));
             }
-            Err(_) => refuse(format!(
-                "{text:?} is not a time; the units are ns, us, ms, s, min and h"
-            )),
+            rest = after_unit.trim_start();
+            let has_more = rest.starts_with(|c: char| c.is_ascii_digit());
+            let unit = match time_unit(name) {
+                Some(unit) if unit < last_unit && (has_more || rest.is_empty()) => unit,
+                _ if !is_first || rest.contains(|c: char| c.is_ascii_digit()) => {
+                    return refuse(format!("{text:?} is not one time, such as 50ms or 1m30s"));
+                }
+                _ => {
+                    return refuse(format!(
+                        "{text:?} is not a time; the units are ns, us, ms, s, min and h"
+                    ));
+                }
+            };
+            nanos += number * unit.as_nanos() as f64;
+            last_unit = unit;
+            if !has_more {
+                break;
+            }
         }
+        let span = Self(Duration::from_nanos(nanos.round() as u64));
+        if span > Self::MAX || (span == Self::ZERO && nanos > 0.0) {
+            return refuse(format!("{text:?} is outside the range of 1ns to 30 days"));
+        }
+        Ok(span)
     }
 }
 
@@ -115,7 +222,7 @@ impl FromStr for Percent {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        match split_number(text, "0.5%")? {
+        match split_unit(text, "0.5%")? {
             (number, "%" | "") if number > 100.0 => refuse(format!("{number}% is above 100%")),
             (number, "%") => Ok(Self(number)),
             (0.0, "") => Ok(Self::ZERO),
@@ -158,9 +265,18 @@ impl FromStr for ByteSize {
     type Err = QuantityError;
 
     fn from_str(text: &str) -> Result<Self, QuantityError> {
-        let (number, unit) = split_number(text, "512 or 64KiB")?;
-        let unit = if unit.is_empty() { "B" } else { unit };
+        let (number, unit) = split_unit(text, "512 or 64KiB")?;
+        let digits = text.trim().trim_end_matches(unit).trim_end();
+        let unit = match names::fold(unit).as_str() {
+            "" | "byte" | "bytes" => "B",
+            _ => unit,
+        };
         let scale = names::look_up("unit", unit, SIZE_UNITS).or_else(|e| refuse(e.to_string()))?;
+        if scale == 1 && could_mark_thousands(digits, '.') {
+            return refuse(format!(
+                "{text:?} could have thousands or decimals; write the bytes without a point"
+            ));
+        }
         let bytes = number * scale as f64;
         if bytes > (1u64 << 40) as f64 {
             return refuse(format!("{text:?} is above 1024GiB"));
@@ -217,7 +333,7 @@ impl FromStr for Bandwidth {
         if names::fold(text) == "unlimited" {
             return Ok(Self::UNLIMITED);
         }
-        let (number, unit) = split_number(text, "100mbit or unlimited")?;
+        let (number, unit) = split_unit(text, "100mbit or unlimited")?;
         let unit = names::fold(unit);
         if let Some(prefix) = unit.strip_suffix("bps").or(unit.strip_suffix("b/s")) {
             return refuse(format!(

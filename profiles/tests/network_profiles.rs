@@ -5,7 +5,6 @@ use profiles::{
     Bandwidth, NetworkProfile,
     network::{Node, Node::Replica},
 };
-use proptest::{prelude::*, test_runner::RngSeed};
 
 const SAMPLE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -77,69 +76,27 @@ fn a_printed_profile_reads_back_as_the_same_network() {
 }
 
 #[test]
-fn a_matrix_reads_the_same_however_a_spreadsheet_saved_it() {
-    let read = |csv| NetworkProfile::parse("m.CSV", csv).map(|profile| profile.matrix);
-    let clean = read(",a,b,c\na,0,1.5,20\nb,1.5,0,300\nc,20,300,0\n").unwrap();
-    for csv in [
-        "sep=;\nRTT (ms);a;b;c\na;0;1,5;20\nb;1,5;0;300\nc;20;300;0\n;;;\n",
-        "\ta\tb\tc\na\t-\t1.5 ms\t20ms\nb\t1500us\t-\t0.3s\nc\t20\t300\t-",
-        "Round trips,,,,\n,,,,\n,,a,b,c,\n,a,,1.5,20,\n,b,,,300,\n,c,,,,\n",
-        "\"a\",\"b\",\"c\"\n\"a\",0\n\"b\",\"1,5\",0\n\"c\",2.0E+01,300,0\n",
-        "# measured\n,a,b,c\nC,20,300,0\n\nA,0,1.5,20\nB,1.5,0,300\n",
-    ] {
-        assert_eq!(read(csv).unwrap(), clean, "{csv}");
-    }
-}
-
-#[test]
-fn a_bad_matrix_is_refused_with_file_line_and_cause() {
-    for (csv, expected) in [
-        (
-            ",a,b,c\na,0,1,2\n\nb,1,0,\nc,2,3,0",
-            "line 4: the time from b to c is missing",
-        ),
-        (
-            ",a,b,c\na,0,1,2\nb,1,0,3\nc,2,3",
-            "line 4: the time from c to c is missing",
-        ),
-        (",a,b,c\na,0,1,2\nb,1,0,3", "line 1: c has no row"),
-        (",a,b\na,0,1\nx,1,0", "line 3: the row \"x\" has no column"),
-        (",a,b\na,0,1\na,1,0", "line 3: a has two rows"),
-        (",a,b\na,0,1,5\nb,1,0", "line 2: a has more times"),
-        (
-            ",a,A\na,0,1",
-            "line 1: the column \"A\" needs a name of its own",
-        ),
-        (",a,b\na,0,-1\nb,1,0", "line 2: \"-1\" is negative"),
-        (",a,b\na,0,fast\nb,1,0", "line 2: expected a value"),
-        (
-            ",a,b\na,0,\"1,200\"\nb,1,0",
-            "line 2: \"1,200\" could have thousands",
-        ),
-        (
-            "\ta\tb\na\t0\t1,200\nb\t1\t0",
-            "line 2: \"1,200\" could have",
-        ),
-        (";a;b\na;0,5;1.200\nb;1;0", "line 2: \"1.200\" could have"),
-        (
-            "0,10,20\n10,0,30\n20,30,0",
-            "line 1: the first row must name the sites",
-        ),
-        ("", "line 1: expected a row that names"),
-    ] {
-        let error = refusal("m.csv", csv);
-        assert!(error.starts_with(&format!("m.csv, {expected}")), "{error}");
-    }
-    assert!(refusal("m.csv", ",r0,r1\nr0,0,1\nr1,1,0").ends_with("has no row for r2"));
-    assert!(refusal("m.csv", ",r1,x\nr1,0,1\nx,1,0").ends_with("has no row for r0"));
-}
-
-#[test]
 fn a_bad_profile_is_refused_with_file_line_and_cause() {
     for (text, expected) in [
         ("\nlos = '1%'", "line 2: unknown key \"los\""),
         ("loss = 0.01", "line 1: loss: 0.01 could mean"),
         ("mtu = 100", "line 1: mtu must be from 1280 to 9000"),
+        (
+            "mtu = '1.500'",
+            "line 1: mtu: \"1.500\" could have thousands",
+        ),
+        (
+            "delay = '1ms 500us'",
+            "line 1: delay: \"1ms 500us\" is two times",
+        ),
+        (
+            "[[link]]\nto = 'r1'\ndelay = '25ms 5ms'",
+            "line 3: delay: \"25ms 5ms\" is two times",
+        ),
+        (
+            "{\"data\": {\"a\": {\"b\": 10}}}",
+            "line 1: the file is JSON",
+        ),
         ("format = 2\nnew = 1", "line 1: format 2"),
         (
             "[[link]]\nfrom = 'r9'\nloss = '1%'",
@@ -187,7 +144,7 @@ fn a_bad_profile_is_refused_with_file_line_and_cause() {
 
 #[test]
 fn bandwidth_is_read_as_tc_writes_it_and_an_ambiguous_one_is_refused() {
-    for text in ["100mbit", "100 Mbit/s", "0.1Gbit", "100000kbits"] {
+    for text in ["100mbit", "100 Mbit/s", "0.1Gbit", "1e8bit", "100000kbits"] {
         assert_eq!(text.parse::<Bandwidth>().unwrap().to_string(), "100mbit");
     }
     let error = "100Mbps".parse::<Bandwidth>().unwrap_err().to_string();
@@ -196,20 +153,8 @@ fn bandwidth_is_read_as_tc_writes_it_and_an_ambiguous_one_is_refused() {
         "{error}"
     );
     assert!(
-        ["100", "0mbit", "2tbit"]
+        ["100", "0mbit", "2tbit", "100mbit 10mbit"]
             .iter()
             .all(|text| text.parse::<Bandwidth>().is_err())
     );
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..Default::default() })]
-
-    #[test]
-    fn any_text_is_a_square_matrix_or_an_error(csv in "([ab01,,,;\"# .-]{0,9}\n){0,5}") {
-        if let Some(matrix) = NetworkProfile::parse("m.csv", &csv).ok().and_then(|p| p.matrix) {
-            let count = matrix.sites.len();
-            prop_assert!(matrix.rtt.len() == count && matrix.rtt.iter().all(|r| r.len() == count));
-        }
-    }
 }

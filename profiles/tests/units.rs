@@ -24,6 +24,12 @@ fn times() {
         ("0.25ms", 250),
         ("250µs", 250),
         ("1m30s", 90_000_000),
+        ("1m 30s", 90_000_000),
+        ("1s 500ms", 1_500_000),
+        ("1 500 ms", 1_500_000),
+        ("2 Milliseconds", 2_000),
+        ("2.5e-3s", 2_500),
+        ("0.0001h", 360_000),
         ("0", 0),
     ] {
         assert_eq!(text.parse(), Ok(Span(Duration::from_micros(micros))));
@@ -36,7 +42,37 @@ fn times() {
         ("31days", "30 days"),
         ("99999999999999999999999s", "30 days"),
         ("", "such as 50ms"),
+        ("0.1ns", "range of 1ns"),
+        ("25ms 5ms", "not one time"),
+        ("25ms5ms", "not one time"),
+        ("500ms 1s", "not one time"),
+        ("25 5ms", "not one time"),
+        ("25ms 5", "not one time"),
+        ("25ms±5ms", "not one time"),
+        ("10-20ms", "not one time"),
     ]);
+}
+
+#[test]
+fn a_time_is_rounded_to_the_nanosecond() {
+    for (text, nanos) in [
+        ("12.3456789ms", 12_345_679),
+        ("0.30000000000000004s", 300_000_000),
+        ("79.97800000000001000000001ms", 79_978_000),
+    ] {
+        assert_eq!(text.parse(), Ok(Span(Duration::from_nanos(nanos))));
+    }
+}
+
+#[test]
+fn a_delay_with_netems_jitter_is_no_sum() {
+    for text in ["25ms 5ms", "1ms 500us", "100ms 10ms 25%"] {
+        let error = Span::parse_delay(text).unwrap_err().to_string();
+        assert!(error.contains("--jitter"), "{text}: {error}");
+    }
+    for text in ["1500ms", "1500 ms", "1s500ms", "1 500ms"] {
+        assert_eq!(Span::parse_delay(text), Ok(Span::from_millis(1500)));
+    }
 }
 
 #[test]
@@ -51,17 +87,30 @@ fn shares() {
         ("5", "5%?"),
         ("101%", "above 100%"),
         ("NaN%", "such as"),
+        ("1% 25%", "more than one number"),
     ]);
+    assert_eq!("1e-3%".parse().map(Percent::percent), Ok(0.001));
 }
 
 #[test]
 fn sizes() {
-    for (text, bytes) in [("512", 512), ("64kib", 65_536), ("1.1 kB", 1_100), ("0", 0)] {
+    for (text, bytes) in [
+        ("512", 512),
+        ("512 bytes", 512),
+        ("64kib", 65_536),
+        ("1.1 kB", 1_100),
+        ("1.024kB", 1_024),
+        ("1e6", 1_000_000),
+        ("0", 0),
+    ] {
         assert_eq!(text.parse(), Ok(ByteSize(bytes)));
     }
     assert_refused::<ByteSize>(&[
         ("0.5", "whole"),
         ("1k", "KiB"),
+        ("1.000", "thousands or decimals"),
+        ("1,024", "comma"),
+        ("100 200", "more than one number"),
         ("2000GiB", "above 1024GiB"),
     ]);
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::{
-    CapacityChanges, ConditionChanges, LinkOverride, MTU_RANGE, Matrix, NetworkProfile, Node,
-    NodeOverride,
+    CapacityChanges, ConditionChanges, LinkOverride, MTU_RANGE, NetworkProfile, Node, NodeOverride,
+    matrix::MatrixFile,
 };
 use crate::{
-    ProfileError,
+    ByteSize, ProfileError, Span,
     document::{Document, Entry, FORMAT},
     names::UnknownName,
 };
@@ -29,8 +29,8 @@ pub(super) fn parse(document: &Document) -> Result<NetworkProfile, ProfileError>
         name: document.name.clone(),
         ..NetworkProfile::default()
     };
-    if NetworkProfile::is_matrix(&document.name) {
-        profile.matrix = Some(Matrix::parse(document, &document.text, 0)?);
+    if NetworkProfile::is_matrix(&document.name) || Document::is_json(&document.text) {
+        profile.matrix = Some(MatrixFile::parse(document, &document.text, 0)?.whole()?);
         return Ok(profile);
     }
 
@@ -40,10 +40,8 @@ pub(super) fn parse(document: &Document) -> Result<NetworkProfile, ProfileError>
         match entry.key.as_str() {
             "description" => profile.description = document.text_of(entry)?.to_owned(),
             "mtu" => profile.mtu = mtu(document, entry)?,
-            "rtt" => profile.matrix = Some(matrix(document, entry)?),
-            "sites" => profile
-                .sites
-                .extend(document.texts_of(entry)?.into_iter().map(Into::into)),
+            // Read together, below.
+            "rtt" | "sites" => {}
             "link" | "links" => {
                 for table in document.tables_of(entry)? {
                     profile.links.extend(links(document, entry.line, table)?);
@@ -64,28 +62,39 @@ pub(super) fn parse(document: &Document) -> Result<NetworkProfile, ProfileError>
     }
     profile.conditions = profile.conditions.with(&conditions);
     profile.capacity = profile.capacity.with(&capacity);
-    for entry in &entries {
-        if let Some(cause) = clash(&profile, &entry.key) {
-            return Err(document.error_at(entry.line, cause));
-        }
-    }
+    read_matrix(document, &entries, &mut profile)?;
     Ok(profile)
 }
 
-/// Why `key` does not go with the rest of the profile, if it does not.
-fn clash(profile: &NetworkProfile, key: &str) -> Option<String> {
-    match (key, &profile.matrix) {
-        ("delay", Some(_)) => Some("give delay or rtt, not both".to_owned()),
-        ("sites", None) => Some("sites needs an rtt matrix".to_owned()),
-        ("sites", Some(matrix)) => {
-            let unknown = profile
-                .sites
-                .iter()
-                .find(|site| matrix.index_of(site).is_none())?;
-            Some(UnknownName::new("site", unknown, &matrix.sites).to_string())
-        }
-        _ => None,
+/// Sets the matrix and the sites. Of a matrix with `sites`, only those sites are read.
+fn read_matrix(
+    document: &Document,
+    entries: &[Entry],
+    profile: &mut NetworkProfile,
+) -> Result<(), ProfileError> {
+    let find = |key: &str| entries.iter().find(|entry| entry.key == key);
+    let Some(rtt) = find("rtt") else {
+        return match find("sites") {
+            Some(sites) => Err(document.error_at(sites.line, "sites needs an rtt matrix")),
+            None => Ok(()),
+        };
+    };
+    let file = matrix_file(document, rtt)?;
+    if let Some(delay) = find("delay") {
+        return Err(document.error_at(delay.line, "give delay or rtt, not both"));
     }
+    let Some(sites) = find("sites") else {
+        profile.matrix = Some(file.whole()?);
+        return Ok(());
+    };
+    for name in document.texts_of(sites)? {
+        let site = file
+            .find_site(name)
+            .map_err(|cause| document.error_at(sites.line, cause))?;
+        profile.sites.push(site.to_owned());
+    }
+    profile.matrix = Some(file.among(&profile.sites)?);
+    Ok(())
 }
 
 /// Hands `entry` to `set`, if its key is one of `known`.
@@ -97,19 +106,27 @@ fn set(
 ) -> Result<(), ProfileError> {
     let (key, known) = (entry.key.as_str(), known.concat());
     let unknown = || UnknownName::new("key", key, &known).to_string();
-    let outcome = match known.contains(&key) {
-        true => set(key, document.text_of(entry)?),
-        false => Ok(false),
-    };
-    let outcome = outcome.and_then(|is_set| is_set.then_some(()).ok_or_else(unknown));
-    outcome.map_err(|cause| document.error_at(entry.line, cause))
+    if !known.contains(&key) {
+        return Err(document.error_at(entry.line, unknown()));
+    }
+    let text = document.text_of(entry)?;
+    if key == "delay" {
+        Span::parse_delay(text)
+            .map_err(|cause| document.error_at(entry.line, format!("delay: {cause}")))?;
+    }
+    match set(key, text) {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(document.error_at(entry.line, unknown())),
+        Err(cause) => Err(document.error_at(entry.line, cause)),
+    }
 }
 
 fn mtu(document: &Document, entry: &Entry) -> Result<u16, ProfileError> {
     let (text, (least, most)) = (document.text_of(entry)?, MTU_RANGE.into_inner());
-    let mtu = text
-        .trim()
-        .parse()
+    let bytes = text
+        .parse::<ByteSize>()
+        .map_err(|cause| document.error_at(entry.line, format!("mtu: {cause}")))?;
+    let mtu = u16::try_from(bytes.0)
         .ok()
         .filter(|mtu| MTU_RANGE.contains(mtu));
     let cause = || format!("mtu must be from {least} to {most}, not {text}");
@@ -117,17 +134,17 @@ fn mtu(document: &Document, entry: &Entry) -> Result<u16, ProfileError> {
 }
 
 /// The value is the CSV itself, or else its path from the profile's folder.
-fn matrix(document: &Document, entry: &Entry) -> Result<Matrix, ProfileError> {
+fn matrix_file(document: &Document, entry: &Entry) -> Result<MatrixFile, ProfileError> {
     let text = document.text_of(entry)?;
     if text.contains('\n') {
-        return Matrix::parse(document, text, entry.line);
+        return MatrixFile::parse(document, text, entry.line);
     }
     let file = Document::read(
         "RTT matrix",
         &Path::new(&document.name).with_file_name(text),
     );
     let file = file.map_err(|error| document.error_at(entry.line, error))?;
-    Matrix::parse(&file, &file.text, 0)
+    MatrixFile::parse(&file, &file.text, 0)
 }
 
 fn nodes(document: &Document, entry: &Entry) -> Result<Vec<Node>, ProfileError> {

@@ -5,7 +5,7 @@ mod file;
 mod matrix;
 mod node;
 
-use std::ops::RangeInclusive;
+use std::{collections::BTreeSet, ops::RangeInclusive};
 
 pub use conditions::{
     Burst, Capacity, CapacityChanges, ConditionChanges, Conditions, GilbertElliott, Queue,
@@ -176,6 +176,23 @@ impl NetworkProfile {
             .flat_map(|one| [(one.line, &one.from), (one.line, &one.to)]);
         let lists = ends.chain(self.nodes.iter().map(|one| (one.line, &one.name)));
         lists.flat_map(|(line, nodes)| nodes.iter().map(move |node| (line, *node)))
+    }
+
+    /// The sites that a user's file offers for nodes, and at which none of `nodes` is placed. A
+    /// built-in network has none, since it is made for any number of nodes.
+    pub fn unused_sites(&self, nodes: &[Node]) -> Vec<&str> {
+        let Some(matrix) = &self.matrix else {
+            return Vec::new();
+        };
+        if Self::built_in_names().any(|name| name == self.name) {
+            return Vec::new();
+        }
+        let used: BTreeSet<_> = nodes.iter().filter_map(|node| self.site(*node)).collect();
+        let sites = matrix.sites.iter().enumerate();
+        sites
+            .filter(|(index, _)| !used.contains(index))
+            .map(|(_, site)| site.as_str())
+            .collect()
     }
 
     /// Checks that the profile describes a network of `nodes`, and names no others.

@@ -1,0 +1,348 @@
+//! Decides which rows and columns of a sheet are sites, and fills in the cells that it leaves out.
+
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use super::{
+    Matrix, Refusal,
+    heading::{Heading, Path},
+    number::{Notation, is_blank, is_number},
+    sheet::{Row, Sheet},
+    summary::{self, Sample, is_summary_name},
+};
+use crate::{
+    ProfileError, Span,
+    document::Document,
+    names::{UnknownName, fold},
+};
+
+/// A zero beside a longer time than this for the way back is no rounding.
+const MAX_BESIDE_ZERO: Span = Span::from_millis(2);
+const UNLESS_A_SITE: &str = "if it is no site, delete it, or list the sites in a network file";
+
+/// A matrix as its file has it, which may be incomplete at the sites that nobody uses.
+pub(in crate::network) struct MatrixFile {
+    name: String,
+    lines_before: usize,
+    header: Row,
+    /// Without the notes.
+    rows: Vec<Row>,
+    /// The names that have a row and a column, in the columns' order.
+    sites: Vec<Site>,
+    notation: Notation,
+    path: Path,
+}
+
+#[derive(Clone, Copy)]
+struct Site {
+    row: usize,
+    column: usize,
+}
+
+impl MatrixFile {
+    /// Reads `csv`, which has `lines_before` lines of `document` before it.
+    pub fn parse(
+        document: &Document,
+        csv: &str,
+        lines_before: usize,
+    ) -> Result<Self, ProfileError> {
+        let refuse = |(line, cause): Refusal| document.error_at(lines_before + line, cause);
+        let sheet = Sheet::parse(csv).map_err(refuse)?;
+        let header = sheet.header;
+
+        let columns: BTreeSet<_> = header.cells.iter().map(|name| fold(name)).collect();
+        let (rows, notes): (Vec<_>, Vec<_>) = sheet.rows.into_iter().partition(|row| {
+            let has_column = !row.name.is_empty() && columns.contains(&fold(&row.name));
+            has_column || row.cells.iter().any(|cell| is_number(cell))
+        });
+        let mut remarks = sheet.comments;
+        for note in notes {
+            remarks.push(format!("{}, {}", note.name, note.cells.join(", ")));
+        }
+        let heading = Heading::read(&header.name, &sheet.titles, &remarks)
+            .map_err(|cause| refuse((header.line, cause)))?;
+
+        let sites = pair_up(&header, &rows).map_err(refuse)?;
+        let cells = sites
+            .iter()
+            .flat_map(|from| sites.iter().map(|to| rows[from.row].cell(to.column)));
+        let notation = Notation::of(cells, sheet.delimiter, heading.unit);
+        let mut file = Self {
+            name: document.name.clone(),
+            lines_before,
+            header,
+            rows,
+            sites,
+            notation,
+            path: heading.path,
+        };
+        file.sites = file.without_summaries();
+        Ok(file)
+    }
+
+    /// The matrix of all sites. Every other row and column must be a summary or a note.
+    pub fn whole(&self) -> Result<Matrix, ProfileError> {
+        self.check_extras()
+            .and_then(|()| self.matrix(&self.sites))
+            .map_err(|refusal| self.error(refusal))
+    }
+
+    /// The matrix of the sites with these names, as [`Self::find_site`] gives them.
+    pub fn among(&self, names: &[String]) -> Result<Matrix, ProfileError> {
+        let mut missing: BTreeSet<_> = names.iter().map(|name| fold(name)).collect();
+        let mut sites = self.sites.clone();
+        sites.retain(|site| missing.remove(&fold(self.name_of(*site))));
+        if let Some(name) = names.iter().find(|name| missing.contains(&fold(name))) {
+            let refusal = match self.rows.iter().find(|row| row.name == *name) {
+                Some(row) => self.no_column(row),
+                None => (self.header.line, format!("{name} has no row")),
+            };
+            return Err(self.error(refusal));
+        }
+        self.matrix(&sites).map_err(|refusal| self.error(refusal))
+    }
+
+    /// The site that is called `name`, or else the only one whose name has those words.
+    pub fn find_site(&self, name: &str) -> Result<&str, String> {
+        let row_names = self.rows.iter().map(|row| &row.name);
+        let mut seen = BTreeSet::new();
+        let known: Vec<_> = (self.header.cells.iter().chain(row_names))
+            .map(String::as_str)
+            .filter(|site| !site.is_empty() && seen.insert(fold(site)))
+            .filter(|site| !is_summary_name(site) || self.is_site(site))
+            .collect();
+        if let Some(site) = known.iter().find(|site| fold(site) == fold(name)) {
+            return Ok(site);
+        }
+        let wanted = spaced_words(name);
+        let mut holders = known.clone();
+        holders.retain(|site| spaced_words(site).contains(&wanted));
+        match holders[..] {
+            [] => Err(UnknownName::new("site", name, known).to_string()),
+            [site] => Ok(site),
+            _ => Err(format!(
+                "the site {name:?} could be {}",
+                holders.join(" or ")
+            )),
+        }
+    }
+
+    fn name_of(&self, site: Site) -> &str {
+        self.header.cell(site.column)
+    }
+
+    fn is_site(&self, name: &str) -> bool {
+        let name = fold(name);
+        self.sites
+            .iter()
+            .any(|site| fold(self.name_of(*site)) == name)
+    }
+
+    fn time(&self, from: Site, to: Site) -> Result<Option<Span>, Refusal> {
+        let row = &self.rows[from.row];
+        self.notation
+            .time(row.cell(to.column))
+            .map_err(|cause| (row.line, cause))
+    }
+
+    /// The rows of `sites`, each with its time in the column of `summary`.
+    fn samples(&self, sites: &[Site], summary: Site) -> Vec<Sample> {
+        let millis = |from, to| Some(self.time(from, to).ok()??.millis());
+        let sample = |from: &Site| {
+            Some(Sample {
+                times: sites.iter().filter_map(|to| millis(*from, *to)).collect(),
+                summary: millis(*from, summary)?,
+            })
+        };
+        sites.iter().filter_map(sample).collect()
+    }
+
+    /// A host may be called `max`, so there the times decide.
+    fn without_summaries(&self) -> Vec<Site> {
+        let mut plain = self.sites.clone();
+        plain.retain(|site| !is_summary_name(self.name_of(*site)));
+        let mut sites = self.sites.clone();
+        sites.retain(|site| match fold(self.name_of(*site)).as_str() {
+            "min" | "max" => !summary::is_least_or_most(&self.samples(&plain, *site)),
+            name => !is_summary_name(name),
+        });
+        sites
+    }
+
+    /// Refuses what could be a site that lacks its row or its column, and what could be none.
+    fn check_extras(&self) -> Result<(), Refusal> {
+        let site_rows: BTreeSet<_> = self.sites.iter().map(|site| site.row).collect();
+        for (index, row) in self.rows.iter().enumerate() {
+            if !site_rows.contains(&index) && !is_summary_name(&row.name) {
+                return Err(self.no_column(row));
+            }
+        }
+        let site_columns: BTreeSet<_> = self.sites.iter().map(|site| site.column).collect();
+        for (column, name) in self.header.cells.iter().enumerate() {
+            if site_columns.contains(&column) || name.is_empty() || is_summary_name(name) {
+                continue;
+            }
+            let cells = || site_rows.iter().map(|row| self.rows[*row].cell(column));
+            if cells().any(is_number) || cells().all(is_blank) {
+                let cause = format!("{name} has no row; {UNLESS_A_SITE}");
+                return Err((self.header.line, cause));
+            }
+        }
+        let Some((last, others)) = self.sites.split_last() else {
+            return Err((
+                self.header.line,
+                "no site has a row and a column".to_owned(),
+            ));
+        };
+        if summary::is_mean_or_sum(&self.samples(others, *last)) {
+            let name = self.name_of(*last);
+            let cause = format!(
+                "{name} holds the means or sums of the other columns; delete its row and column, \
+                 or list the sites in a network file"
+            );
+            return Err((self.header.line, cause));
+        }
+        Ok(())
+    }
+
+    fn no_column(&self, row: &Row) -> Refusal {
+        let cause = format!(
+            "the row {:?} has no column in line {}; {UNLESS_A_SITE}",
+            row.name, self.header.line
+        );
+        (row.line, cause)
+    }
+
+    /// The times among `sites`. A triangle may be all blanks or zeros, and the diagonal all blanks.
+    /// A single cell may not.
+    fn matrix(&self, sites: &[Site]) -> Result<Matrix, Refusal> {
+        for site in sites {
+            self.check_width(&self.rows[site.row])?;
+        }
+        let unused = self.unused_parts();
+        let mut rtt = Vec::new();
+        for from in sites {
+            let row: Result<_, _> = sites
+                .iter()
+                .map(|to| self.rtt(*from, *to, &unused))
+                .collect();
+            rtt.push(row?);
+        }
+        Ok(Matrix {
+            sites: sites
+                .iter()
+                .map(|site| self.name_of(*site).to_owned())
+                .collect(),
+            rtt,
+        })
+    }
+
+    /// A time under no name may be the half of `1,5`, which would shift the rest.
+    fn check_width(&self, row: &Row) -> Result<(), Refusal> {
+        let mut cells = row.cells.iter().enumerate();
+        if cells.any(|(column, cell)| self.header.cell(column).is_empty() && is_number(cell)) {
+            let cause = format!(
+                "{} has more times than line {} has names",
+                row.name, self.header.line
+            );
+            return Err((row.line, cause));
+        }
+        Ok(())
+    }
+
+    /// Of the triangles and the diagonal, those that hold no data. Each goes by how the columns of
+    /// its cells' two sites compare.
+    fn unused_parts(&self) -> Vec<Ordering> {
+        let mut longest = BTreeMap::new();
+        for from in &self.sites {
+            for to in &self.sites {
+                if let Ok(Some(time)) = self.time(*from, *to) {
+                    let part = longest.entry(from.column.cmp(&to.column)).or_insert(time);
+                    *part = time.max(*part);
+                }
+            }
+        }
+        let mut parts = vec![Ordering::Less, Ordering::Equal, Ordering::Greater];
+        parts.retain(|part| match longest.get(part) {
+            None => true,
+            Some(&Span::ZERO) => longest.get(&part.reverse()) > Some(&Span::ZERO),
+            Some(_) => false,
+        });
+        parts
+    }
+
+    fn rtt(&self, from: Site, to: Site, unused: &[Ordering]) -> Result<Span, Refusal> {
+        let part = from.column.cmp(&to.column);
+        let there = self.time(from, to)?;
+        let time = if !unused.contains(&part) {
+            there
+        } else if part == Ordering::Equal {
+            Some(Span::ZERO)
+        } else {
+            self.time(to, from)?
+        };
+        let refuse = |fault: String| {
+            let cause = format!(
+                "the time from {} to {} is {fault}",
+                self.name_of(from),
+                self.name_of(to)
+            );
+            Err((self.rows[from.row].line, cause))
+        };
+        let Some(time) = time else {
+            return refuse("missing".to_owned());
+        };
+        if time == Span::ZERO {
+            if let Some(back) = self.time(to, from)?.filter(|back| *back > MAX_BESIDE_ZERO) {
+                return refuse(format!(
+                    "0, but {back} the other way; fill it in, or write 1us if it takes no time"
+                ));
+            }
+        }
+        Ok(match self.path {
+            Path::RoundTrip => time,
+            Path::OneWay => Span(2 * time.0),
+        })
+    }
+
+    fn error(&self, (line, cause): Refusal) -> ProfileError {
+        ProfileError::Line {
+            name: self.name.clone(),
+            line: self.lines_before + line,
+            cause,
+        }
+    }
+}
+
+/// Finds each column's row.
+fn pair_up(header: &Row, rows: &[Row]) -> Result<Vec<Site>, Refusal> {
+    let mut row_of = BTreeMap::new();
+    let mut seen = BTreeSet::new();
+    for name in header.cells.iter().filter(|name| !name.is_empty()) {
+        if !seen.insert(fold(name)) {
+            let cause = format!("the column {name:?} needs a name of its own");
+            return Err((header.line, cause));
+        }
+    }
+    for (index, row) in rows.iter().enumerate() {
+        let name = fold(&row.name);
+        if seen.contains(&name) && row_of.insert(name, index).is_some() {
+            return Err((row.line, format!("{} has two rows", row.name)));
+        }
+    }
+    let site = |(column, name): (usize, &String)| {
+        let row = *row_of.get(&fold(name))?;
+        Some(Site { row, column })
+    };
+    Ok(header.cells.iter().enumerate().filter_map(site).collect())
+}
+
+/// `EU (Paris) eu-west-3` as ` eu paris eu_west_3 `, in which to look for whole words.
+fn spaced_words(name: &str) -> String {
+    let name = fold(name);
+    let words = name.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    format!(" {} ", words.join(" "))
+}

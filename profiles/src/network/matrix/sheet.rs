@@ -1,0 +1,281 @@
+//! Finds the table in a CSV file: its delimiter, the row and the column that name the sites, and
+//! the text around it.
+
+use std::collections::BTreeSet;
+
+use super::{MAX_SITES, Refusal, number::is_number};
+use crate::{document::Document, names::fold, units::time_unit};
+
+const SHAPE: &str = "expected a row that names two or more sites, then a row for each";
+/// How far down the header is looked for, and how far right the rows' names.
+const MAX_TITLE_ROWS: usize = 32;
+const MAX_LEADING_COLUMNS: usize = 4;
+
+pub(super) struct Sheet {
+    pub delimiter: u8,
+    /// The rows above the table.
+    pub titles: Vec<String>,
+    /// The rows that begin with `#`.
+    pub comments: Vec<String>,
+    /// Its name is the corner, and its cells name the columns.
+    pub header: Row,
+    pub rows: Vec<Row>,
+}
+
+pub(super) struct Row {
+    pub line: usize,
+    pub name: String,
+    pub cells: Vec<String>,
+}
+
+impl Row {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+}
+
+/// A row that is not empty, as the CSV has it.
+struct Record {
+    line: usize,
+    cells: Vec<String>,
+}
+
+impl Record {
+    fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    fn indent(&self) -> usize {
+        self.cells.iter().take_while(|cell| cell.is_empty()).count()
+    }
+
+    fn is_title(&self) -> bool {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count() < 2
+    }
+
+    fn text(&self) -> String {
+        self.cells[self.indent()..].join(", ")
+    }
+}
+
+/// Where the table is among the records.
+#[derive(Clone, Copy)]
+struct Layout {
+    header: usize,
+    name_column: usize,
+    /// The number of rows that have a column of the same name.
+    sites: usize,
+}
+
+impl Sheet {
+    pub fn parse(csv: &str) -> Result<Self, Refusal> {
+        if Document::is_json(csv) {
+            return Err((1, format!("the file is JSON, not CSV; {SHAPE}")));
+        }
+        // Of delimiters that find as many sites, and are on as many lines, the last wins: a comma
+        // may be a decimal mark.
+        let readings = [b',', b'|', b'\t', b';']
+            .into_iter()
+            .filter_map(|delimiter| {
+                let (comments, records): (Vec<_>, Vec<_>) = records(csv, delimiter)
+                    .into_iter()
+                    .partition(|record| record.cells[0].starts_with('#'));
+                let layout = Layout::find(&records)?;
+                Some((delimiter, layout, comments, records))
+            });
+        let (delimiter, layout, comments, records) = readings
+            .max_by_key(|(delimiter, layout, ..)| (layout.sites, lines_with(csv, *delimiter)))
+            .ok_or((1, SHAPE.to_owned()))?;
+
+        let (titles, table) = records.split_at(layout.header);
+        check_shape(table, layout)?;
+        let (header, below) = (&table[0], &table[1..]);
+        let row = |record: &Record| Row {
+            line: record.line,
+            name: record.cell(layout.name_column).to_owned(),
+            cells: Vec::from_iter(record.cells.iter().skip(layout.name_column + 1).cloned()),
+        };
+        let rows: Vec<_> = below
+            .iter()
+            .filter(|record| record.cells != header.cells)
+            .map(row)
+            .collect();
+        Ok(Self {
+            delimiter,
+            titles: titles.iter().map(Record::text).collect(),
+            comments: comments.iter().map(Record::text).collect(),
+            header: header_row(header, layout.name_column, &rows),
+            rows,
+        })
+    }
+}
+
+impl Layout {
+    /// The first row of several cells is the header, unless another names more of the rows.
+    fn find(records: &[Record]) -> Option<Self> {
+        let first = records.iter().position(|record| !record.is_title())?;
+        let margin = records[first..].iter().map(Record::indent).min()?;
+        let layout = |header: usize, name_column: usize| {
+            // Sites may be numbered, but only the plain layout tells their names from times.
+            let allows_numbers = header == first && name_column == margin;
+            let cells = records[header].cells.iter().skip(name_column);
+            let columns: BTreeSet<_> = cells
+                .take(MAX_SITES)
+                .filter(|cell| allows_numbers || !is_number(cell))
+                .flat_map(|cell| [fold(cell), fold(split_unit(cell).0)])
+                .filter(|name| !name.is_empty())
+                .collect();
+            let below = records[header + 1..].iter().take(MAX_SITES);
+            let names: BTreeSet<_> = below.map(|record| fold(record.cell(name_column))).collect();
+            Self {
+                header,
+                name_column,
+                sites: names.intersection(&columns).count(),
+            }
+        };
+        let mut best = layout(first, margin);
+        for header in (first..records.len()).take(MAX_TITLE_ROWS) {
+            if records[header].is_title() {
+                continue;
+            }
+            for name_column in margin..=margin + MAX_LEADING_COLUMNS {
+                let other = layout(header, name_column);
+                if other.sites > best.sites.max(1) {
+                    best = other;
+                }
+            }
+            if best.sites > 1 {
+                break;
+            }
+        }
+        Some(best)
+    }
+}
+
+/// Refuses the tables of times that are no matrix with named sites.
+fn check_shape(table: &[Record], layout: Layout) -> Result<(), Refusal> {
+    let header = &table[0];
+    let names = &header.cells[layout.name_column.min(header.cells.len())..];
+    if names.iter().all(|cell| is_number(cell)) {
+        let cause = "the first row must name the sites, and each other row begin with one";
+        return Err((header.line, cause.to_owned()));
+    }
+    if is_list_of_pairs(table, layout) {
+        let cause = format!("the file is a list of pairs, not a matrix; {SHAPE}");
+        return Err((header.line, cause));
+    }
+    let columns = names.len() - 1;
+    if columns > MAX_SITES {
+        let cause = format!("{columns} sites are above the limit of {MAX_SITES}");
+        return Err((header.line, cause));
+    }
+    Ok(())
+}
+
+/// Such as `from,to,rtt_ms`, with or without that header.
+fn is_list_of_pairs(table: &[Record], layout: Layout) -> bool {
+    let (from, to) = (layout.name_column, layout.name_column + 1);
+    let is_name = |cell: &str| cell.contains(char::is_alphabetic) && !is_number(cell);
+    let is_pair = |record: &Record| is_name(record.cell(to)) && is_number(record.cell(to + 1));
+    let header = &table[0];
+    let names_ends = ["from", "source", "src"].contains(&fold(header.cell(from)).as_str())
+        && ["to", "destination", "dst", "target"].contains(&fold(header.cell(to)).as_str());
+    if layout.sites == 0 {
+        return names_ends || (table.len() > 1 && table[1..].iter().all(is_pair));
+    }
+    table.iter().all(is_pair)
+}
+
+/// Adds the corner that R leaves out, and moves the unit of a column `Oslo (ms)` to the corner.
+fn header_row(header: &Record, name_column: usize, rows: &[Row]) -> Row {
+    let row_names: BTreeSet<_> = rows.iter().map(|row| fold(&row.name)).collect();
+    let is_row = |name: &str| !name.is_empty() && row_names.contains(&fold(name));
+    let first = header.cell(name_column);
+    let others = &header.cells[name_column + 1..];
+    let lacks_corner = is_row(first) && !others.iter().any(|name| fold(name) == fold(first));
+    let (corner, columns) = header
+        .cells
+        .split_at(name_column + usize::from(!lacks_corner));
+
+    let mut corner = corner.join(" ");
+    let mut cells = Vec::new();
+    for column in columns {
+        let (name, unit) = split_unit(column);
+        if !is_row(column) && is_row(name) {
+            corner = format!("{corner} {unit}");
+            cells.push(name.to_owned());
+        } else {
+            cells.push(column.clone());
+        }
+    }
+    Row {
+        line: header.line,
+        name: corner,
+        cells,
+    }
+}
+
+/// `Oslo (ms)` as `Oslo` and `(ms)`.
+fn split_unit(name: &str) -> (&str, &str) {
+    let (site, unit) = name.split_at(name.rfind(['(', '[']).unwrap_or(name.len()));
+    match time_unit(unit.trim_matches(['(', '[', ']', ')'])) {
+        Some(_) => (site.trim_end(), unit),
+        None => (name, ""),
+    }
+}
+
+/// A tab beside a comma or a semicolon only aligns the columns.
+fn lines_with(csv: &str, delimiter: u8) -> usize {
+    let has_delimiter = |line: &&str| match delimiter {
+        b'\t' => line
+            .split([',', ';'])
+            .any(|cell| cell.trim().contains('\t')),
+        _ => line.as_bytes().contains(&delimiter),
+    };
+    csv.lines().filter(has_delimiter).count()
+}
+
+fn records(csv: &str, delimiter: u8) -> Vec<Record> {
+    let csv = unpad_quotes(csv, char::from(delimiter));
+    let reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(csv.as_bytes());
+    let mut records = Vec::new();
+    for record in reader.into_records().flatten() {
+        let mut cells: Vec<_> = record
+            .iter()
+            .map(|cell| cell.trim_matches('"').to_owned())
+            .collect();
+        while cells.last().is_some_and(String::is_empty) {
+            cells.pop();
+        }
+        let Some(position) = record.position().filter(|_| !cells.is_empty()) else {
+            continue;
+        };
+        // A record's position is before the blank lines that the reader skips to reach it.
+        let from_there = csv.as_bytes().iter().skip(position.byte() as usize);
+        let skipped = from_there.take_while(|byte| **byte == b'\n').count();
+        records.push(Record {
+            line: position.line() as usize + skipped,
+            cells,
+        });
+    }
+    records
+}
+
+/// The reader takes a quote for one only if it directly follows the delimiter.
+fn unpad_quotes(csv: &str, delimiter: char) -> String {
+    let mut unpadded = String::new();
+    for piece in csv.split_inclusive([delimiter, '\n']) {
+        let trimmed = piece.trim_start_matches([' ', '\t']);
+        unpadded += if trimmed.starts_with('"') {
+            trimmed
+        } else {
+            piece
+        };
+    }
+    unpadded
+}
