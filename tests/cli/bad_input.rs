@@ -1,8 +1,8 @@
-//! Bad input exits 2 with its cause, before anything starts or is written.
+//! Bad input exits 2 with its cause, before anything starts or is written. Idle input is warned of.
 
 use std::fs;
 
-use crate::support::Lab;
+use crate::support::{Finished, Lab, has_code};
 
 #[test]
 fn bad_flags_are_refused_with_their_cause() {
@@ -142,6 +142,32 @@ fn bad_flags_are_refused_with_their_cause() {
             .assert_refused(2, cause);
         assert!(lab.is_empty(), "{flags}");
     }
+}
+
+#[test]
+fn netems_delay_with_jitter_is_refused_and_names_the_flag() {
+    for command in ["run", "sweep", "bench link"] {
+        let lab = Lab::new();
+        let output = lab.command(command).args(["--delay", "25ms 5ms"]).output();
+        Finished::from(output.unwrap()).assert_refused(2, "--delay 25ms --jitter 5ms");
+        assert!(lab.is_empty(), "{command}");
+    }
+}
+
+#[test]
+fn sites_of_a_users_matrix_that_hold_no_node_are_warned_of() {
+    let lab = Lab::new();
+    fs::write(lab.path("m.csv"), ",a,b,c\na,0,2,4\nb,2,0,6\nc,4,6,0").unwrap();
+    let warns = |flags: &str| {
+        let command = "run --json --backend sim --proto rudp --rate 20 --duration 2s";
+        has_code(
+            &lab.execute(&format!("{command} {flags}")).json(0),
+            "no-effect",
+        )
+    };
+    assert!(warns("-n 2 --network m.csv"));
+    assert!(!warns("-n 3 --network m.csv"));
+    assert!(!warns("-n 2 --network wan-aws"));
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub struct NetworkSettings {
     #[arg(long, value_name = "PACKETS")]
     pub burst: Option<Burst>,
     /// The time that each direction of each link takes, such as 10ms
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", value_parser = Span::parse_delay)]
     pub delay: Option<Span>,
     /// Each packet takes up to so much more or less, and keeps its place on its link
     #[arg(long, value_name = "TIME")]

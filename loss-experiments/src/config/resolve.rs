@@ -79,18 +79,32 @@ impl RunConfig {
             let note = format!("{name}, line {line}, has no effect on {node} without --impair all");
             self.network.notes.add(WarningCode::NoEffect, note);
         }
-        let mut rows = profile
-            .matrix
-            .iter()
-            .flat_map(|matrix| &matrix.sites)
-            .filter(|_| is_new);
-        let idle = rows
-            .find(|site| matches!(site.parse(), Ok(Node::Client(_))) && self.impair != Impair::All);
-        if let Some(client) = idle {
-            let note = format!("the RTT matrix has no effect on {client} without --impair all");
-            self.network.notes.add(WarningCode::NoEffect, note);
+        if is_new {
+            self.note_unused_sites(&profile);
         }
         Ok(self.stack(0).check_mtu(profile.mtu)?)
+    }
+
+    fn note_unused_sites(&mut self, profile: &NetworkProfile) {
+        let mut unused = Vec::new();
+        for site in profile.unused_sites(&self.impaired_nodes()) {
+            if matches!(site.parse(), Ok(Node::Client(_))) && self.impair != Impair::All {
+                let note = format!("the RTT matrix has no effect on {site} without --impair all");
+                self.network.notes.add(WarningCode::NoEffect, note);
+            } else {
+                unused.push(site);
+            }
+        }
+        if !unused.is_empty() {
+            let note = format!(
+                "no node is at {} of the sites of {}, which are unused: {}; `sites` in a network \
+                 file chooses where the nodes are",
+                unused.len(),
+                profile.name,
+                unused.join(", ")
+            );
+            self.network.notes.add(WarningCode::NoEffect, note);
+        }
     }
 
     fn resolve_inventory(&mut self) -> Result<(), LabError> {
