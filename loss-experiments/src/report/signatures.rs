@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     LabError,
-    bench::signatures::{HotPathPoint, Row, SignatureBench},
+    bench::signatures::{HotPath, HotPathPoint, Row, SignatureBench},
     files::file_name,
 };
 
@@ -54,12 +54,12 @@ pub(crate) fn plot_signatures(result: &SignatureBench, out: &Path) -> Result<(),
             schemes().map(|row| (row.scheme.clone(), row.replicas.into(), Some(figure(row)))),
         )
     };
-    let of_model = |title, unit, figure: fn(&HotPathPoint) -> Option<f64>| {
-        let entries = result.hot_paths.iter().flat_map(|path| {
+    let of_model = |title, unit, paths: &[HotPath], figure: fn(&HotPathPoint) -> Option<f64>| {
+        let entries = paths.iter().flat_map(|path| {
             let name = format!(
                 "{}{}",
                 path.scheme,
-                if path.verify == Verification::Combined {
+                if path.verify == Some(Verification::Combined) {
                     ", combined"
                 } else {
                     ""
@@ -113,12 +113,22 @@ pub(crate) fn plot_signatures(result: &SignatureBench, out: &Path) -> Result<(),
             ["replicas", TIME],
             leaders,
         ),
-        of_model("Hot path as modelled", TIME, |point| {
-            Some(point.hot_path_us)
-        }),
+        of_model(
+            "Hot path as modelled",
+            TIME,
+            &result.thesis_hot_paths,
+            |point| Some(point.hot_path_us),
+        ),
+        of_model(
+            "Hot path with votes verified",
+            TIME,
+            &result.hot_paths,
+            |point| Some(point.hot_path_us),
+        ),
         of_model(
             "Break-even with secp256k1",
             "verifications of a certificate",
+            &result.thesis_hot_paths,
             |point| Some(point.break_even_verifications?.max(1.0)),
         ),
         chart(

@@ -96,7 +96,10 @@ fn tables(result: &SignatureBench) -> String {
         let [small, medium, large] = [4, 16, 97].map(|n| at(n).map(|point| point.hot_path_us));
         let [few, many] = [16, 97].map(|n| at(n)?.break_even_verifications);
         (
-            format!("{}, verify {}", path.scheme, path.verify),
+            match path.verify {
+                Some(verify) => format!("{}, verify {verify}", path.scheme),
+                None => path.scheme.to_string(),
+            },
             [
                 small,
                 medium,
@@ -124,6 +127,9 @@ fn tables(result: &SignatureBench) -> String {
             [row.sign_us, row.bgls_sign_us].map(Some),
         )
     };
+    let model_columns = [
+        "scheme", "n = 4", "16", "97", "from n", "ρ at 16", "ρ at 97",
+    ];
     let tables = [
         table(
             "Costs, in µs",
@@ -155,10 +161,14 @@ fn tables(result: &SignatureBench) -> String {
             work,
         ),
         table(
-            "The hot path as modelled, in µs; from which n, or how many verifications ρ, it beats secp256k1",
-            &[
-                "scheme", "n = 4", "16", "97", "from n", "ρ at 16", "ρ at 97",
-            ],
+            "The hot path in the thesis's model, in µs; from which n, or how many verifications ρ, it beats secp256k1",
+            &model_columns,
+            &result.thesis_hot_paths,
+            model,
+        ),
+        table(
+            "The same with the leader's verification of votes",
+            &model_columns,
             &result.hot_paths,
             model,
         ),

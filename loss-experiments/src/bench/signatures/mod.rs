@@ -77,6 +77,9 @@ pub struct SignatureBench {
     pub shares: Vec<ShareRow>,
     /// The thesis's model, fitted to `rows`. It needs two sizes or more.
     #[serde(default)]
+    pub thesis_hot_paths: Vec<HotPath>,
+    /// The same with the leader's verification of votes, which the thesis leaves out.
+    #[serde(default)]
     pub hot_paths: Vec<HotPath>,
     /// A node's other work, for the simulator.
     pub node: NodeCosts,
@@ -177,15 +180,17 @@ pub fn measure(
         }
     }
     let (rows, no_commit, shares, node) = best.expect("there is a pass");
-    let (hot_paths, machine) = (model::hot_paths(&rows), Machine::this());
+    let thesis_hot_paths = model::thesis_hot_paths(&rows);
+    let hot_paths = model::hot_paths(&rows);
     let result = SignatureBench {
         format: FORMAT,
         rows,
         no_commit,
         shares,
+        thesis_hot_paths,
         hot_paths,
         node,
-        machine,
+        machine: Machine::this(),
         interrupted: !goes_on(),
     };
     // Part of a table must not replace a whole one.

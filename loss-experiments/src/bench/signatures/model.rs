@@ -1,7 +1,11 @@
 //! The hot-path model of von Seck's thesis (§16.5), fitted to the measurements.
 //!
-//! A phase takes at least ν + σ + ε + γ: replicas verify a certificate and sign, and the leader adds
-//! the votes up and combines them. Where a certificate is verified ρ times, ν counts ρ times.
+//! A phase takes at least ν + σ + ε + γ: replicas verify a certificate and sign, and the leader moves
+//! the votes into a certificate (ε) and combines them (γ). The schemes here do both in one call.
+//! Where a certificate is verified ρ times, ν counts ρ times.
+//!
+//! The thesis's leader verifies no vote in this model. The lab's does, so its own hot path is the
+//! thesis's and that verification.
 
 use consensus_shim::{Committee, SignatureScheme, Verification};
 use serde::{Deserialize, Serialize};
@@ -68,13 +72,13 @@ impl Line {
 pub struct HotPath {
     /// The scheme.
     pub scheme: SignatureScheme,
-    /// Whether ε is the verification of each other vote, or of the certificate.
-    pub verify: Verification,
+    /// What the leader verifies: each other vote, the certificate, or nothing as in the thesis.
+    pub verify: Option<Verification>,
     /// σ.
     pub sign: Line,
     /// For one vote.
     pub verify_vote: Line,
-    /// γ.
+    /// ε + γ.
     pub combine: Line,
     /// ν.
     pub verify_certificate: Line,
@@ -92,7 +96,7 @@ pub struct HotPathPoint {
     pub replicas: u16,
     /// n − f.
     pub quorum: usize,
-    /// ν + σ + ε + γ.
+    /// ν + σ + ε + γ, and what the leader verifies.
     pub hot_path_us: f64,
     /// The ρ from which on it is quicker than secp256k1, if its certificate verifies faster at all.
     pub break_even_verifications: Option<f64>,
@@ -103,7 +107,7 @@ fn quorum(replicas: u16) -> usize {
 }
 
 impl HotPath {
-    fn fit(rows: &[Row], scheme: SignatureScheme, verify: Verification) -> Option<Self> {
+    fn fit(rows: &[Row], scheme: SignatureScheme, verify: Option<Verification>) -> Option<Self> {
         let line = |figure: fn(&Row) -> f64| {
             let own = rows.iter().filter(|row| row.scheme == scheme.to_string());
             Line::fit(&Vec::from_iter(own.map(|row| (row.quorum, figure(row)))))
@@ -121,13 +125,14 @@ impl HotPath {
         })
     }
 
-    /// σ + ε + γ.
+    /// All but ν.
     fn making(&self, quorum: usize) -> f64 {
-        let adding = match self.verify {
-            Verification::Each => (quorum - 1) as f64 * self.verify_vote.at(quorum),
-            _ => self.verify_certificate.at(quorum),
+        let verifying = match self.verify {
+            None => 0.0,
+            Some(Verification::Each) => (quorum - 1) as f64 * self.verify_vote.at(quorum),
+            Some(_) => self.verify_certificate.at(quorum),
         };
-        self.sign.at(quorum) + adding + self.combine.at(quorum)
+        self.sign.at(quorum) + self.combine.at(quorum) + verifying
     }
 
     fn total(&self, quorum: usize) -> f64 {
@@ -139,42 +144,54 @@ impl HotPath {
         (saving > 0.0)
             .then(|| round(((self.making(quorum) - base.making(quorum)) / saving).max(0.0)))
     }
-}
 
-pub(super) fn hot_paths(rows: &[Row]) -> Vec<HotPath> {
-    use SignatureScheme::{BlsMulti, BlsThreshold, Secp256k1};
-    let base = HotPath::fit(rows, Secp256k1, Verification::Each);
-    let is_shown = |scheme, verify| {
-        verify == usual_verification(scheme) || [BlsMulti, BlsThreshold].contains(&scheme)
-    };
-    let all = SignatureScheme::ALL
-        .iter()
-        .flat_map(|scheme| Verification::ALL.iter().map(|verify| (*scheme, *verify)));
-    let model = |(scheme, verify)| {
-        let path = HotPath::fit(rows, scheme, verify).filter(|_| is_shown(scheme, verify))?;
-        let is_quicker = |n: &u16| {
-            base.as_ref()
-                .is_some_and(|base| path.total(quorum(*n)) < base.total(quorum(*n)))
-        };
+    /// Adds its points, and where it breaks even with `base`.
+    fn against(self, base: Option<&Self>) -> Self {
+        let is_quicker =
+            |n: &u16| base.is_some_and(|base| self.total(quorum(*n)) < base.total(quorum(*n)));
         let point = |replicas| HotPathPoint {
             replicas,
             quorum: quorum(replicas),
-            hot_path_us: round(path.total(quorum(replicas))),
+            hot_path_us: round(self.total(quorum(replicas))),
             break_even_verifications: base
-                .as_ref()
-                .and_then(|base| path.break_even_verifications(base, quorum(replicas))),
+                .and_then(|base| self.break_even_verifications(base, quorum(replicas))),
         };
         let break_even_replicas = (4..=MAX_SIMULATED_REPLICAS)
             .rev()
             .take_while(is_quicker)
             .last();
-        Some(HotPath {
+        Self {
             break_even_replicas,
             points: SHOWN_REPLICAS.map(point).into(),
-            ..path
-        })
-    };
-    all.filter_map(model).collect()
+            ..self
+        }
+    }
+}
+
+/// Equation 16.1 of the thesis, for each scheme.
+pub(super) fn thesis_hot_paths(rows: &[Row]) -> Vec<HotPath> {
+    let base = HotPath::fit(rows, SignatureScheme::Secp256k1, None);
+    SignatureScheme::ALL
+        .iter()
+        .filter_map(|scheme| HotPath::fit(rows, *scheme, None))
+        .map(|path| path.against(base.as_ref()))
+        .collect()
+}
+
+/// The same with the leader's verification: a scheme's usual one, and both for BLS.
+pub(super) fn hot_paths(rows: &[Row]) -> Vec<HotPath> {
+    use SignatureScheme::{BlsMulti, BlsThreshold, Secp256k1};
+    let base = HotPath::fit(rows, Secp256k1, Some(Verification::Each));
+    let mut paths = Vec::new();
+    for &scheme in SignatureScheme::ALL {
+        for &verify in Verification::ALL {
+            if verify == usual_verification(scheme) || [BlsMulti, BlsThreshold].contains(&scheme) {
+                let path = HotPath::fit(rows, scheme, Some(verify));
+                paths.extend(path.map(|path| path.against(base.as_ref())));
+            }
+        }
+    }
+    paths
 }
 
 #[cfg(test)]
@@ -190,15 +207,30 @@ mod tests {
         serde_json::from_value(row).unwrap()
     }
 
-    #[test]
-    fn the_model_finds_where_a_dear_constant_overtakes_a_cheap_list() {
-        let rows = [3, 11].map(|quorum| {
+    fn rows() -> [[Row; 2]; 2] {
+        [3, 11].map(|quorum| {
             let list = row("secp256k1", quorum, [50.0, 50.0, 1.0, 50.0 * quorum as f64]);
             [
                 list,
                 row("bls-multi", quorum, [300.0, 1_000.0, 1.0, 1_000.0]),
             ]
-        });
+        })
+    }
+
+    #[test]
+    fn the_thesis_counts_no_verification_of_votes() {
+        let [list, bls] = &thesis_hot_paths(rows().as_flattened())[..] else {
+            panic!("one model for each scheme");
+        };
+        assert_eq!(list.points[0].hot_path_us, 150.0 + 50.0 + 1.0);
+        assert_eq!(bls.points[0].hot_path_us, 1_000.0 + 300.0 + 1.0);
+        // At a quorum of 27, making takes 250 µs more, and each verification 350 µs less.
+        assert_eq!(bls.points[6].break_even_verifications, Some(0.714));
+    }
+
+    #[test]
+    fn the_model_finds_where_a_dear_constant_overtakes_a_cheap_list() {
+        let rows = rows();
         let [list, each, combined] = &hot_paths(rows.as_flattened())[..] else {
             panic!("one model for secp256k1, and two for BLS");
         };
