@@ -23,6 +23,7 @@
 mod analyze;
 pub mod bench;
 mod config;
+mod dealer;
 pub mod doctor;
 mod error;
 pub mod exec;

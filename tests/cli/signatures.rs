@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Lab, number, run, simulate, warns};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Finished, Lab, SIMULATED, number, run, simulate, wait_for, warns};
 
 #[test]
 #[ignore = "waits long: make test-full"]
@@ -66,6 +68,40 @@ fn by_default_they_last_a_simulation_in_which_each_replica_has_a_core() {
 }
 
 #[test]
+fn by_default_they_last_views_that_are_quicker_than_a_round_trip() {
+    for flags in [
+        "-n 2 --leader rotating --delay 50ms --warmup 0 --duration 100s --batch 1",
+        "--reorder 99% --delay 50ms --warmup 0 --duration 400ms --batch 1",
+    ] {
+        let result = simulate(&format!("--sig threshold-ecdsa {flags}"));
+        let round_trips = number(&result, "measured_s") / 0.1;
+        assert!(
+            number(&result, "consensus/blocks") > round_trips + 100.0,
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn ctrl_c_ends_a_run_while_presignatures_are_dealt() {
+    for backend in [SIMULATED, "--backend loopback"] {
+        let lab = Lab::new();
+        let flags = "--sig threshold-ecdsa --presignatures 700000 --out out";
+        let mut runner = lab
+            .command(&format!("run --json {backend} {flags}"))
+            .spawn()
+            .unwrap();
+        // The folder is made once signals are caught, and dealing so many takes minutes.
+        wait_for(|| lab.path("out").exists().then_some(()));
+        kill_process(Pid::from_child(&runner), Signal::INT).unwrap();
+        wait_for(|| runner.try_wait().unwrap());
+        let result = Finished::from(runner.wait_with_output().unwrap()).json(130);
+        assert_eq!(result["status"], "interrupted");
+        assert!(result["consensus"]["presignatures"].is_null());
+    }
+}
+
+#[test]
 fn the_benchmark_has_rows_a_model_and_figures_and_is_a_table_of_costs() {
     let lab = Lab::new();
     let result = lab
@@ -88,9 +124,9 @@ fn the_benchmark_has_rows_a_model_and_figures_and_is_a_table_of_costs() {
             row["scheme"].as_str().unwrap().starts_with("bls-multi")
         );
     }
-    let counts =
-        ["hot_paths", "no_commit", "shares"].map(|list| result[list].as_array().unwrap().len());
-    assert_eq!(counts, [8, 4, 5]);
+    let counts = ["thesis_hot_paths", "hot_paths", "no_commit", "shares"]
+        .map(|list| result[list].as_array().unwrap().len());
+    assert_eq!(counts, [6, 8, 4, 5]);
     assert!(lab.path("b/figures/hot-path-as-modelled.svg").exists());
 
     let simulate = |flags| {

@@ -1,55 +1,123 @@
 //! How many presignatures the dealer makes for threshold ECDSA.
 
-use consensus_shim::SignatureScheme;
-use profiles::{ByteSize, network::Node};
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use consensus_shim::{
+    BlockRef, KeyPlan, Keys, ReplicaId, SignatureScheme, Statement, Verification,
+};
+use profiles::{ByteSize, Percent, network::Node};
 
 use super::{RunConfig, resolve::refuse, within};
-use crate::LabError;
+use crate::{LabError, sim::Charges};
 
-/// More than replicas get through in a second with a core each.
-const MOST_VIEWS_PER_S: f64 = 5_000.0;
 const MAX_PRESIGNATURE_BYTES: ByteSize = ByteSize(256 << 20);
+/// A lone request takes four views, as does a view change, and an attempt now and then is in vain.
+const MOST_VIEWS_FOR_ONE: f64 = 8.0;
+/// How much quicker than this machine's the cores of real hosts may be.
+const HOST_SPEEDUP: f64 = 2.5;
+
+/// The least that ECDSA takes on this machine, in seconds.
+struct EcdsaTimes {
+    sign: f64,
+    verify: f64,
+}
+
+static ECDSA_TIMES: LazyLock<EcdsaTimes> = LazyLock::new(|| {
+    let keys = Keys::deal(KeyPlan::new(SignatureScheme::Secp256k1, 1), [1; 32]).remove(0);
+    let scheme = keys.into_signer().expect("the keys were just dealt").scheme;
+    let statement = Statement::Vote(BlockRef::GENESIS);
+    let mut sign = Duration::MAX;
+    let mut verify = Duration::MAX;
+    for _ in 0..200 {
+        let start = Instant::now();
+        let signature = scheme.sign(&statement);
+        let signed = Instant::now();
+        std::hint::black_box(scheme.verify(ReplicaId(0), &statement, &signature));
+        verify = verify.min(signed.elapsed());
+        sign = sign.min(signed - start);
+    }
+    EcdsaTimes {
+        sign: sign.as_secs_f64(),
+        verify: verify.as_secs_f64(),
+    }
+});
 
 impl RunConfig {
-    /// As many as were asked for, or enough for the run on this machine. `None` for other schemes.
+    /// As many as were asked for, or as the run can have views. `None` for other schemes.
     pub(crate) fn presignatures(&self) -> Option<u32> {
-        let enough =
-            || 100.0 + self.most_views_per_s() * (self.warmup() + self.duration.0).as_secs_f64();
-        (self.protocol.scheme() == SignatureScheme::ThresholdEcdsa).then(|| {
-            self.protocol
-                .presignatures
-                .unwrap_or_else(|| enough() as u32)
-        })
+        if self.protocol.scheme() != SignatureScheme::ThresholdEcdsa {
+            return None;
+        }
+        let enough = || {
+            let seconds = (self.warmup() + self.duration.0).as_secs_f64();
+            (100.0 + seconds / self.shortest_view_s()) as u32
+        };
+        Some(self.protocol.presignatures.unwrap_or_else(enough))
     }
 
-    fn most_views_per_s(&self) -> f64 {
-        let (replicas, size): (Vec<_>, _) = (
-            (0..self.replicas).map(Node::Replica).collect(),
-            f64::from(self.replicas),
-        );
-        let least_delay = self
-            .network
-            .profile()
-            .links_among(&replicas)
-            .map(|link| link.delay.0.saturating_sub(link.jitter.0))
-            .min();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from) as f64;
-        let by_cpu = match self.charges {
-            // What the leader alone does for a view.
-            Some(it) => {
-                1e6 / (it.sign_message_us
-                    + it.combine_us
-                    + it.verify_vote_us.min(it.verify_certificate_us)
-                    + 2.0 * size * it.packet_us)
-            }
-            None if self.inventory.is_some() => MOST_VIEWS_PER_S,
-            None => MOST_VIEWS_PER_S * (cores / size).min(1.0),
+    /// No run has shorter views on average. Each term counts only what a view cannot do without.
+    fn shortest_view_s(&self) -> f64 {
+        let by_cpu = match &self.charges {
+            Some(charges) => self.simulated_work_s(charges),
+            None => self.real_work_s(),
         };
-        // A lone request takes four views, and an attempt now and then is in vain.
-        let by_load = self.rate.map_or(f64::MAX, |rate| 8.0 * rate);
-        by_cpu
-            .min(by_load)
-            .min(0.5 / least_delay.unwrap_or_default().as_secs_f64())
+        let by_load = self.rate.map_or(0.0, |rate| {
+            1.0 / (MOST_VIEWS_FOR_ONE * (rate + 1.0 / self.view_timeout.0.as_secs_f64()))
+        });
+        // Of two replicas, the next leader needs only the block and the vote that comes with it.
+        let hops = if self.replicas == 2 { 1 } else { 2 };
+        let by_network = (hops * self.least_delay()).as_secs_f64();
+        by_cpu.max(by_load).max(by_network)
+    }
+
+    fn least_delay(&self) -> Duration {
+        let replicas: Vec<_> = (0..self.replicas).map(Node::Replica).collect();
+        let profile = self.network.profile();
+        let delays = profile.links_among(&replicas).map(|link| {
+            if link.reorder == Percent::ZERO {
+                link.delay.0.saturating_sub(link.jitter.0)
+            } else {
+                // A reordered packet skips the delay.
+                Duration::ZERO
+            }
+        });
+        delays.min().unwrap_or_default()
+    }
+
+    /// What a leader, a follower and the next leader do one after the other.
+    fn simulated_work_s(&self, charges: &Charges) -> f64 {
+        let mut micros = charges.sign_message_us + charges.sign_us + charges.combine_us;
+        if self.replicas > 1 {
+            micros += charges.verify_message_us + charges.verify_certificate_us;
+            micros += charges.verify_vote_us.min(charges.verify_certificate_us);
+            micros += (self.committee().quorum() - 1) as f64 * charges.packet_us;
+        }
+        micros / 1e6
+    }
+
+    /// The same, or the work of all replicas on the cores that they share.
+    fn real_work_s(&self) -> f64 {
+        let EcdsaTimes { sign, verify } = *ECDSA_TIMES;
+        // The leader signs, a follower verifies that and the last certificate, and the leader the next.
+        let work_with = |followers: usize| match followers {
+            0 if self.protocol.verify == Some(Verification::Each) => sign,
+            _ => sign + (2 * followers + 1) as f64 * verify,
+        };
+        let committee = self.committee();
+        let in_series = work_with((committee.size() - 1).min(1));
+        if self.inventory.is_some() {
+            return in_series / HOST_SPEEDUP;
+        }
+        let working = if self.fault.is_empty() {
+            committee.size()
+        } else {
+            committee.quorum()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        in_series.max(work_with(working - 1) / cores as f64)
     }
 
     pub(super) fn check_presignatures(&self) -> Result<(), LabError> {

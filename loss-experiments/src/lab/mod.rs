@@ -55,7 +55,7 @@ impl<E: Into<LabError>> From<E> for Halt {
 /// Dropping it ends every process, and the network with them.
 pub(crate) struct Lab<'a> {
     pub processes: Processes<'a>,
-    interrupt: &'a AtomicBool,
+    pub interrupt: &'a AtomicBool,
     pub warnings: Warnings,
     /// What the processes are to record.
     pub spools: Spools,

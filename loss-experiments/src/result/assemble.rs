@@ -184,6 +184,7 @@ impl Record {
                 .config
                 .protocol
                 .presignatures
+                .filter(|_| !self.dealing.is_zero())
                 .map(|count| Presignatures {
                     source: "dealer".to_owned(),
                     count,

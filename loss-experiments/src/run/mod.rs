@@ -73,7 +73,9 @@ fn in_processes(
     called: Instant,
     on_progress: impl FnMut(Progress),
 ) -> Result<Option<SystemTime>, LabError> {
-    let keys = record.deal(entropy()?);
+    let Some(keys) = record.deal(entropy()?, lab.interrupt) else {
+        return Ok(None);
+    };
     let (parts, mut start) = (parts(&record.config, keys), None);
     let brought_up = lab.bring_up(&mut record.config, parts);
     match brought_up.and_then(|effective| Ok((effective, lab.start()?))) {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    sync::atomic::AtomicBool,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -43,7 +44,7 @@ pub(crate) struct Record {
     pub effective: Option<Effective>,
     pub latencies: Vec<Latencies>,
     pub agreement: Agreement,
-    /// How long the dealer took.
+    /// How long the dealer took; zero until it is done.
     pub dealing: Duration,
     /// Of a simulation.
     pub fingerprint: Option<String>,
@@ -75,12 +76,16 @@ impl Record {
         }
     }
 
-    /// Makes the replicas' keys, and notes what that took.
-    pub fn deal(&mut self, entropy: [u8; 32]) -> Vec<Keys> {
+    /// Makes the replicas' keys, and notes what that took. `None` if the user has interrupted it.
+    pub fn deal(&mut self, entropy: [u8; 32], interrupt: &AtomicBool) -> Option<Vec<Keys>> {
         self.config.protocol.presignatures = self.config.presignatures();
         let start = Instant::now();
-        let keys = Keys::deal(self.config.key_plan(), entropy);
-        self.dealing = start.elapsed();
+        let keys = crate::dealer::deal(self.config.key_plan(), entropy, interrupt);
+        if keys.is_some() {
+            self.dealing = start.elapsed();
+        } else {
+            self.cut = Some(Cut::Interrupted);
+        }
         keys
     }
 

@@ -51,7 +51,9 @@ pub(crate) fn simulate(
         record.config.clone(),
         record.config.network.seed.unwrap_or_default(),
     );
-    let keys = record.deal(Digest::of([&seed.to_be_bytes()[..]]).0);
+    let Some(keys) = record.deal(Digest::of([&seed.to_be_bytes()[..]]).0, interrupt) else {
+        return Ok(None);
+    };
     let epoch = (Instant::now(), SystemTime::now());
     let post = Post::new(&config);
     let recorder = Recorder::open(&recordings.spools())?;
