@@ -11,7 +11,7 @@ pub struct Request {
     pub client: ClientId,
     /// Counted from 0 by each client.
     pub sequence: u64,
-    /// Opaque; the reply echoes it.
+    /// Opaque. Empty where the request is only announced.
     pub payload: Bytes,
 }
 

@@ -2,7 +2,7 @@
 
 use rangemap::RangeSet;
 
-use crate::{BlockRef, Digest, Request};
+use crate::{BlockRef, ClientId, Digest, Request};
 
 /// Which of one client's requests have been executed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -61,18 +61,22 @@ impl Checkpoint {
         }
     }
 
-    fn of_client(&self, request: &Request) -> Option<&Executed> {
-        self.executed.get(usize::from(request.client.0))
+    fn of_client(&self, client: ClientId) -> Option<&Executed> {
+        self.executed.get(usize::from(client.0))
     }
 
     pub(crate) fn has_executed(&self, request: &Request) -> bool {
-        let executed = self.of_client(request);
+        let executed = self.of_client(request.client);
         executed.is_some_and(|executed| executed.contains(request.sequence))
     }
 
     pub(crate) fn would_execute(&self, request: &Request) -> bool {
-        let executed = self.of_client(request);
-        executed.is_some_and(|executed| executed.admits(request.sequence))
+        self.admits(request.client, request.sequence)
+    }
+
+    pub(crate) fn admits(&self, client: ClientId, sequence: u64) -> bool {
+        let executed = self.of_client(client);
+        executed.is_some_and(|executed| executed.admits(sequence))
     }
 
     /// Moves past `block`, and gives those of its `requests` that are not duplicates.
@@ -95,7 +99,6 @@ impl Checkpoint {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ClientId;
 
     #[test]
     fn each_request_executes_once_in_whatever_order_it_comes() {

@@ -1,8 +1,8 @@
 //! A client, as a state machine: it sends each request to all replicas, and is done with it at
-//! f + 1 matching replies.
+//! f + 1 matching replies. Where blocks carry payloads, only the proposers get a payload from it.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
-    ClientId, ClientMessage, Executed, Outcome, ReplicaId, Reply, Request, Settings, wire::Wire,
+    ClientId, ClientMessage, Executed, Outcome, ReplicaId, Reply, Request, Settings, View, Want,
+    wire::{Kind, Wire},
 };
 
 /// When clients send.
@@ -46,7 +47,10 @@ pub struct Unfinished {
 
 struct Pending {
     since: Instant,
+    /// For every replica.
     message: Bytes,
+    /// For the proposers instead, if that lacks the payload. A reminder has none: they can ask.
+    with_payload: Option<Bytes>,
     replies: SmallVec<[(ReplicaId, Outcome); 2]>,
 }
 
@@ -63,6 +67,10 @@ pub struct Client {
     under_way: usize,
     /// For each replica, the next request that it has not been sent.
     unsent: Vec<u64>,
+    /// The replicas that last asked for payloads, and get the next ones unasked. Oldest first.
+    proposers: Vec<ReplicaId>,
+    /// For each replica, the payloads that it has asked for and not been sent.
+    wanted: Vec<BTreeSet<u64>>,
     /// When to send reminders, if the oldest request is still the same by then.
     remind_at: Option<Instant>,
     malformed: u64,
@@ -80,6 +88,8 @@ impl Client {
             window: VecDeque::new(),
             under_way: 0,
             unsent: vec![0; settings.committee.size()],
+            proposers: settings.committee.proposers(View(1)).collect(),
+            wanted: vec![BTreeSet::new(); settings.committee.size()],
             remind_at: None,
             malformed: 0,
         }
@@ -92,15 +102,27 @@ impl Client {
         message: Bytes,
         now: Instant,
     ) -> Option<Duration> {
+        if matches!(Kind::peek(&message), Some((Kind::Want, _))) {
+            match Want::decode(message) {
+                Ok(want) => self.on_want(from, want),
+                Err(_) => self.malformed += 1,
+            }
+            return None;
+        }
+        let echo = &self.payload[..self.settings.reply_payload()];
         let reply = Reply::decode(message).ok();
-        let Some(reply) = reply.filter(|reply| reply.payload == self.payload) else {
+        let Some(reply) = reply.filter(|reply| reply.payload == echo) else {
             self.malformed += 1;
             return None;
         };
         let index = usize::try_from(reply.sequence.checked_sub(self.oldest)?).ok()?;
         let slot = self.window.get_mut(index)?;
         let replies = &mut slot.as_mut()?.replies;
-        replies.retain(|(replica, _)| *replica != from);
+        // The answer to a reminder leaves the first reply standing, for a slower replica's to match.
+        let is_earlier = reply.outcome == Outcome::EARLIER;
+        replies.retain(|(replica, outcome)| {
+            *replica != from || (*outcome == Outcome::EARLIER) != is_earlier
+        });
         replies.push((from, reply.outcome));
         let matching = replies
             .iter()
@@ -118,6 +140,16 @@ impl Client {
         Some(now.saturating_duration_since(done.since))
     }
 
+    fn on_want(&mut self, from: ReplicaId, want: Want) {
+        if (self.oldest..self.next_sequence()).contains(&want.sequence) {
+            self.wanted[from.index()].insert(want.sequence);
+        }
+        if !self.proposers.contains(&from) {
+            self.proposers.remove(0);
+            self.proposers.push(from);
+        }
+    }
+
     /// Learns that messages to `replica` may have been lost.
     pub fn handle_reset(&mut self, replica: ReplicaId) {
         self.unsent[replica.index()] = 0;
@@ -133,24 +165,53 @@ impl Client {
                 break;
             }
             self.under_way += 1;
+            let whole = || ClientMessage::Request(self.request(sequence)).encode();
             self.window.push_back(Some(Pending {
                 since,
-                message: ClientMessage::Request(self.request(sequence)).encode(),
+                message: ClientMessage::Request(self.request_for_all(sequence)).encode(),
+                with_payload: self.settings.announces_requests().then(whole),
                 replies: SmallVec::new(),
             }));
         }
         self.remind_if_stuck(now);
-        for (replica, unsent) in self.settings.committee.members().zip(&mut self.unsent) {
-            *unsent = self.oldest.max(*unsent);
-            for slot in self.window.range((*unsent - self.oldest) as usize..) {
-                if slot
-                    .as_ref()
-                    .is_some_and(|one| !send(replica, one.message.clone()))
-                {
-                    break;
-                }
-                *unsent += 1;
+        for replica in self.settings.committee.members() {
+            self.send_wanted(replica, &mut send);
+            self.send_unsent(replica, &mut send);
+        }
+    }
+
+    fn send_wanted(&mut self, replica: ReplicaId, send: &mut impl FnMut(ReplicaId, Bytes) -> bool) {
+        while let Some(&sequence) = self.wanted[replica.index()].first() {
+            let is_pending = sequence
+                .checked_sub(self.oldest)
+                .is_some_and(|index| self.window[index as usize].is_some());
+            if is_pending
+                && !send(
+                    replica,
+                    ClientMessage::Request(self.request(sequence)).encode(),
+                )
+            {
+                return;
             }
+            self.wanted[replica.index()].pop_first();
+        }
+    }
+
+    fn send_unsent(&mut self, replica: ReplicaId, send: &mut impl FnMut(ReplicaId, Bytes) -> bool) {
+        let is_proposer = self.proposers.contains(&replica);
+        let unsent = &mut self.unsent[replica.index()];
+        *unsent = self.oldest.max(*unsent);
+        for slot in self.window.range((*unsent - self.oldest) as usize..) {
+            if let Some(pending) = slot {
+                let message = match &pending.with_payload {
+                    Some(whole) if is_proposer => whole,
+                    _ => &pending.message,
+                };
+                if !send(replica, message.clone()) {
+                    return;
+                }
+            }
+            *unsent += 1;
         }
     }
 
@@ -214,14 +275,23 @@ impl Client {
         }
     }
 
+    fn request_for_all(&self, sequence: u64) -> Request {
+        let mut request = self.request(sequence);
+        if self.settings.announces_requests() {
+            request.payload = Bytes::new();
+        }
+        request
+    }
+
     /// A request or its replies may have been lost. Reminders go out early enough that a leader
     /// who only lacked the request is not replaced for it.
     fn remind_if_stuck(&mut self, now: Instant) {
         if self.remind_at.take_if(|at| *at <= now).is_some() {
             for index in 0..self.window.len() {
-                let request = self.request(self.oldest + index as u64);
+                let request = self.request_for_all(self.oldest + index as u64);
                 if let Some(pending) = &mut self.window[index] {
                     pending.message = ClientMessage::Reminder(request).encode();
+                    pending.with_payload = None;
                 }
             }
             self.unsent.fill(0);

@@ -35,8 +35,7 @@ impl Committee {
     pub fn new(size: u16, policy: LeaderPolicy) -> Self {
         assert!(size > 0, "a committee needs a replica");
         let term_views = match policy {
-            // Longer than any run, and round, so that views stay easy to read.
-            LeaderPolicy::Fixed => 1_000_000_000,
+            LeaderPolicy::Fixed => View::FIXED_TERM,
             // Three blocks and a fourth that carries their last certificate: the fewest with
             // which a leader commits although its neighbours in the order are down.
             LeaderPolicy::Rotating => 4,
@@ -106,6 +105,13 @@ impl Committee {
         self.arrangement(view).0
     }
 
+    /// Who needs the payloads during `view`: its leader, and the next if that soon takes over.
+    pub fn proposers(&self, view: View) -> impl Iterator<Item = ReplicaId> + use<> {
+        let rotates = self.term_views < View::FIXED_TERM;
+        let next = rotates.then(|| self.leader(self.next_term(view)));
+        std::iter::once(self.leader(view)).chain(next)
+    }
+
     /// The tree of `view`, unless it has a star.
     pub fn tree(&self, view: View) -> Option<Tree> {
         self.arrangement(view).1
@@ -129,9 +135,11 @@ impl Committee {
         }
     }
 
-    /// The bits that hold the view difference across a few failed terms, for Wendy's keys.
+    /// The bits of a view difference that Wendy's keys spell. They span n terms, which is more
+    /// than faulty leaders can fail in a row (Theorems 4 and 5 of the paper).
     pub fn difference_bits(&self) -> u8 {
-        (4 * self.term_views).next_power_of_two().ilog2().max(8) as u8
+        let views = u64::from(self.size.max(4)) * self.term_views;
+        views.next_power_of_two().ilog2().max(8) as u8
     }
 
     /// Where a view change from `view` leads.
@@ -185,6 +193,17 @@ mod tests {
                 (0, true)
             ]
         );
+    }
+
+    #[test]
+    fn wendys_keys_span_a_term_for_each_replica() {
+        for policy in LeaderPolicy::ALL {
+            for size in [1, 4, 13, 97, 1_000] {
+                let committee = Committee::new(size, *policy);
+                let view = (0..size).fold(View(1), |view, _| committee.next_term(view));
+                assert!(view.0 - 1 <= 1 << committee.difference_bits(), "{size}");
+            }
+        }
     }
 
     #[test]

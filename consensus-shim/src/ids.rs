@@ -42,15 +42,24 @@ impl View {
     /// The highest view that a message may name, which leaves room to count on from it.
     pub const MAX: Self = Self(1 << 62);
 
+    /// The views in a fixed leader's term: more than any run has.
+    pub(crate) const FIXED_TERM: u64 = 1_000_000_000;
+
     /// The view after this one.
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
 }
 
+/// `view 812`; once a fixed leader has been replaced, `view 812 of term 2`.
 impl fmt::Display for View {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "view {}", self.0)
+        if self.0 <= Self::FIXED_TERM {
+            return write!(f, "view {}", self.0);
+        }
+        let term = (self.0 - 1) / Self::FIXED_TERM + 1;
+        let view = (self.0 - 1) % Self::FIXED_TERM + 1;
+        write!(f, "view {view} of term {term}")
     }
 }
 
@@ -75,5 +84,17 @@ impl Digest {
 impl fmt::Debug for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.fingerprint())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_after_a_fixed_leader_was_replaced_is_counted_within_its_term() {
+        assert_eq!(View(812).to_string(), "view 812");
+        assert_eq!(View(1_000_000_812).to_string(), "view 812 of term 2");
+        assert_eq!(View(165_000_000_001).to_string(), "view 1 of term 166");
     }
 }

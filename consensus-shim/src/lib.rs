@@ -50,7 +50,7 @@ pub use checkpoint::{Checkpoint, Executed};
 pub use client::{Client, Load, Unfinished};
 pub use committee::{Committee, LeaderPolicy};
 pub use ids::{ClientId, Digest, ReplicaId, View};
-pub use message::{ClientMessage, Message, Outcome, Proposal, Reply, Vote};
+pub use message::{ClientMessage, Message, Outcome, Proposal, Reply, Vote, Want};
 pub use replica::{Action, Awaited, BlockTree, Replica, Status, Tallies, Wait};
 pub use rules::Consensus;
 pub use settings::{BlockContents, Settings, Verification};

@@ -130,6 +130,13 @@ pub struct Reply {
     pub sequence: u64,
     /// The fingerprint of the chain up to the request's block.
     pub outcome: Outcome,
-    /// The request's.
+    /// The request's if blocks carry hashes, or else empty.
     pub payload: Bytes,
+}
+
+/// From a leader to a client: asks for the payload of a request that was only announced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Want {
+    /// The request's.
+    pub sequence: u64,
 }

@@ -12,7 +12,7 @@ named_enum! {
     pub enum BlockContents("block contents") {
         /// Its hash. A replica has the request from the client, or else fetches it.
         Hashes = "hashes",
-        /// The request itself.
+        /// The request itself. Only who proposes it has its payload from the client.
         Payloads = "payloads",
     }
 }
@@ -44,7 +44,7 @@ pub struct Settings {
     pub load: Load,
     /// The most requests in a block.
     pub batch: usize,
-    /// The bytes in a request, and in a reply.
+    /// The bytes in a request, and in a reply if blocks carry hashes.
     pub payload: usize,
     /// What a proposal carries.
     pub blocks: BlockContents,
@@ -106,7 +106,20 @@ impl Settings {
 
     /// Room for a replica's replies to all that a client has under way, twice over.
     pub fn reply_queue_bytes(&self) -> usize {
-        2 * self.window() * (self.payload + REQUEST_OVERHEAD_BYTES)
+        2 * self.window() * (self.reply_payload() + REQUEST_OVERHEAD_BYTES)
+    }
+
+    /// Whether a client sends a payload only to who proposes it, and the others the request alone.
+    pub(crate) fn announces_requests(&self) -> bool {
+        self.blocks == BlockContents::Payloads && self.payload > 0
+    }
+
+    /// The bytes of payload in a reply.
+    pub(crate) fn reply_payload(&self) -> usize {
+        match self.blocks {
+            BlockContents::Hashes => self.payload,
+            BlockContents::Payloads => 0,
+        }
     }
 
     /// Room for a pipeline of full blocks with their payloads, as when a replica fetches them.

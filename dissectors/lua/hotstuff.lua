@@ -229,6 +229,10 @@ function layouts.reply(reader, tree)
   reader:blob(tree, fields.payload)
 end
 
+function layouts.want(reader, tree)
+  reader:field(tree, fields.sequence, 8)
+end
+
 local function read(reader, tree)
   if reader:number(tree, fields.version, 1) ~= hotstuff.VERSION then
     error({ "its version is unknown" })
@@ -244,6 +248,9 @@ end
 -- The length that the message at `offset` must have, if `raw` shows enough of it to tell.
 function hotstuff.implied_length(raw, offset)
   local kind = raw:byte(offset + 2)
+  if kind == 35 then
+    return 10
+  end
   local fixed = ({ [2] = 47, [32] = 16, [33] = 16, [34] = 22 })[kind]
   if kind == 3 and raw:byte(offset + 11) == 0 then
     fixed = 15

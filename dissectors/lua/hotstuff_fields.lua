@@ -5,7 +5,7 @@ local TYPES = {
   [1] = "proposal", [2] = "vote", [3] = "timeout", [4] = "new-view", [5] = "certificate",
   [6] = "fetch", [7] = "blocks", [8] = "checkpoints", [9] = "sign-again", [10] = "aggregate",
   [11] = "nack", [12] = "no-commit",
-  [32] = "request", [33] = "reminder", [34] = "reply",
+  [32] = "request", [33] = "reminder", [34] = "reply", [35] = "want",
 }
 
 local fields = {

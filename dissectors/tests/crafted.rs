@@ -225,6 +225,7 @@ fn sample(kind: Kind) -> Vec<u8> {
         }
         Kind::Request => return ClientMessage::Request(request(8)).encode().into(),
         Kind::Reminder => return ClientMessage::Reminder(request(8)).encode().into(),
+        Kind::Want => return consensus_shim::Want { sequence: 8 }.encode().into(),
         Kind::Reply => {
             return Reply {
                 sequence: 8,

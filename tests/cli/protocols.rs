@@ -111,3 +111,31 @@ fn an_equivocator_that_never_leads_is_pointed_out() {
         assert_eq!(crate::support::warns(&result, "had no effect"), is_idle);
     }
 }
+
+#[test]
+fn the_view_changes_experiment_has_wendy_send_a_no_commit_proof() {
+    let lab = Lab::new();
+    let flags = "--consensus wendy --replicas 7 --rate 5 --repeats 1";
+    lab.execute(&format!("sweep view-changes --json --out out {flags}"))
+        .json(0);
+    let mut proofs = Vec::new();
+    for entry in lab.path("out").read_dir().unwrap() {
+        let path = entry.unwrap().path().join("run.json");
+        if path.exists() {
+            let result: serde_json::Value =
+                serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+            proofs.push(result["consensus"]["messages_sent"]["no-commit"].as_u64());
+        }
+    }
+    proofs.sort();
+    assert_eq!(proofs, [None, Some(1)]);
+}
+
+#[test]
+fn the_client_carries_each_payload_once_when_blocks_carry_them() {
+    let result = simulate("-n 10 --blocks payloads --payload 64KiB --batch 1 --rate 10");
+    let payloads = 10.0 * 65_536.0;
+    let client = &result["nodes"][10];
+    assert!((0.9..1.3).contains(&(number(client, "tx_bytes") / payloads)));
+    assert!(number(client, "rx_bytes") < 0.1 * payloads);
+}

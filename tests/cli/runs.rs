@@ -137,7 +137,7 @@ fn open_loop_clients_deliver_their_rate_with_payloads_in_blocks() {
     let flags = "--rate 300 --clients 3 --payload 2KiB --blocks payloads --leader rotating";
     let result = simulate(&format!("--duration 3s {flags}"));
     assert!((270.0..330.0).contains(&number(&result, "throughput_tps")));
-    assert!(number(&result, "nodes/6/rx_bytes") > 270.0 * 4.0 * 2048.0);
+    assert!(number(&result, "nodes/6/tx_bytes") > 270.0 * 2048.0);
     assert!(result["config"]["in_flight"].is_null());
 }
 

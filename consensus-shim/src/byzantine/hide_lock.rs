@@ -1,8 +1,8 @@
 //! The hidden lock of Wendy's Figure 1.
 //!
-//! As the leader, it shows its newest certificate to the last honest replica alone, and proposes no
-//! more. In a view change it reports no certificate. It never votes, so the next leader needs the
-//! replica that is locked. The lock stays hidden only if that one is slower than the others.
+//! As the leader, it shows its newest certificate to one honest replica alone, and proposes no more.
+//! In a view change it reports no certificate, and it never votes. The lock stays hidden only if
+//! that replica is slower than the others, so it picks a slow one if there is any, or else the last.
 
 use super::{Behaviour, Outbox, Plot};
 use crate::{BlockRef, Certificate, Message, ReplicaId, Statement, View};
@@ -16,8 +16,9 @@ pub(super) struct LockHider {
 
 impl LockHider {
     pub fn new(plot: Plot) -> Self {
+        let honest = plot.honest().into_iter();
         Self {
-            victim: plot.honest().pop(),
+            victim: honest.max_by_key(|id| plot.slow.contains(id)),
             plot,
             struck: View(0),
         }

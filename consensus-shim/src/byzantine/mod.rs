@@ -30,6 +30,8 @@ pub struct Plot {
     pub committee: Committee,
     /// All Byzantine replicas, itself too.
     pub coalition: Vec<ReplicaId>,
+    /// The replicas that it knows to be slow.
+    pub slow: Vec<ReplicaId>,
     /// A second signer with its keys, so not of a scheme that is preprocessed.
     pub signer: Signer,
 }

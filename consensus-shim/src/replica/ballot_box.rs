@@ -60,6 +60,12 @@ impl BallotBox {
         is_news
     }
 
+    /// Whether `vote` is the replica's latest.
+    pub fn has(&self, from: ReplicaId, vote: &Vote) -> bool {
+        let latest = self.voters[from.index()].latest.as_ref();
+        latest.is_some_and(|slot| slot.vote == *vote)
+    }
+
     /// Those that are not known to be bad, in rising order of the voters.
     fn slots(&self, block: BlockRef) -> impl Iterator<Item = (ReplicaId, &Slot)> {
         let all = self.voters.iter().zip(0..);

@@ -210,6 +210,7 @@ impl Replica {
         self.tallies.checkpoints_adopted += 1;
         self.pool
             .retain(|request| checkpoint.would_execute(request));
+        self.announcements.on_checkpoint(&checkpoint);
         self.tree.advance_to(checkpoint.block);
         self.waiting.prune(checkpoint.block);
         self.pacemaker.on_certified(checkpoint.block.view);

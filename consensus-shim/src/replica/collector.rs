@@ -53,6 +53,13 @@ impl Replica {
             committee.leader(block.view.next()) == self.id && committee.tree(block.view).is_none(),
         )?;
         require(attempt == 0 || self.scheme.needs_context())?;
+        let is_probe =
+            committee.starts_term(block.view.next()) && self.collector.votes.has(from, &vote);
+        if is_probe {
+            // Any answer shows the voter that this leader is alive.
+            self.send(from, &Message::Certificate(self.highest.clone()));
+            return Ok(());
+        }
         let check = if from == self.id {
             Check::Good
         } else {

@@ -4,34 +4,62 @@
 //! passes without using a CPU, so that replicas that share cores do not slow each other by it.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
-use crate::{ClientId, Outcome, Reply, Request};
+use bytes::Bytes;
+
+use crate::{ClientId, Outcome, Reply, Request, Settings};
 
 #[derive(Debug)]
 pub(super) struct Executor {
     /// Each with the time at which it is done.
-    queue: VecDeque<(Instant, Request, Outcome)>,
+    queue: VecDeque<(Instant, ClientId, Reply)>,
+    /// The requests in `queue`, by client and sequence number.
+    executing: BTreeSet<(ClientId, u64)>,
+    /// Replies that wait for nothing.
+    ready: VecDeque<(ClientId, Reply)>,
+    time_each: Duration,
+    echoes: bool,
     limit: usize,
 }
 
 impl Executor {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
             queue: VecDeque::new(),
-            limit,
+            executing: BTreeSet::new(),
+            ready: VecDeque::new(),
+            time_each: settings.execute,
+            echoes: settings.reply_payload() > 0,
+            limit: settings.pool_limit(),
         }
     }
 
-    pub fn push(&mut self, request: Request, outcome: Outcome, takes: Duration, now: Instant) {
+    pub fn execute(&mut self, request: Request, outcome: Outcome, now: Instant) {
+        let client = request.client;
+        let reply = self.reply_to(request, outcome);
+        if self.time_each.is_zero() {
+            return self.ready.push_back((client, reply));
+        }
         let start = self.queue.back().map_or(now, |(done, ..)| now.max(*done));
         if self.queue.len() == self.limit {
             // More than the clients have under way: other replicas have answered the oldest.
-            self.queue.pop_front();
+            self.pop_queue();
         }
-        self.queue.push_back((start + takes, request, outcome));
+        self.executing.insert((client, reply.sequence));
+        self.queue
+            .push_back((start + self.time_each, client, reply));
+    }
+
+    /// Answers a reminder of a committed request, unless its first reply is still to come.
+    pub fn remind(&mut self, request: Request) {
+        let client = request.client;
+        if !self.executing.contains(&(client, request.sequence)) {
+            let reply = self.reply_to(request, Outcome::EARLIER);
+            self.ready.push_back((client, reply));
+        }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -39,13 +67,27 @@ impl Executor {
     }
 
     pub fn pop_done(&mut self, now: Instant) -> Option<(ClientId, Reply)> {
-        self.deadline().filter(|done| *done <= now)?;
-        let (_, request, outcome) = self.queue.pop_front()?;
-        let reply = Reply {
+        if self.deadline().is_some_and(|done| done <= now) {
+            return self.pop_queue();
+        }
+        self.ready.pop_front()
+    }
+
+    fn pop_queue(&mut self) -> Option<(ClientId, Reply)> {
+        let (_, client, reply) = self.queue.pop_front()?;
+        self.executing.remove(&(client, reply.sequence));
+        Some((client, reply))
+    }
+
+    fn reply_to(&self, request: Request, outcome: Outcome) -> Reply {
+        Reply {
             sequence: request.sequence,
             outcome,
-            payload: request.payload,
-        };
-        Some((request.client, reply))
+            payload: if self.echoes {
+                request.payload
+            } else {
+                Bytes::new()
+            },
+        }
     }
 }

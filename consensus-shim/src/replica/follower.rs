@@ -115,6 +115,7 @@ impl Replica {
     /// Adds a block whose ancestors and requests are all at hand.
     pub(super) fn connect(&mut self, block: Block, now: Instant) {
         let (reference, parent) = (block.reference(), block.parent());
+        self.keep_payloads(&block);
         self.tree.insert(block);
         // Before the vote, which promises that the parent's certificate has moved the lock.
         self.apply_rules(parent, now);
@@ -142,13 +143,15 @@ impl Replica {
 
     fn commit(&mut self, block: Block, now: Instant) {
         self.pool.remove(block.digests());
+        if self.settings.announces_requests() {
+            self.announcements.on_commit(&block);
+        }
         let named = block.digests().len();
         let requests = self.ledger.append(block);
         self.tallies.repeated_requests += (named - requests.len()) as u64;
         let outcome = Outcome(self.ledger.state().chain.fingerprint());
         for request in requests {
-            self.executor
-                .push(request, outcome, self.settings.execute, now);
+            self.executor.execute(request, outcome, now);
         }
         self.report_commit();
     }

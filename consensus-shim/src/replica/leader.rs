@@ -50,7 +50,7 @@ impl Replica {
         }
         let batch = batch.unwrap_or(now + self.settings.batch_wait);
         if self.must_hear_everyone() {
-            let opening = opening.unwrap_or(now + self.settings.view_timeout / 4);
+            let opening = opening.unwrap_or(now + self.pacemaker.timeout() / 4);
             self.leader.opening_deadline = Some(opening).filter(|opening| now < *opening);
         } else {
             self.leader.batch_deadline =

@@ -2,14 +2,17 @@
 //!
 //! This file holds its state and its inputs and outputs. The work is in one file for each role:
 //! `leader` proposes; `follower` takes blocks in and commits; `voter` votes; `collector` makes
-//! certificates in a star, and `relay` in a tree; `view_change` replaces a leader, for Wendy with
-//! `no_commit`; `catch_up` fetches what is missing.
+//! certificates in a star, and `relay` in a tree; `view_change` replaces a leader, for Jolteon
+//! with `timeout_certificate` and for Wendy with `no_commit`; `handover` tells whether the next
+//! leader has failed; `catch_up` fetches missing blocks, and `announcements` missing payloads.
 
+mod announcements;
 mod ballot_box;
 mod catch_up;
 mod collector;
 mod executor;
 mod follower;
+mod handover;
 mod latest;
 mod leader;
 mod ledger;
@@ -19,6 +22,7 @@ mod pool;
 mod relay;
 mod rounds;
 mod status;
+mod timeout_certificate;
 mod tree;
 mod view_change;
 mod voter;
@@ -26,7 +30,7 @@ mod waiting;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -34,12 +38,13 @@ pub use status::{Awaited, Status, Tallies, Wait};
 pub use tree::BlockTree;
 
 use self::{
-    catch_up::CatchUp, collector::Collector, executor::Executor, leader::Leader, ledger::Ledger,
-    pacemaker::Pacemaker, pool::Pool, relay::Relay, rounds::Rounds, waiting::WaitingBlocks,
+    announcements::Announcements, catch_up::CatchUp, collector::Collector, executor::Executor,
+    handover::Handover, leader::Leader, ledger::Ledger, pacemaker::Pacemaker, pool::Pool,
+    relay::Relay, rounds::Rounds, waiting::WaitingBlocks,
 };
 use crate::{
-    BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, Outcome,
-    ReplicaId, Settings, Statement, View,
+    BlockRef, Certificate, Checkpoint, ClientId, ClientMessage, Digest, Message, ReplicaId,
+    Settings, Statement, View,
     rules::{Evidence, Rules},
     signature::{Ballot, DifferenceScheme, Scheme, Signer},
     wire::{self, Wire},
@@ -58,11 +63,11 @@ pub enum Action {
     },
     /// Send an encoded [`Message`] to all other replicas.
     Broadcast(Bytes),
-    /// Send a [`Reply`](crate::Reply) to a client.
+    /// Send a [`Reply`](crate::Reply) or a [`Want`](crate::Want) to a client.
     Reply {
         /// The client.
         to: ClientId,
-        /// The encoded reply.
+        /// The encoded message.
         message: Bytes,
     },
     /// Note that the committed chain has grown. After a checkpoint is adopted, heights skip.
@@ -102,9 +107,11 @@ pub struct Replica {
     highest: Certificate,
     /// The last block voted for.
     voted: BlockRef,
+    handover: Option<Handover>,
     rounds: Rounds,
     pacemaker: Pacemaker,
     pool: Pool,
+    announcements: Announcements,
     waiting: WaitingBlocks,
     tree: BlockTree,
     ledger: Ledger,
@@ -149,15 +156,17 @@ impl Replica {
             rules,
             highest: Certificate::genesis(),
             voted: BlockRef::GENESIS,
+            handover: None,
             rounds: Rounds::default(),
             collector: Collector::new(&settings.committee),
             relays: BTreeMap::new(),
             pacemaker: Pacemaker::new(settings.committee, settings.view_timeout),
             pool: Pool::new(settings.pool_limit()),
+            announcements: Announcements::default(),
             waiting: WaitingBlocks::default(),
             tree: BlockTree::new(genesis.block),
             ledger: Ledger::new(genesis, settings.checkpoint_interval()),
-            executor: Executor::new(settings.pool_limit()),
+            executor: Executor::new(&settings),
             leader: Leader::new(&settings.committee),
             catch_up: CatchUp::new(&settings.committee),
             tallies: Tallies::default(),
@@ -177,8 +186,8 @@ impl Replica {
     }
 
     /// Takes whatever a client sent.
-    pub fn handle_request(&mut self, from: ClientId, message: Bytes, now: Instant) {
-        let handled = self.admit_request(from, message, now);
+    pub fn handle_request(&mut self, from: ClientId, message: Bytes, _now: Instant) {
+        let handled = self.admit_request(from, message);
         self.count(handled);
     }
 
@@ -194,6 +203,7 @@ impl Replica {
         // Whatever view this has led to needs its timer.
         self.run_view_timer(now);
         self.fetch_what_is_missing(now);
+        self.ask_for_payloads();
         let replies = wire::encode_replies(std::iter::from_fn(|| self.executor.pop_done(now)));
         self.actions
             .extend(replies.map(|(to, message)| Action::Reply { to, message }));
@@ -203,6 +213,7 @@ impl Replica {
     pub fn deadline(&self) -> Option<Instant> {
         let deadlines = [
             self.pacemaker.deadline(),
+            self.probe_deadline(),
             self.leader.batch_deadline,
             self.leader.opening_deadline,
             self.collector.waits.map(|(_, until)| until),
@@ -228,6 +239,9 @@ impl Replica {
 
     fn dispatch(&mut self, from: ReplicaId, message: Bytes, now: Instant) -> Handled {
         require(from != self.id && from.index() < self.settings.committee.size())?;
+        if let Some(handover) = &mut self.handover {
+            handover.on_message(from);
+        }
         match Message::decode(message.clone()).map_err(|_| Offence::Malformed)? {
             Message::Proposal(proposal) => self.on_proposal(from, proposal, &message, now),
             Message::Vote(vote) => self.on_vote(from, vote, now),
@@ -263,16 +277,19 @@ impl Replica {
         }
     }
 
-    fn admit_request(&mut self, from: ClientId, message: Bytes, now: Instant) -> Handled {
+    fn admit_request(&mut self, from: ClientId, message: Bytes) -> Handled {
         let message = ClientMessage::decode(message).map_err(|_| Offence::Malformed)?;
         let is_reminder = matches!(message, ClientMessage::Reminder(_));
         let (ClientMessage::Request(request) | ClientMessage::Reminder(request)) = message;
         require(request.client == from && request.payload.len() <= self.settings.payload)?;
         if self.ledger.state().would_execute(&request) {
-            self.pool.insert(request);
+            if self.settings.announces_requests() {
+                self.admit_announced(request);
+            } else {
+                self.pool.insert(request.digest(), request);
+            }
         } else if is_reminder && self.ledger.state().has_executed(&request) {
-            self.executor
-                .push(request, Outcome::EARLIER, Duration::ZERO, now);
+            self.executor.remind(request);
         }
         Ok(())
     }
@@ -299,7 +316,7 @@ impl Replica {
         self.actions.push_back(Action::Broadcast(message.encode()));
     }
 
-    /// Whether some request is known that is not committed.
+    /// Whether some request is at hand that is not committed.
     fn has_work(&self) -> bool {
         let mut uncommitted = self.tree.chain(self.highest.block);
         self.pool.len() > 0 || uncommitted.any(|block| !block.digests().is_empty())

@@ -56,6 +56,11 @@ impl Pacemaker {
         self.deadline
     }
 
+    /// When half of the view's time is over, if the timer runs.
+    pub fn halfway(&self) -> Option<Instant> {
+        self.deadline?.checked_sub(self.timeout() / 2)
+    }
+
     pub fn on_certified(&mut self, view: View) {
         if view >= self.view {
             self.view = view.next();
@@ -74,24 +79,26 @@ impl Pacemaker {
         self.failed_terms += 1;
     }
 
-    /// Runs the timer while there is work, and gives the view to give up on when it expires. It
-    /// then runs again, so that a timeout that was lost is repeated.
-    pub fn poll_timer(&mut self, has_work: bool, now: Instant) -> Option<View> {
+    /// Runs the timer while there is work, and says whether it has expired. It then runs again,
+    /// so that a timeout that was lost is repeated.
+    pub fn poll_timer(&mut self, has_work: bool, now: Instant) -> bool {
         let expired = has_work && self.deadline.is_some_and(|deadline| deadline <= now);
         if expired || !has_work || self.deadline.is_none() {
             self.deadline = has_work.then(|| now + self.timeout());
         }
-        expired.then(|| self.view.max(self.given_up))
+        expired
     }
 
     /// Faulty leaders explain f failures in a row; only one more shows that time was short.
-    fn timeout(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         let doublings = self.failed_terms / (self.committee.faults() + 1);
         self.base_timeout * (1 << doublings.min(MAX_DOUBLINGS))
     }
 
-    pub fn give_up(&mut self, view: View) {
-        self.given_up = view;
+    /// Gives the highest view that is given up on, since none is taken back.
+    pub fn give_up(&mut self, view: View) -> View {
+        self.given_up = self.given_up.max(view);
+        self.given_up
     }
 
     /// A view that is not over and that an honest replica has given up on, but this one has not.

@@ -61,12 +61,16 @@ impl Pool {
         self.place_of(digest).map(|place| &self.slots.at(place).1)
     }
 
-    /// Does nothing if the pool is full: the request can be fetched with its block.
-    pub fn insert(&mut self, request: Request) {
-        let digest = request.digest();
-        if self.len() < self.limit && self.place_of(&digest).is_none() {
+    /// Says whether the request is here now. A full pool takes none: it can be fetched with its block.
+    pub fn insert(&mut self, digest: Digest, request: Request) -> bool {
+        if self.place_of(&digest).is_some() {
+            return true;
+        }
+        let has_room = self.len() < self.limit;
+        if has_room {
             self.append(digest, request);
         }
+        has_room
     }
 
     fn append(&mut self, digest: Digest, request: Request) {
@@ -140,9 +144,9 @@ mod tests {
         let digests = |all: &[u64]| Vec::from_iter(all.iter().map(|n| request(*n).digest()));
         let mut pool = Pool::new(8);
         pool.slots.first = u32::MAX - 2;
-        [0, 1, 2, 1, 3, 4, 5, 6, 7, 8]
-            .into_iter()
-            .for_each(|n| pool.insert(request(n)));
+        for n in [0, 1, 2, 1, 3, 4, 5, 6, 7, 8] {
+            assert_eq!(pool.insert(request(n).digest(), request(n)), n < 8);
+        }
         pool.remove(&digests(&[0, 2, 9]));
         let proposed = Block::of_digests(View(1), BlockRef::GENESIS, digests(&[3, 0]));
         assert_eq!(pool.batch(3, [&proposed].into_iter()), digests(&[1, 4, 5]));

@@ -4,25 +4,24 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::{Handled, Offence, Replica, require};
-use crate::{Certificate, Message, ReplicaId, SignedTimeout, Statement, View, rules::Evidence};
+use super::{Handled, Replica, require};
+use crate::{Certificate, Message, ReplicaId, Statement, View};
 
 impl Replica {
     /// Gives up on the view if its time is over, and votes if a view change has allowed that.
     pub(super) fn run_view_timer(&mut self, now: Instant) {
         let is_behind = self.waiting.gap(self.highest.block, &self.tree).is_some();
-        if let Some(view) = self.pacemaker.poll_timer(self.has_work() || is_behind, now) {
-            // Its vote in a term's last view went to the next leader, so that is who has failed.
-            let is_handed_over =
-                self.voted.view == view && self.settings.committee.starts_term(view.next());
-            self.give_up(if is_handed_over { view.next() } else { view });
+        let is_waiting = self.has_work() || self.announcements.missing() > 0 || is_behind;
+        if self.pacemaker.poll_timer(is_waiting, now) {
+            let mut failed = self.pacemaker.view();
+            if self.is_successor_silent(now) {
+                failed = failed.next();
+            }
+            self.give_up(self.timeout_horizon(failed));
             self.follow_timeouts();
         }
         self.vote(now);
-    }
-
-    pub(super) fn certifies_timeouts(&self) -> bool {
-        self.rules.evidence() == Evidence::TimeoutCertificate
+        self.probe_successor(now);
     }
 
     pub(super) fn on_timeout(
@@ -35,7 +34,8 @@ impl Replica {
     ) -> Handled {
         require(certificate.is_some() == self.certifies_timeouts())?;
         let certified = certificate.as_ref().map(|it| it.block.view);
-        if self.pacemaker.timeouts.is_news(from, view) {
+        let is_obsolete = self.settings.committee.next_term(view) <= self.voted.view;
+        if !is_obsolete && self.pacemaker.timeouts.is_news(from, view) {
             let certified = certified.unwrap_or_default();
             self.verify(from, Statement::Timeout(view, certified), &signature)?;
             certificate.map_or(Ok(()), |it| self.learn_if_higher(it, now))?;
@@ -88,57 +88,9 @@ impl Replica {
         Ok(())
     }
 
-    /// A quorum's timeouts for all views before `view`, if the protocol certifies them.
-    pub(super) fn timeout_certificate(&self, view: View) -> Option<Vec<SignedTimeout>> {
-        let quorum = self.settings.committee.quorum();
-        let timeouts = self
-            .pacemaker
-            .timeouts
-            .iter()
-            .filter(|(_, until, _)| until.next() >= view);
-        let signed = |(signer, view, (certified, signature)): (_, _, &(_, Bytes))| SignedTimeout {
-            signer,
-            view,
-            certified: *certified,
-            signature: signature.clone(),
-        };
-        let timeouts: Vec<_> = timeouts.take(quorum).map(signed).collect();
-        (self.certifies_timeouts() && timeouts.len() == quorum).then_some(timeouts)
-    }
-
-    /// Verifies the timeout certificate in a proposal for `view`, if it has one, and follows it there.
-    pub(super) fn on_timeout_certificate(
-        &mut self,
-        view: View,
-        timeouts: &[SignedTimeout],
-    ) -> Result<Option<View>, Offence> {
-        if timeouts.is_empty() {
-            return Ok(None);
-        }
-        let committee = self.settings.committee;
-        require(
-            self.certifies_timeouts()
-                && committee.starts_term(view)
-                && timeouts.len() == committee.quorum()
-                && timeouts.is_sorted_by(|one, next| one.signer < next.signer)
-                && timeouts.iter().all(|one| one.view.next() >= view),
-        )?;
-        for one in timeouts {
-            self.verify(
-                one.signer,
-                Statement::Timeout(one.view, one.certified),
-                &one.signature,
-            )?;
-        }
-        if view > self.pacemaker.view() {
-            self.change_view(view);
-        }
-        Ok(timeouts.iter().map(|one| one.certified).max())
-    }
-
     fn follow_timeouts(&mut self) {
         if let Some(view) = self.pacemaker.view_to_give_up() {
-            self.give_up(view);
+            self.give_up(view.max(self.timeout_horizon(self.pacemaker.view())));
         }
         if let Some(view) = self.pacemaker.view_to_change_to() {
             self.change_view(view);
@@ -146,51 +98,60 @@ impl Replica {
     }
 
     fn give_up(&mut self, view: View) {
-        // A certificate of timeouts vouches that no more votes come before the next term.
-        let (view, certificate) = match self.certifies_timeouts() {
-            true => (
-                self.settings.committee.end_of_term(view),
-                Some(self.highest.clone()),
-            ),
-            false => (view, None),
-        };
+        let view = self.pacemaker.give_up(view);
+        let timeout = self.sign_timeout(view);
+        self.broadcast(&timeout);
+    }
+
+    /// Only for a `view` up to which this replica will cast no more votes.
+    fn sign_timeout(&mut self, view: View) -> Message {
+        let certificate = self.certifies_timeouts().then(|| self.highest.clone());
         let certified = certificate.as_ref().map_or(View(0), |it| it.block.view);
         let signature = self.scheme.sign(&Statement::Timeout(view, certified));
-        self.pacemaker.give_up(view);
         self.pacemaker
             .timeouts
             .record(self.id, view, (certified, signature.clone()));
-        self.broadcast(&Message::Timeout {
+        Message::Timeout {
             view,
             certificate,
             signature,
-        });
+        }
     }
 
-    fn change_view(&mut self, view: View) {
+    pub(super) fn enter_term(&mut self, view: View) {
         self.pacemaker.change_view(view);
         self.tallies.view_changes += 1;
-        if self.certifies_timeouts() {
-            return;
+    }
+
+    /// Enters the term that `view` starts, and reports to its leader.
+    fn change_view(&mut self, view: View) {
+        self.enter_term(view);
+        let report = if self.certifies_timeouts() {
+            // The timeouts that led here need not make a certificate. A quorum of these does.
+            self.sign_timeout(View(view.0 - 1))
+        } else {
+            self.sign_new_view(view)
+        };
+        let leader = self.settings.committee.leader(view);
+        if leader != self.id {
+            self.send(leader, &report);
         }
-        let (leader, certificate) = (self.settings.committee.leader(view), self.highest.clone());
+    }
+
+    fn sign_new_view(&mut self, view: View) -> Message {
+        let certificate = self.highest.clone();
         let signature = self.share(view).unwrap_or_else(|| {
             self.scheme
                 .sign(&Statement::NewView(view, certificate.block))
         });
-        if leader == self.id {
-            self.leader
-                .new_views
-                .record(leader, view, (certificate.block.view, signature));
-        } else {
-            self.send(
-                leader,
-                &Message::NewView {
-                    view,
-                    certificate,
-                    signature,
-                },
-            );
+        if self.settings.committee.leader(view) == self.id {
+            let report = (certificate.block.view, signature.clone());
+            self.leader.new_views.record(self.id, view, report);
+        }
+        Message::NewView {
+            view,
+            certificate,
+            signature,
         }
     }
 }

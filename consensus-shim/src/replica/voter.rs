@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Handled, Replica, require};
+use super::{Handled, Replica, handover::Handover, require};
 use crate::{Block, Message, ReplicaId, Vote, signature::Ballot};
 
 impl Replica {
@@ -80,7 +80,12 @@ impl Replica {
                 let handled = self.on_vote(self.id, vote, now);
                 self.count(handled);
             }
-            collector => self.send(collector, &Message::Vote(vote)),
+            collector => {
+                if self.settings.committee.starts_term(block.view.next()) {
+                    self.handover = Some(Handover::new(collector, vote.clone()));
+                }
+                self.send(collector, &Message::Vote(vote));
+            }
         }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! Where it departs from the paper:
 //!
-//! - A view change skips to the next term, so a timeout names the last view of its term. A
-//!   replica that gives up alone therefore votes again only in the next term.
+//! - A view change skips to the next term, so a timeout certificate must show that the rest of the
+//!   old term can get no certificate. A timeout therefore gives up on the next two views as well.
+//! - A replica that enters a term sends its leader one more timeout, for all of the old term. The
+//!   leader needs those only if the first ones were for views too far apart.
 //! - A timeout for a later view counts too: it promises as much, and reports no less.
 //! - Only the leader sends a timeout certificate, with its first proposal.
 

@@ -20,9 +20,9 @@ named_enum! {
     pub enum Consensus("consensus protocol") {
         /// Chained three-phase HotStuff.
         HotStuff = "hotstuff",
-        /// Two phases, and a quadratic view change.
+        /// Two phases, and a new leader that shows a quorum's timeouts to all.
         Jolteon = "jolteon",
-        /// Two phases, and a linear view change with proofs that unlock.
+        /// Two phases, and a new leader that shows a proof only to a replica that is locked.
         Wendy = "wendy",
     }
 }
@@ -53,8 +53,8 @@ pub enum Evidence {
 /// One replica's rules, with what they remember.
 pub trait Rules: Send {
     /// Whether a vote for `block`, whose parent is certified, is safe. If the leader has shown
-    /// evidence, `reported` is the highest certified view of a quorum that will vote in no view
-    /// before the block's.
+    /// evidence, `reported` is the highest certified view of a quorum, each of which has cast its
+    /// last vote that can count before the block's view.
     fn may_vote(&self, block: &Block, reported: Option<View>) -> bool;
 
     /// Learns that `block` is certified, and gives the block that this commits, if any.

@@ -8,8 +8,10 @@
 //!   Without that, as in §V-D, a leader could fork below a block that has committed.
 //! - A proof permits one vote, and the lock stays. The next certificate is above it anyway.
 //! - A share that is out of range counts as the highest view that it could stand for. A leader
-//!   that has only such shares first waits a quarter of the view timeout for the others.
+//!   that has only such shares first waits a quarter of the view timeout, with its back-off, for
+//!   the others.
 //! - Timeouts are broadcast, as in the other protocols here, to keep the replicas in one view.
+//!   So only what the new leader receives and shows is linear, and not the whole view change.
 
 use super::{Evidence, Rules};
 use crate::{Block, BlockRef, BlockTree, View};

@@ -50,6 +50,7 @@ kinds! {
     32 => Request "request",
     33 => Reminder "reminder",
     34 => Reply "reply",
+    35 => Want "want",
 }
 
 impl Kind {

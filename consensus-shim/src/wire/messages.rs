@@ -6,7 +6,7 @@ use super::{
     Kind, WireError,
     fields::{Field, Reader},
 };
-use crate::{ClientMessage, Message, Reply};
+use crate::{ClientMessage, Message, Reply, Want};
 
 macro_rules! variants {
     ($type:ident: $($variant:ident { $($field:tt: $name:ident),+ },)+) => {
@@ -66,6 +66,24 @@ impl Field for Reply {
                 sequence: reader.read()?,
                 outcome: reader.read()?,
                 payload: reader.read()?,
+            }),
+            _ => Err(WireError::Invalid("type")),
+        }
+    }
+}
+
+const WANT: u8 = Kind::Want as u8;
+
+impl Field for Want {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put_u8(WANT);
+        self.sequence.write(out);
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self, WireError> {
+        match reader.read()? {
+            WANT => Ok(Self {
+                sequence: reader.read()?,
             }),
             _ => Err(WireError::Invalid("type")),
         }

@@ -9,7 +9,7 @@ pub use fields::REQUEST_HEADER_BYTES;
 use fields::{Field, Reader};
 pub use kind::Kind;
 
-use crate::{Checkpoint, ClientMessage, Digest, Message, Reply};
+use crate::{Checkpoint, ClientMessage, Digest, Message, Reply, Want};
 
 /// The first byte of every message.
 pub const VERSION: u8 = 1;
@@ -55,7 +55,7 @@ macro_rules! whole_messages {
     )+};
 }
 
-whole_messages!(Message, ClientMessage, Reply);
+whole_messages!(Message, ClientMessage, Reply, Want);
 
 /// Encodes each reply. They share one allocation, which would otherwise cost more than they do.
 pub(crate) fn encode_replies<T>(

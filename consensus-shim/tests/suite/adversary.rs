@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use consensus_shim::{
     Block, BlockRef, BlockTree, Certificate, Checkpoint, ClientId, Consensus, Digest, Executed,
-    Message, Proposal, ReplicaId, Request, Statement, View, Vote,
+    Message, Proposal, ReplicaId, Request, SignedTimeout, Statement, View, Vote,
     rules::{Evidence, Rules},
     wire::{self, Wire},
 };
@@ -113,6 +113,33 @@ fn jolteon_needs_a_whole_and_genuine_timeout_certificate() {
         stage.extend(view, tip, 1, &[2, 3]).is_some()
     });
     assert_eq!(is_followed, [true, false, false, false, false, false]);
+}
+
+#[test]
+fn jolteons_timeouts_skip_a_term_only_from_a_view_in_which_none_of_them_has_voted() {
+    // r0 leads term 4, counted from 0.
+    let is_followed = |term: u64, given_up: u64, certified: u64| {
+        let mut stage = Stage::new(Consensus::Jolteon);
+        let view = stage.time_out_until_r0_leads(&Certificate::genesis(), &[]);
+        let before = term * 1_000_000_000;
+        for index in 0..3 {
+            let signer = stage.timeouts[index].signer;
+            let given_up = View(before + given_up);
+            let certified = View(before + certified);
+            stage.timeouts[index] = SignedTimeout {
+                signer,
+                view: given_up,
+                certified,
+                signature: stage.sign(signer.0, Statement::Timeout(given_up, certified)),
+            };
+        }
+        let (_, proposal) = stage.proposal(view, &Certificate::genesis(), 0);
+        stage.deliver(0, &[1], &proposal);
+        stage.honest[&1].status().view == view
+    };
+    assert!(is_followed(3, 7, 5));
+    assert!(!is_followed(3, 6, 5));
+    assert!(!is_followed(2, 7, 5));
 }
 
 #[test]

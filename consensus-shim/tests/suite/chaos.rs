@@ -57,6 +57,7 @@ proptest! {
         settings.committee = fanout.map_or(Committee::new(replicas, policy), in_trees);
         (settings.consensus, settings.tree_wait) = (consensus, 3 * MS);
         (settings.blocks, settings.batch, settings.clients) = (blocks, 3, 2);
+        settings.payload = 8;
         settings.load = Load::Closed { in_flight: 4 };
         settings.view_timeout = 40 * MS;
         settings.checkpoint_blocks = 4;

@@ -48,6 +48,16 @@ fn a_request_completes_at_f_plus_one_matching_replies_from_distinct_replicas() {
 }
 
 #[test]
+fn the_answer_to_a_reminder_leaves_a_replicas_first_reply_standing() {
+    let now = Instant::now();
+    let mut client = client(Load::Closed { in_flight: 1 }, now);
+    tick(&mut client, now, true);
+    assert_eq!(reply(&mut client, 0, 7, now), None);
+    assert_eq!(reply(&mut client, 0, Outcome::EARLIER.0, now), None);
+    assert_eq!(reply(&mut client, 1, 7, now + MS), Some(MS));
+}
+
+#[test]
 fn what_a_full_queue_or_a_reset_kept_from_a_replica_is_sent_later() {
     let now = Instant::now();
     let mut client = client(Load::Closed { in_flight: 3 }, now);

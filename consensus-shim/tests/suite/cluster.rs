@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use consensus_shim::{
     Action, Client, ClientId, Committee, Consensus, Digest, LeaderPolicy, Load, Replica, ReplicaId,
-    Reply, Settings, Status, wire::Wire,
+    Reply, Settings, Status, Want, wire::Wire,
 };
 
 use crate::keys::initials;
@@ -174,12 +174,15 @@ impl Cluster {
                             .extend(others.map(|to| (from, Node::Replica(to), message.clone())));
                     }
                     Action::Reply { to, message } => {
-                        let Reply {
-                            sequence, outcome, ..
-                        } = Reply::decode(message.clone()).unwrap();
-                        if is_honest && outcome != consensus_shim::Outcome::EARLIER {
-                            let first = self.executed.entry((to, sequence)).or_insert(outcome.0);
-                            assert_eq!(*first, outcome.0, "request {sequence} executed twice");
+                        if Want::decode(message.clone()).is_err() {
+                            let Reply {
+                                sequence, outcome, ..
+                            } = Reply::decode(message.clone()).unwrap();
+                            if is_honest && outcome != consensus_shim::Outcome::EARLIER {
+                                let first =
+                                    self.executed.entry((to, sequence)).or_insert(outcome.0);
+                                assert_eq!(*first, outcome.0, "request {sequence} executed twice");
+                            }
                         }
                         outgoing.push((from, Node::Client(to.0), message));
                     }

@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 mod keys;
 mod no_commit;
+mod payloads;
 mod progress;
 mod signatures;
 mod stage;

@@ -220,16 +220,20 @@ fn a_share_that_is_out_of_range_verifies_as_that_alone() {
 
 #[test]
 fn a_leader_whose_shares_are_all_out_of_range_waits_for_the_others_first() {
-    let outage = |limit| {
-        let settings = settings(Consensus::Wendy, 4, LeaderPolicy::Fixed);
+    let outage = |limit, failed_terms| {
+        let mut settings = settings(Consensus::Wendy, 4, LeaderPolicy::Fixed);
+        let leaders = std::array::from_fn(|term| u8::from(term >= failed_terms));
+        settings.committee = settings.committee.scripted(leaders);
         let mut cluster = Cluster::of(settings, 0, |id| {
             Replica::new(id, settings, initials(id, limit))
         });
         cluster.crashed.insert(0);
-        cluster.run(200 * MS);
+        cluster.run(300 * MS);
         cluster.latencies[0]
     };
-    assert_eq!(outage(8) - outage(1 << 32), 25 * MS);
+    assert_eq!(outage(8, 1) - outage(1 << 32, 1), 25 * MS);
+    // The wait backs off with the view timeout.
+    assert_eq!(outage(8, 2) - outage(1 << 32, 2), 50 * MS);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Requests commit, whatever fails within the bounds.
 
-use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings};
+use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings, View, wire::Kind};
 
 use crate::cluster::{Cluster, MS, Node, links_without, perfect_links, settings};
 
@@ -74,10 +74,61 @@ fn commits_resume_with_f_crashed_and_the_leader_among_them() {
 
 #[test]
 fn a_crashed_replica_costs_a_rotation_one_view_timeout() {
-    let mut cluster = Cluster::new(settings(Consensus::HotStuff, 4, LeaderPolicy::Rotating));
-    cluster.crashed.insert(2);
-    cluster.run(1_000 * MS);
-    assert!((100 * MS..130 * MS).contains(cluster.latencies.iter().max().unwrap()));
+    for consensus in Consensus::ALL {
+        let mut cluster = Cluster::new(settings(*consensus, 4, LeaderPolicy::Rotating));
+        cluster.crashed.insert(2);
+        cluster.run(1_000 * MS);
+        let slowest = cluster.latencies.iter().max().unwrap();
+        assert!((100 * MS..130 * MS).contains(slowest), "{consensus}");
+    }
+}
+
+#[test]
+fn a_leader_that_shows_its_last_block_to_too_few_does_not_get_its_successor_skipped() {
+    for consensus in Consensus::ALL {
+        for left_out in 1..4 {
+            let mut cluster = Cluster::new(settings(*consensus, 4, LeaderPolicy::Rotating));
+            cluster.links =
+                Box::new(
+                    move |from, to, message| match (from, Kind::peek(message).unwrap()) {
+                        (_, (Kind::Proposal, View(4))) if to == Node::Replica(left_out) => vec![],
+                        (Node::Replica(0), (Kind::Vote, View(4))) => vec![],
+                        _ => vec![MS],
+                    },
+                );
+            cluster.run(125 * MS);
+            let proposals = cluster.status(1).tallies.proposals;
+            assert_eq!(proposals, 4, "{consensus}, without r{left_out}");
+        }
+    }
+}
+
+#[test]
+fn a_replica_that_timed_out_alone_votes_again_under_the_same_leader() {
+    for consensus in Consensus::ALL {
+        let mut cluster = Cluster::new(settings(*consensus, 4, LeaderPolicy::Fixed));
+        cluster.run(20 * MS);
+        cluster.links = links_without(Node::Replica(2));
+        cluster.run(350 * MS);
+        cluster.links = perfect_links();
+        cluster.run(50 * MS);
+
+        cluster.crashed.insert(3);
+        assert!(cluster.run(50 * MS) > 50, "{consensus}");
+        assert_eq!(cluster.status(0).tallies.view_changes, 0);
+    }
+}
+
+#[test]
+fn jolteons_new_leader_proposes_on_the_first_timeouts() {
+    let outage = |consensus| {
+        let mut cluster = Cluster::new(settings(consensus, 4, LeaderPolicy::Fixed));
+        cluster.crashed.insert(0);
+        cluster.run(200 * MS);
+        cluster.latencies[0]
+    };
+    // Wendy's waits for a hop of new-view messages after them.
+    assert_eq!(outage(Consensus::Wendy) - outage(Consensus::Jolteon), MS);
 }
 
 #[test]
@@ -174,4 +225,19 @@ fn execution_time_caps_throughput() {
     let mut cluster = Cluster::new(settings);
     cluster.run(100 * MS);
     assert_eq!(cluster.run(1_000 * MS), 500);
+}
+
+#[test]
+fn reminders_take_no_place_among_the_requests_that_wait_to_execute() {
+    let mut settings = fixed();
+    settings.execute = MS;
+    settings.clients = 4;
+    settings.batch = 100;
+    settings.load = Load::Closed { in_flight: 400 };
+    // So large that the replicas keep room for no more than twice what is under way.
+    settings.payload = 8 << 10;
+    settings.view_timeout = 400 * MS;
+    let mut cluster = Cluster::new(settings);
+    cluster.run(100 * MS);
+    assert_eq!(cluster.run(1_000 * MS), 1_000);
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use consensus_shim::{
     Block, BlockRef, Certificate, Checkpoint, Claim, ClientId, ClientMessage, Digest, Executed,
     Message, Outcome, Proof, Proposal, ReplicaId, Reply, Request, Roll, SignedTimeout, View, Vote,
+    Want,
     wire::{Wire, WireError},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
@@ -133,6 +134,10 @@ fn version_1_is_laid_out_as_documented() {
     assert_eq!(
         reply.encode(),
         b"\x01\x22\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0"[..]
+    );
+    assert_eq!(
+        Want { sequence: 2 }.encode(),
+        b"\x01\x23\0\0\0\0\0\0\0\x02"[..]
     );
     let heads: Vec<_> = samples()
         .iter()

@@ -57,7 +57,8 @@ pub struct ProtocolSettings {
     /// longest round trip and 20ms]
     #[arg(long, value_name = "TIME")]
     pub tree_wait: Option<Span>,
-    /// What a proposal carries of its requests: hashes, payloads
+    /// What a proposal carries of its requests: hashes (every replica gets the payload from the
+    /// client, and echoes it), payloads (only the leader gets it from the client)
     #[arg(long, default_value = "hashes")]
     pub blocks: BlockContents,
     /// The signature scheme: secp256k1, ed25519, bls-multi, bls-threshold, frost, threshold-ecdsa

@@ -139,7 +139,7 @@ pub struct RunConfig {
     /// Open loop: requests a second in all, in place of --in-flight
     #[arg(long, value_name = "N", help_heading = "Load")]
     pub rate: Option<f64>,
-    /// Bytes in each request and each reply, such as 512 or 64KiB
+    /// Bytes in each request, such as 512 or 64KiB; with --blocks hashes, in each reply too
     #[arg(long, default_value = "0", value_name = "SIZE", help_heading = "Load")]
     pub payload: ByteSize,
     /// The time that each committed request takes to execute

@@ -94,12 +94,17 @@ impl ReplicaRole {
         let mut plot = None;
         if let Some((_, misbehaviour)) = byzantine.iter().find(|(replica, _)| *replica == id) {
             let coalition = byzantine.iter().map(|(replica, _)| *replica).collect();
+            let slow = config.fault.iter().filter_map(|fault| match fault {
+                Fault::Slow { replica, .. } => Some(*replica),
+                _ => None,
+            });
             plot = Some((
                 *misbehaviour,
                 Plot {
                     id,
                     committee,
                     coalition,
+                    slow: slow.collect(),
                     signer: signer()?,
                 },
             ));

@@ -89,10 +89,13 @@ impl Charges {
             fitted(rows.map(|row| (row.quorum, figure(row))).collect(), &name)
         };
         let wendy = |figure: fn(&NoCommitRow) -> f64| {
+            // A large committee's keys have a few more bits, which are seldom set and cost nothing.
+            let measured = table.no_commit.iter().map(|row| row.difference_bits);
+            let bits = measured.min_by_key(|bits| bits.abs_diff(committee.difference_bits()));
             let rows = table
                 .no_commit
                 .iter()
-                .filter(|row| row.difference_bits == committee.difference_bits());
+                .filter(|row| Some(row.difference_bits) == bits);
             match config.protocol.consensus {
                 Consensus::Wendy => fitted(
                     rows.map(|row| (row.signers, figure(row))).collect(),

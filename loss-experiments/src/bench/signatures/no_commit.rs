@@ -24,7 +24,7 @@ pub struct NoCommitRow {
     pub faults: u16,
     /// 2f + 1.
     pub signers: usize,
-    /// In a view difference: as many as a run has under a rotating leader, or under a fixed one.
+    /// In a view difference: as many as a small committee has under a rotating leader, or under a fixed one.
     pub difference_bits: u8,
     /// For a share.
     pub sign_us: f64,
