@@ -236,6 +236,9 @@ pub fn packets(network: &NetworkTotals) -> String {
             figure(network.observed_loss_percent)
         );
     }
+    if let Some(count) = network.queue_drops.filter(|count| *count > 0) {
+        text += &format!(", {} dropped at a full uplink queue", grouped(count));
+    }
     text + &if cut > 0 {
         format!(", {} cut off", grouped(cut))
     } else {

@@ -18,9 +18,22 @@ pub enum LabError {
     Failed(String),
 }
 
+impl LabError {
+    /// The remedy, if `error` comes of a limit on resources and not of what was tried.
+    pub(crate) fn of_limit(error: &std::io::Error) -> Option<Self> {
+        let remedy = match error.raw_os_error()? {
+            libc::EMFILE => "raise the limit on open files, with `ulimit -n`",
+            libc::ENFILE => "as root, raise the sysctl fs.file-max",
+            libc::ENOMEM => "free some memory, or raise the limit on it",
+            _ => return None,
+        };
+        Some(Self::Unavailable(format!("{error}; {remedy}")))
+    }
+}
+
 impl From<std::io::Error> for LabError {
     fn from(error: std::io::Error) -> Self {
-        Self::Failed(error.to_string())
+        Self::of_limit(&error).unwrap_or_else(|| Self::Failed(error.to_string()))
     }
 }
 

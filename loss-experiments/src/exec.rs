@@ -83,7 +83,8 @@ pub fn exec(
     keeps_stdout: bool,
 ) -> Result<Option<ExecResult>, LabError> {
     let mut config = settings.resolve()?;
-    let mut hosts = match Hosts::bring_up(Lab::new(launcher, interrupt), &mut config) {
+    let hosts = Hosts::bring_up(Lab::new(launcher, interrupt), &mut config);
+    let mut hosts = match hosts.and_then(|mut hosts| hosts.lab.start().map(|_| hosts)) {
         Ok(hosts) => hosts,
         Err(Halt::Interrupted) => return Ok(None),
         Err(Halt::Error(error)) => return Err(error),
@@ -107,6 +108,12 @@ pub fn exec(
     let (observed, switch) = hosts.observe()?;
     let (network, mut warnings) = observed.check(&config);
     warnings.append(&mut hosts.lab.warnings);
+    if let Some(failure) = &hosts.mount_failure {
+        let text = format!(
+            "the hosts saw this machine's /sys/class/net or /etc/hosts, and not their own: {failure}"
+        );
+        warnings.add(WarningCode::MachineVisible, text);
+    }
     let missed = settings
         .fault
         .iter()

@@ -5,7 +5,7 @@ use std::{
     io::Write,
     os::unix::fs::PermissionsExt,
     path::PathBuf,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use crate::LabError;
@@ -27,6 +27,7 @@ impl Tool {
     pub const BRIDGE: Self = Self::new("bridge", "iproute2", "the netem backend");
     pub const NSENTER: Self = Self::new("nsenter", "util-linux", "exec and bench link");
     pub const UNSHARE: Self = Self::new("unshare", "util-linux", "exec and bench link");
+    pub const MOUNT: Self = Self::new("mount", "mount", "exec and bench link");
     pub const IPERF3: Self = Self::new("iperf3", "iperf3", "bench link");
     pub const PING: Self = Self::new("ping", "iputils-ping", "bench link");
     pub const TSHARK: Self = Self::new("tshark", "tshark", "analyze");
@@ -38,6 +39,7 @@ impl Tool {
         Self::BRIDGE,
         Self::NSENTER,
         Self::UNSHARE,
+        Self::MOUNT,
         Self::IPERF3,
         Self::PING,
         Self::TSHARK,
@@ -85,23 +87,50 @@ impl Tool {
         if commands.is_empty() {
             return Ok(());
         }
-        let mut command = self.command()?;
-        command
+        self.start_batch(&[])?.run(commands).map(drop)
+    }
+
+    /// Starts one of iproute2's programs ahead of time, so that its commands are not kept waiting.
+    pub fn start_batch(self, options: &[&str]) -> Result<Batch, LabError> {
+        let child = self
+            .command()?
+            .args(options)
             .args(["-batch", "-"])
             .stdin(Stdio::piped())
-            .stdout(Stdio::null());
-        let mut child = command.stderr(Stdio::piped()).spawn()?;
-        let written = child
-            .stdin
-            .take()
-            .map(|mut input| writeln!(input, "{}", commands.join("\n")));
-        let output = child.wait_with_output()?;
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(|error| {
+                let cause = LabError::from(error);
+                LabError::Unavailable(format!("cannot start {}: {cause}", self.name))
+            })?;
+        Ok(Batch { tool: self, child })
+    }
+}
+
+/// One of iproute2's programs, waiting for commands. Dropped, it ends without any.
+pub(crate) struct Batch {
+    tool: Tool,
+    child: Child,
+}
+
+impl Batch {
+    /// Has `commands` carried out, and gives what they printed.
+    pub fn run(mut self, commands: &[String]) -> Result<Vec<u8>, LabError> {
+        let input = self.child.stdin.take();
+        // On a thread, since the program may fill its output before it has read all. A write
+        // fails only if it has given up, and then it says why.
+        let output = std::thread::scope(|scope| {
+            scope.spawn(|| input.map(|mut input| writeln!(input, "{}", commands.join("\n"))));
+            self.child.wait_with_output()
+        })?;
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
             let complaint = complaint.lines().find(|line| !line.starts_with("Warning"));
             let complaint = complaint.unwrap_or("nothing").trim_end_matches('.');
-            return Err(LabError::Failed(format!("{} says: {complaint}", self.name)));
+            let name = self.tool.name;
+            return Err(LabError::Failed(format!("{name} says: {complaint}")));
         }
-        Ok(written.unwrap_or(Ok(()))?)
+        Ok(output.stdout)
     }
 }

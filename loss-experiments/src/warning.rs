@@ -54,6 +54,8 @@ named_enum! {
         SeveralClocks = "several-clocks",
         /// A real host stopped answering.
         HostLost = "host-lost",
+        /// The hosts of `exec` saw the machine's interfaces or host names.
+        MachineVisible = "machine-visible",
         /// Something that was to be measured was not.
         NotMeasured = "not-measured",
         /// Stored without a code that this version knows.

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use crate::support::{Finished, Lab, number, wait_for};
+use crate::support::{Finished, Lab, has_code, number, wait_for};
 
 fn command(lab: &Lab, flags: &str, hosts: &[&str]) -> Command {
     let mut command = lab.command(&format!("exec {flags}"));
@@ -42,6 +42,56 @@ fn each_command_has_a_host_of_its_own_and_the_last_decides() {
         lines[1].starts_with("2 10.1.0.3 10.1.0.1 10.1.0.3 ") && lines[1].contains("10.1.0.3/24")
     );
     assert!(finished.stderr.contains("r1 exited with 7"));
+}
+
+#[test]
+fn a_host_lists_its_own_interfaces_and_resolves_the_others() {
+    let look = "ls /sys/class/net; cat /sys/class/net/lab0/address; pwd -P
+        for name in r0 r1 localhost; do getent ahostsv4 $name | head -n 1 | cut -d ' ' -f 1; done";
+    let lab = Lab::new();
+    let finished = exec(&lab, "", &["true", look]);
+    let folder = lab.path("").canonicalize().unwrap();
+    let expected = format!(
+        "lab0\nlo\n02:00:00:00:00:01\n{}\n10.1.0.1\n10.1.0.2\n127.0.0.1\n",
+        folder.display()
+    );
+    assert_eq!(finished.stdout, expected, "{}", finished.stderr);
+}
+
+#[test]
+fn where_no_sysfs_can_be_mounted_the_programs_run_with_a_warning() {
+    // As Docker does. The kernel then refuses a sysfs that would show more.
+    let mask = r#"mount -t tmpfs none /sys/firmware && exec "$@""#;
+    let result = Lab::new().execute_within(mask, "exec --json --host true");
+    assert!(has_code(&result.json(0), "machine-visible"));
+}
+
+#[test]
+fn to_spare_a_link_is_no_cause_for_a_warning_unless_no_other_is_left() {
+    let lab = Lab::new();
+    let spared = "[[link]]\nbetween = ['r0', 'r1']\nloss = 0";
+    fs::write(lab.path("net.toml"), spared).unwrap();
+    for (hosts, is_warned) in [(3, false), (2, true)] {
+        let flags = "--json --network net.toml --loss 2%";
+        let result = exec(&lab, flags, &vec!["true"; hosts]).json(0);
+        assert_eq!(has_code(&result, "no-effect"), is_warned);
+    }
+}
+
+pub fn assert_jitter_keeps_the_order_unless_it_is_to_reorder(backend: &str) {
+    for (flag, is_ordered) in [("", true), ("--jitter-reorders", false)] {
+        let flags = format!("--backend {backend} --delay 200ms --jitter 200ms {flag}");
+        let hosts = ["true", "true", "ping -n -l 30 -c 30 -i 10 -w 20 r0"];
+        let answered = answers(&exec(&Lab::new(), &flags, &hosts).stdout);
+        assert_eq!(answered.len(), 30);
+        assert_eq!(answered.is_sorted_by_key(|answer| answer.0), is_ordered);
+    }
+}
+
+#[test]
+#[ignore = "needs ping: make test-full"]
+fn jitter_keeps_the_order_on_the_switch_unless_it_is_to_reorder() {
+    assert_jitter_keeps_the_order_unless_it_is_to_reorder("switch");
 }
 
 #[test]
@@ -104,6 +154,7 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
         ("--fault silent:r0", "the lab's own replicas"),
         ("--backend netem --fault drop:r0-r1@1s", "one chosen packet"),
         ("--reorder 1%", "reorder needs a delay"),
+        ("--backend netem --delay 5s --jitter 3s", "2.147s of jitter"),
     ] {
         let lab = Lab::new();
         exec(&lab, flags, &["touch ran", "touch ran"]).assert_refused(2, cause);

@@ -1,11 +1,17 @@
 //! The netem backend, on a kernel that has it. That may be emulated, and so very slow.
 
-use std::fs;
+use std::{fs, time::Instant};
+
+use profiles::NetworkProfile;
+use transports::{
+    PeerId,
+    link::{Fate, Uplink},
+};
 
 use crate::{
     exec::{answers, exec},
     link::bench_link,
-    support::{Lab, number, numbers, run, warns},
+    support::{Lab, has_code, number, numbers, run, warns},
 };
 
 #[test]
@@ -33,7 +39,7 @@ fn hotstuff_commits_under_netem_and_its_counters_agree_with_the_replicas() {
                 "{counted} against {sent}"
             );
         }
-        assert!(!warns(&result, "distorted"), "{}", result["warnings"]);
+        assert!(!has_code(&result, "distorted"), "{}", result["warnings"]);
     }
 }
 
@@ -68,10 +74,8 @@ fn each_pair_has_its_own_conditions_and_outages() {
             );
         }
     }
-    assert!(
-        number(&result, "network/unintended_drops") == 0.0
-            && !warns(&result, "than chance explains")
-    );
+    assert_eq!(number(&result, "network/unintended_drops"), 0.0);
+    assert!(!has_code(&result, "distorted"), "{}", result["warnings"]);
 }
 
 #[test]
@@ -96,4 +100,122 @@ fn commits_stop_in_a_partition_of_all_links_and_resume() {
         "{per_second:?}"
     );
     assert!(warns(&result, "--seed 7 has no effect"));
+}
+
+fn assert_within_5_percent(what: &str, measured: f64, expected: f64) {
+    println!("{what}: {measured:.2}, against {expected:.2}");
+    assert!((measured / expected - 1.0).abs() < 0.05, "{what}");
+}
+
+const THIN: &str = "delay = '100ms'\nbandwidth = '200kbit'\nqueue = '2s'";
+const BURST: usize = 150;
+
+/// The share of a burst of full-sized pings that is lost, the first and the last round trip, and
+/// the time from one answer to the next.
+fn figures_of_a_burst(round_trips_ms: &[f64]) -> [(&'static str, f64); 4] {
+    let longest = round_trips_ms.iter().copied().fold(0.0, f64::max);
+    let answered = round_trips_ms.len() as f64;
+    [
+        ("loss, %", 100.0 - 100.0 * answered / BURST as f64),
+        ("RTT, ms", round_trips_ms[0]),
+        ("RTT with a full queue, ms", longest),
+        (
+            "ms a frame",
+            (round_trips_ms[30] - round_trips_ms[0]) / 30.0,
+        ),
+    ]
+}
+
+/// By the link model in virtual time, which is all that `sim` does to a packet.
+fn modelled_round_trips_ms() -> Vec<f64> {
+    let profile = NetworkProfile::parse("thin", THIN).unwrap();
+    let uplink = || {
+        Uplink::new(
+            0,
+            PeerId(0),
+            profile.capacity,
+            [(PeerId(1), profile.conditions)],
+        )
+    };
+    let mut both_ways = [uplink(), uplink()];
+    let start = Instant::now();
+    let round_trip = |_| {
+        let end = both_ways.iter_mut().try_fold(start, |now, uplink| {
+            match uplink.admit(PeerId(1), 1_514, now) {
+                Fate::Arrives { after, .. } => Some(now + after),
+                Fate::Dropped(_) => None,
+            }
+        })?;
+        Some((end - start).as_secs_f64() * 1e3)
+    };
+    (0..BURST).filter_map(round_trip).collect()
+}
+
+#[test]
+#[ignore = "needs netem: make test-full"]
+fn a_full_queue_is_the_same_on_netem_the_switch_and_the_link_model() {
+    let lab = Lab::new();
+    fs::write(lab.path("net.toml"), THIN).unwrap();
+    let expected = figures_of_a_burst(&modelled_round_trips_ms());
+    for backend in ["netem", "switch"] {
+        // The first ping has an emulator translate the code that the others pass.
+        let burst = format!("ping -nqc 1 r0; ping -n -s 1472 -l {BURST} -i 10 -w 3 r0 >pings");
+        let flags = format!("--json --network net.toml --backend {backend}");
+        let result = exec(&lab, &flags, &["true", &burst]).json(0);
+        let answered = answers(&fs::read_to_string(lab.path("pings")).unwrap());
+        let round_trips: Vec<_> = answered.iter().map(|answer| answer.1).collect();
+        for ((what, measured), (_, expected)) in
+            figures_of_a_burst(&round_trips).iter().zip(expected)
+        {
+            assert_within_5_percent(&format!("{backend}: {what}"), *measured, expected);
+        }
+        let lost = (BURST - answered.len()) as f64;
+        assert_eq!(number(&result, "network/queue_drops"), lost);
+        assert_eq!(number(&result, "network/switch_drops"), 0.0);
+    }
+}
+
+#[test]
+#[ignore = "needs netem: make test-full"]
+fn a_run_takes_as_long_on_netem_the_switch_and_sim() {
+    let lab = Lab::new();
+    fs::write(lab.path("net.toml"), THIN).unwrap();
+    let latency = |backend| {
+        let load = "--blocks payloads --payload 4KiB --in-flight 1 --warmup 0 --duration 2500ms";
+        let flags = format!("-n 2 --proto udp --network net.toml --backend {backend} {load}");
+        let result = lab.execute(&format!("run --json {flags}")).json(0);
+        number(&result, "latency_histogram/0/0")
+    };
+    let simulated = latency("sim");
+    for backend in ["netem", "switch"] {
+        assert_within_5_percent(&format!("{backend}: ms"), latency(backend), simulated);
+    }
+}
+
+#[test]
+#[ignore = "needs netem: make test-full"]
+fn loss_and_duplication_are_independent_on_netem_as_on_the_switch() {
+    let send = r#"perl -e 'socket(S, 2, 2, 0); $to = pack("Snc4x8", 2, 9, 10, 1, 0, 2);
+        send(S, "x", 0, $to) for 1..10000'; touch sent"#;
+    // The kernel counts datagrams for a port on which nobody listens.
+    let count = r#"until [ -e sent ]; do sleep 0.2; done
+        until [ "$now" = "${before-none}" ]; do
+          before=$now; sleep 0.3; now=$(awk '/^Udp: [0-9]/ { print $3 }' /proc/net/snmp)
+        done; echo "$now" >arrived"#;
+    for backend in ["netem", "switch"] {
+        let lab = Lab::new();
+        let flags = format!("--json --backend {backend} --loss 50% --duplicate 50%");
+        let result = exec(&lab, &flags, &[send, count]).json(0);
+        let arrived = fs::read_to_string(lab.path("arrived")).unwrap();
+        let arrived = arrived.trim().parse().unwrap();
+        assert_within_5_percent(&format!("{backend}: arrived"), arrived, 7_500.0);
+        let observed = number(&result, "network/observed_loss_percent");
+        assert_within_5_percent(&format!("{backend}: loss, %"), observed, 50.0);
+    }
+}
+
+#[test]
+#[ignore = "needs netem: make test-full"]
+fn jitter_keeps_the_order_on_netem_unless_it_is_to_reorder() {
+    crate::exec::assert_jitter_keeps_the_order_unless_it_is_to_reorder("netem");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Lab, number};
+use crate::support::{Finished, Lab, has_code, number};
 
 /// Loss, round trip and bandwidth.
 pub fn bench_link(flags: &str) -> [Value; 3] {
@@ -15,9 +15,9 @@ pub fn bench_link(flags: &str) -> [Value; 3] {
 #[test]
 #[ignore = "needs iperf3: make test-full"]
 fn loss_delay_and_bandwidth_are_as_told() {
-    for (loss, percent) in [("0.1%", 0.1), ("16%", 16.0)] {
+    for (loss, percent) in [("0.1%", 0.1), ("30%", 30.0)] {
         let flags =
-            format!("--backend switch --loss {loss} --delay 20ms --bandwidth 20mbit --seed 7");
+            format!("--backend switch --loss {loss} --delay 20ms --bandwidth 20mbit --seed 1");
         let [loss, round_trip, bandwidth] = bench_link(&flags);
         let (chance, packets) = (percent / 100.0, number(&loss, "network/packets"));
         let sigma = 100.0 * (chance * (1.0 - chance) / packets).sqrt();
@@ -39,6 +39,24 @@ fn loss_delay_and_bandwidth_are_as_told() {
                 .all(|row| row["agrees"] == true)
         );
     }
+}
+
+#[test]
+#[ignore = "needs iperf3: make test-full"]
+fn a_quantity_that_was_not_measured_is_a_failure() {
+    let lab = Lab::new();
+    let ping = lab.path("ping");
+    std::os::unix::fs::symlink("/bin/false", ping).unwrap();
+    let path = format!(
+        "{}:{}",
+        lab.path("").display(),
+        std::env::var("PATH").unwrap()
+    );
+    let flags = "--backend switch --loss 10% --duplicate 10% --bandwidth 10mbit --duration 1s";
+    let mut command = lab.command(&format!("bench link --json {flags}"));
+    let result = Finished::from(command.env("PATH", path).output().unwrap()).json(1);
+    assert!(has_code(&result, "not-measured") && result["rows"][1]["measured"].is_null());
+    assert_eq!(result["rows"][0]["agrees"], true, "{result}");
 }
 
 #[test]

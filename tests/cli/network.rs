@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Lab, SIMULATED, number, numbers, run, simulate, warns};
+use transports::link::Tally;
+
+use crate::support::{Lab, SIMULATED, has_code, number, numbers, run, simulate, warns};
 
 #[test]
 fn a_request_on_a_wan_takes_the_round_trips_of_its_quorum() {
@@ -66,8 +68,9 @@ fn jitter_costs_quic_little_unless_it_reorders() {
 fn an_override_touches_its_own_direction_and_the_result_keeps_the_profile() {
     let lab = Lab::new();
     fs::write(lab.path("net.toml"), "[[link]]\nto = 'r3'\nloss = '100%'").unwrap();
-    let arguments = "run --json --proto udp --network net.toml --loss 0 --rate 500 --duration 1s";
-    let result = lab.execute(arguments).json(0);
+    let load = "--proto udp --rate 500 --duration 1s";
+    let arguments = format!("run --json {SIMULATED} --network net.toml --loss 0 {load}");
+    let result = lab.execute(&arguments).json(0);
     assert!(number(&result, "nodes/3/height") < number(&result, "nodes/2/height") / 10.0);
     let network = &result["network"];
     assert_eq!(
@@ -87,7 +90,7 @@ fn an_override_touches_its_own_direction_and_the_result_keeps_the_profile() {
 
 #[test]
 #[ignore = "waits long: make test-full"]
-fn bandwidth_is_for_each_node_and_a_full_queue_is_a_distortion() {
+fn bandwidth_is_for_each_node() {
     for backend in ["switch", "loopback"] {
         let thin = format!("--backend {backend} --proto rudp --bandwidth 2mbit --duration 2s");
         let result = run(&format!("{thin} --queue 1s"));
@@ -95,8 +98,24 @@ fn bandwidth_is_for_each_node_and_a_full_queue_is_a_distortion() {
         assert!(number(&result, "throughput_tps") < 2e6 / 8.0 / (3.0 * 32.0));
         assert_eq!(number(&result, "network/queue_drops"), 0.0);
         let result = run(&format!("{thin} --queue 10ms"));
-        assert!(number(&result, "network/unintended_drops") > 0.0);
-        assert!(result["network"]["distorted"] == true && warns(&result, "the uplinks' queues"));
+        assert!(number(&result, "network/queue_drops") > 0.0);
+    }
+}
+
+#[test]
+fn a_full_uplink_queue_is_counted_and_is_no_distortion() {
+    let result = simulate("--bandwidth 2mbit --queue 10ms --duration 2s");
+    assert!(number(&result, "network/queue_drops") > 0.0);
+    assert!(result["network"]["distorted"] == false && !has_code(&result, "distorted"));
+}
+
+#[test]
+fn too_few_open_files_are_named_as_the_cause() {
+    for limit in [9, 12, 16] {
+        let script = format!(r#"ulimit -n {limit} && exec "$@""#);
+        let arguments = "run --backend switch -n 8 --duration 10ms";
+        let finished = Lab::new().execute_within(&script, arguments);
+        finished.assert_refused(3, "`ulimit -n`");
     }
 }
 
@@ -124,8 +143,13 @@ fn consensus_survives_the_whole_link_model_and_the_loss_is_as_told() {
     ] {
         let result = run(&format!("{flags} {unruly} --rto S50 --duration 2s"));
         assert_eq!(number(&result, "network/configured_loss_percent"), 2.0);
-        assert!(number(&result, "network/observed_loss_percent") > 0.0);
-        assert!(!warns(&result, "than chance explains"));
+        // A busy machine makes the switch late, so the run may be distorted for that.
+        let mut expected = Tally::default();
+        let conditions = &result["config"]["network_profile"]["conditions"];
+        let conditions = serde_json::from_value(conditions.clone()).unwrap();
+        expected.expose(&conditions, number(&result, "network/packets") as u64);
+        expected.lost = number(&result, "network/dropped") as u64;
+        assert!(expected.lost > 0 && expected.is_plausible(), "{expected:?}");
         assert_eq!(
             result["network"]["late_ms"].is_null(),
             flags.contains("loopback")

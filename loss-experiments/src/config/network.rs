@@ -156,20 +156,7 @@ impl NetworkSettings {
             );
             (profile.matrix, profile.sites) = (None, Vec::new());
         }
-        let links = profile
-            .links
-            .iter()
-            .map(|l| (l.line, l.changes.shared_keys(&conditions)));
-        let uplinks = profile
-            .nodes
-            .iter()
-            .map(|n| (n.line, n.changes.shared_keys(&capacity)));
-        for (line, keys) in links.chain(uplinks) {
-            for key in keys {
-                let note = format!("--{key} does not apply where {name}, line {line}, has its own");
-                self.notes.add(WarningCode::NoEffect, note);
-            }
-        }
+        self.note_overrides(&profile, nodes, &conditions, &capacity);
         if profile
             .links_among(nodes)
             .any(|link| link.jitter > link.delay)
@@ -186,6 +173,16 @@ impl NetworkSettings {
             self.notes
                 .add(WarningCode::NoEffect, "--burst has no effect without loss");
         }
+        if conditions.jitter_reorders.is_some()
+            && profile
+                .links_among(nodes)
+                .all(|link| link.jitter == Span::ZERO)
+        {
+            self.notes.add(
+                WarningCode::NoEffect,
+                "--jitter-reorders has no effect without jitter",
+            );
+        }
         if queue.is_some()
             && nodes
                 .iter()
@@ -197,5 +194,45 @@ impl NetworkSettings {
             );
         }
         profile
+    }
+
+    /// Notes where the file keeps its own value against a flag. To spare a link or a node is what
+    /// an override is for, and goes without saying as long as the flags reach another.
+    fn note_overrides(
+        &mut self,
+        profile: &NetworkProfile,
+        nodes: &[Node],
+        conditions: &ConditionChanges,
+        capacity: &CapacityChanges,
+    ) {
+        let mut kept = Vec::new();
+        let reaches_a_link = profile
+            .links_among(nodes)
+            .any(|link| link.with(conditions) == link);
+        for link in &profile.links {
+            let mut own = link.changes;
+            if reaches_a_link {
+                own = own.without_defaults();
+            }
+            kept.push((link.line, own.shared_keys(conditions)));
+        }
+        let mut uplinks = nodes.iter().map(|node| profile.uplink(*node));
+        let reaches_a_node = uplinks.any(|uplink| uplink.with(capacity) == uplink);
+        for node in &profile.nodes {
+            let mut own = node.changes;
+            if reaches_a_node {
+                own = own.without_defaults();
+            }
+            kept.push((node.line, own.shared_keys(capacity)));
+        }
+        let name = &profile.name;
+        for (line, keys) in kept {
+            for key in keys {
+                let flag = key.replace('_', "-");
+                let note =
+                    format!("--{flag} does not apply where {name}, line {line}, has its own");
+                self.notes.add(WarningCode::NoEffect, note);
+            }
+        }
     }
 }

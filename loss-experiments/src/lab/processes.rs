@@ -85,7 +85,10 @@ impl<'a> Processes<'a> {
             // Out of reach of Ctrl-C, so that it lives to hand in what it has measured.
             .process_group(0)
             .spawn()
-            .map_err(|error| LabError::Failed(format!("cannot start {name}: {error}")))?;
+            .map_err(|error| {
+                LabError::of_limit(&error)
+                    .unwrap_or_else(|| LabError::Failed(format!("cannot start {name}: {error}")))
+            })?;
         let (id, output, lines) = (child.id(), child.stdout.take(), self.lines.0.clone());
         std::thread::spawn(move || {
             let text = output

@@ -13,6 +13,8 @@ use rustix::{
     thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe},
 };
 
+use crate::LabError;
+
 fn unshare(flags: UnshareFlags) -> io::Result<()> {
     assert!(!flags.contains(UnshareFlags::FILES));
     // SAFETY: only unsharing the table of descriptors is unsafe, and that is excluded above.
@@ -35,12 +37,19 @@ impl Namespace {
     }
 
     /// Moves this thread into a new network namespace.
-    pub(super) fn new_network() -> io::Result<Self> {
-        unshare(UnshareFlags::NEWNET)?;
+    pub(super) fn new_network() -> Result<Self, LabError> {
+        unshare(UnshareFlags::NEWNET).map_err(|error| {
+            LabError::of_limit(&error).unwrap_or_else(|| {
+                LabError::Unavailable(format!(
+                    "a network namespace is refused here ({error}); as root, raise the sysctl \
+                     user.max_net_namespaces"
+                ))
+            })
+        })?;
         // It concerns the new namespace alone. Where it fails, there is no IPv6 to silence, or
         // the switch ignores its few packets.
         let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-        Self::open(Path::new("/proc/thread-self/ns/net"))
+        Ok(Self::open(Path::new("/proc/thread-self/ns/net"))?)
     }
 
     /// Opens another process's [`Namespace::path`].

@@ -35,14 +35,7 @@ pub(super) fn build(
     let user = (!as_real_root)
         .then(Namespace::new_user)
         .transpose()
-        .map_err(|error| {
-            LabError::Unavailable(format!(
-                "the {backend} backend needs user namespaces, which are refused here ({error}); as \
-             root, set the sysctl user.max_user_namespaces above 0 and, on Ubuntu, \
-             kernel.apparmor_restrict_unprivileged_userns to 0; in Docker, run with \
-             --security-opt seccomp=unconfined"
-            ))
-        })?;
+        .map_err(|error| no_user_namespace(backend, &error))?;
     if backend == Backend::Netem {
         Netem::probe().map_err(|error| unavailable(backend, error))?;
     }
@@ -50,11 +43,22 @@ pub(super) fn build(
     Ok(Built { user, fabric })
 }
 
+fn no_user_namespace(backend: Backend, error: &io::Error) -> LabError {
+    LabError::of_limit(error).unwrap_or_else(|| {
+        LabError::Unavailable(format!(
+            "the {backend} backend needs user namespaces, which are refused here ({error}); as \
+             root, set the sysctl user.max_user_namespaces above 0 and, on Ubuntu, \
+             kernel.apparmor_restrict_unprivileged_userns to 0; in Docker, run with \
+             --security-opt seccomp=unconfined"
+        ))
+    })
+}
+
 fn unavailable(backend: Backend, error: LabError) -> LabError {
     match error {
         LabError::Failed(cause) => LabError::Unavailable(format!(
-            "the {backend} backend cannot build its network ({cause}); it needs network \
-             namespaces and packet sockets, and `sudo modprobe -a veth bridge`"
+            "the {backend} backend cannot build its network ({cause}); it needs packet \
+             sockets, and `sudo modprobe -a veth bridge`"
         )),
         other => other,
     }

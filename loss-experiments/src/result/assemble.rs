@@ -244,8 +244,8 @@ impl Record {
         let forwarders = self
             .wholes()
             .filter_map(|whole| whole.first.readings.switch.zip(whole.last.readings.switch));
-        let seen =
-            forwarders.map(|(first, last)| Observed::at_switch(first, last, ends.buffer_drops));
+        let seen = forwarders
+            .map(|(first, last)| Observed::at_switch(first, last, Some(ends.buffer_drops)));
         if self.config.host_netem || self.nodes.contains_key(&Name::Switch) {
             return seen.reduce(Observed::and);
         }

@@ -28,11 +28,15 @@ pub(crate) struct Observed {
 
 impl Observed {
     /// Between two readings of the switch.
-    pub fn at_switch(first: ForwarderCounters, last: ForwarderCounters, socket_drops: u64) -> Self {
+    pub fn at_switch(
+        first: ForwarderCounters,
+        last: ForwarderCounters,
+        socket_drops: Option<u64>,
+    ) -> Self {
         Self {
             links: last.links - first.links,
             switch_drops: Some(last.buffer_drops.saturating_sub(first.buffer_drops)),
-            socket_drops: Some(socket_drops),
+            socket_drops,
             lateness: last.lateness,
             outage_lateness: last.outage_lateness,
         }
@@ -80,7 +84,7 @@ impl Observed {
         };
         let findings = [
             self.wrong_loss(&totals),
-            unintended_drops(&totals),
+            drops_by_the_lab(&totals),
             late(&totals, config),
             (outage_lateness > TOLERATED_OUTAGE)
                 .then(|| format!("an outage began or ended {outage_lateness:.0?} late")),
@@ -106,9 +110,10 @@ impl Observed {
     }
 }
 
-fn unintended_drops(totals: &NetworkTotals) -> Option<String> {
+/// A full uplink queue is none of these: it is the network that was asked for, and congestion
+/// control finds the bandwidth by filling it.
+fn drops_by_the_lab(totals: &NetworkTotals) -> Option<String> {
     let places = [
-        (totals.queue_drops, "the uplinks' queues"),
         (totals.switch_drops, "the switch"),
         (totals.socket_drops, "the nodes' sockets and ports"),
     ];
@@ -163,6 +168,7 @@ mod tests {
         assert_eq!(warnings("0", |seen| seen.links.lost = 1_150), "");
         assert!(warnings("0", |seen| seen.links.lost = 1_170).contains("1.17% of packets"));
         assert!(warnings("0", |seen| seen.switch_drops = Some(3)).ends_with("3 in the switch"));
+        assert_eq!(warnings("0", |seen| seen.links.overflowed = 500), "");
         let run_late = |seen: &mut Observed| seen.lateness = Some([Duration::from_millis(1); 3]);
         assert!(warnings("10ms", run_late).contains("ran late, by 1 ms"));
         assert_eq!(warnings("30ms", run_late), "");

@@ -59,6 +59,11 @@ macro_rules! changeable {
                 Ok(true)
             }
 
+            /// These changes without those that only turn something off.
+            pub fn without_defaults(&self) -> Self {
+                Self { $($field: self.$field.filter(|value| *value != $default),)+ }
+            }
+
             /// The keys that are set both here and in `other`.
             pub fn shared_keys(&self, other: &Self) -> Vec<&'static str> {
                 let both = [$(self.$field.and(other.$field).map(|_| stringify!($field)),)+];

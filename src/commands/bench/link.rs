@@ -34,6 +34,9 @@ pub fn execute(Args { config }: &Args, json: bool) -> Result<Exit, LabError> {
             table(&result)
         )
     })?;
+    if !result.interrupted && result.rows.iter().any(|row| row.measured.is_none()) {
+        return Ok(Exit::FAILED);
+    }
     Ok(Exit::done_unless(result.interrupted))
 }
 

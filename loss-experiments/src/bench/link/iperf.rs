@@ -1,18 +1,24 @@
 //! Runs iperf3 over a link, and reads what its receiving end saw.
+//!
+//! iperf3 starts and ends a test over a TCP connection, which heavy loss stalls, and never resends
+//! the packets that open a UDP test. So loss begins once data flows, and a signal ends the test.
 
 use std::time::Duration;
 
+use rustix::process::Signal;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Link, Recorded};
 use crate::{LabError, hosts::Hosts, lab::Halt, tools::Tool};
 
-pub(super) const NO_ANSWER: &str = "iperf3's own connection did not get through";
-/// iperf3 opens a UDP test with one packet each way, and never resends either.
-const ATTEMPTS: usize = 20;
+pub(super) const NO_ANSWER: &str = "nothing that iperf3 sent got through";
+const PORT: u16 = 5201;
 /// From one of the receiver's reports to the next.
-const INTERVAL_S: f64 = 0.1;
+const INTERVAL: Duration = Duration::from_millis(100);
 const START_UP: Duration = Duration::from_secs(10);
+/// More than iperf3's own connection and the handshake of a TCP test come to.
+const SET_UP_SEGMENTS: u64 = 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Flow {
@@ -21,7 +27,7 @@ pub(super) enum Flow {
 }
 
 pub(super) struct Received {
-    /// The highest sequence number that came.
+    /// By how much the highest sequence number grew.
     pub packets: u64,
     pub lost: u64,
     /// Those of `lost` that crossed the link and found iperf3's socket full.
@@ -30,66 +36,65 @@ pub(super) struct Received {
     pub bits_per_s: f64,
 }
 
-/// `None` if the link is too bad for iperf3.
-pub(super) fn send(link: &Link<'_>, flow: Flow) -> Result<Option<Received>, Halt> {
+/// Starts a flow, and then the link's loss. `None` if the link is too bad for iperf3.
+pub(super) fn send(link: &mut Link<'_>, flow: Flow) -> Result<Option<Received>, Halt> {
     let round_trip = link.longest_round_trip();
-    for port in (5201..).take(ATTEMPTS) {
-        let handshake = || link.hosts.udp(link.from, ["OutDatagrams", "InDatagrams"]);
-        let [asked, answered] = handshake()?;
-        let server = start_server(link, port)?;
-        let _client = start_client(link, port, flow)?;
-        if matches!(flow, Flow::Udp { .. }) {
-            if !link.wait_until(2 * START_UP + 10 * round_trip, || {
-                Ok(handshake()?[0] > asked)
-            })? {
-                break;
-            }
-            let patience = Duration::from_millis(300) + 2 * round_trip;
-            if !link.wait_until(patience, || Ok(handshake()?[1] > answered))? {
-                continue;
-            }
-        }
-        let output = server.finish(link, link.duration + 3 * START_UP + 20 * round_trip)?;
-        let [socket_drops] = link.hosts.udp(link.to, ["RcvbufErrors"])?;
-        return Ok(read(&output, socket_drops));
+    let server = start_server(link)?;
+    let _client = start_client(link, flow)?;
+    let has_begun = link.wait_until(2 * START_UP + 10 * round_trip, || {
+        Ok(match flow {
+            Flow::Tcp => link.hosts.count(link.to, "Tcp", &["InSegs"])? > SET_UP_SEGMENTS,
+            Flow::Udp { .. } => link.hosts.count(link.to, "Udp", &["InDatagrams"])? > 1,
+        })
+    })?;
+    link.hosts.lab.start()?;
+    if !has_begun {
+        return Ok(None);
     }
-    Ok(None)
+    // Until the packets that ran no chance of loss have arrived, and are reported.
+    link.wait(round_trip + 2 * INTERVAL)?;
+    let socket_drops = || link.hosts.count(link.to, "Udp", &["RcvbufErrors"]);
+    let earlier_drops = socket_drops()?;
+    link.wait(link.duration)?;
+    let socket_drops = socket_drops()? - earlier_drops;
+    server.program.signal(Signal::TERM);
+    let output = server.finish(link, START_UP)?;
+    Ok(read(&output, link.duration, socket_drops))
 }
 
-fn start_server(link: &Link<'_>, port: u16) -> Result<Recorded, Halt> {
+fn start_server(link: &Link<'_>) -> Result<Recorded, Halt> {
     let mut command = link.hosts.command(link.to, Tool::IPERF3.find()?)?;
     command.args([
         "--server",
         "--one-off",
         "--json",
         "--interval",
-        &INTERVAL_S.to_string(),
+        &INTERVAL.as_secs_f64().to_string(),
     ]);
     command.args([
         "--port",
-        &port.to_string(),
+        &PORT.to_string(),
         "--bind",
         &Hosts::address(link.to).to_string(),
     ]);
     let server = Recorded::start(&mut command)?;
-    let listening = format!(":{port:04X} 00000000:0000 0A");
-    match link.wait_until(START_UP, || {
-        Ok(link.hosts.read_proc(link.to, "tcp")?.contains(&listening))
-    })? {
-        true => Ok(server),
-        false => Err(LabError::Failed("iperf3's server did not start".to_owned()).into()),
+    let listening = format!(":{PORT:04X} 00000000:0000 0A");
+    let is_listening = || Ok(link.hosts.read_proc(link.to, "tcp")?.contains(&listening));
+    if !link.wait_until(START_UP, is_listening)? {
+        return Err(LabError::Failed("iperf3's server did not start".to_owned()).into());
     }
+    Ok(server)
 }
 
-fn start_client(link: &Link<'_>, port: u16, flow: Flow) -> Result<Recorded, Halt> {
+fn start_client(link: &Link<'_>, flow: Flow) -> Result<Recorded, Halt> {
     let mut command = link.hosts.command(link.from, Tool::IPERF3.find()?)?;
     command.args([
         "--client",
         &Hosts::address(link.to).to_string(),
         "--port",
-        &port.to_string(),
+        &PORT.to_string(),
     ]);
-    command.args(["--time", &link.duration.as_secs().to_string()]);
+    command.args(["--time", "0"]);
     if let Flow::Udp { bytes, per_second } = flow {
         let rate = (per_second * 8.0 * bytes as f64).ceil();
         command.args([
@@ -114,61 +119,76 @@ fn start_client(link: &Link<'_>, port: u16, flow: Flow) -> Result<Recorded, Halt
     Ok(Recorded::start(&mut command)?)
 }
 
-fn read(output: &str, socket_drops: u64) -> Option<Received> {
+/// One of the receiver's reports. TCP's have no packets.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Interval {
+    end: f64,
+    seconds: f64,
+    bytes: f64,
+    packets: i64,
+    /// Below zero if more packets came late than went missing.
+    lost_packets: i64,
+}
+
+/// What the last `duration` of the server's `output` holds.
+fn read(output: &str, duration: Duration, socket_drops: u64) -> Option<Received> {
     let report: Value = serde_json::Deserializer::from_str(output)
         .into_iter()
         .next()?
         .ok()?;
-    let intervals = report["intervals"]
-        .as_array()?
-        .iter()
-        .map(|one| &one["sum"]);
-    let intervals = intervals.filter_map(|sum| sum["bytes"].as_f64().zip(sum["seconds"].as_f64()));
-    let intervals: Vec<_> = intervals.collect();
-    // The first and the last that carried anything did so for only part of their time.
-    let is_busy = |(bytes, _): &(f64, f64)| *bytes > 0.0;
-    let (first, last) = (
-        intervals.iter().position(is_busy)?,
-        intervals.iter().rposition(is_busy)?,
-    );
-    // An interval of another length shows that the machine stood still, as the link then did.
-    let is_timely = |(_, seconds): &(f64, f64)| (seconds / INTERVAL_S - 1.0).abs() < 0.5;
-    let timely = intervals[first..=last]
-        .windows(3)
-        .filter(|around| around.iter().all(is_timely));
-    let steady: Vec<_> = timely.map(|around| around[1]).collect();
-    let steady = if steady.is_empty() { intervals } else { steady };
-    let (bytes, seconds) = steady
-        .iter()
-        .fold((0.0, 0.0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
-    let count = |key| report["end"]["sum"][key].as_u64().unwrap_or(0);
+    let intervals = report["intervals"].as_array()?.iter();
+    let mut intervals: Vec<_> = intervals
+        .filter_map(|one| Interval::deserialize(&one["sum"]).ok())
+        .collect();
+    let from = intervals.last()?.end - duration.as_secs_f64();
+    intervals.retain(|one| one.end > from);
+    let count = |field: fn(&Interval) -> i64| intervals.iter().map(field).sum::<i64>().max(0);
     Some(Received {
-        packets: count("packets"),
-        lost: count("lost_packets"),
+        packets: count(|one| one.packets) as u64,
+        lost: count(|one| one.lost_packets) as u64,
         socket_drops,
-        bits_per_s: 8.0 * bytes / seconds,
+        bits_per_s: steady_rate(&intervals),
     })
+}
+
+fn steady_rate(intervals: &[Interval]) -> f64 {
+    // An interval of another length shows that the machine stood still, as the link then did.
+    let is_timely = |one: &Interval| (one.seconds / INTERVAL.as_secs_f64() - 1.0).abs() < 0.5;
+    let mut steady: Vec<_> = intervals
+        .windows(3)
+        .filter(|around| around.iter().all(is_timely))
+        .map(|around| &around[1])
+        .collect();
+    if steady.is_empty() {
+        steady.extend(intervals);
+    }
+    let bytes: f64 = steady.iter().map(|one| one.bytes).sum();
+    let seconds: f64 = steady.iter().map(|one| one.seconds).sum();
+    8.0 * bytes / seconds
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn the_rate_leaves_out_the_ends_and_a_time_in_which_the_machine_stood_still() {
+    fn the_start_and_a_time_in_which_the_machine_stood_still_are_left_out() {
         let intervals = [
-            vec![(1, 0.1)],
-            vec![(100, 0.1); 3],
+            vec![(900, 0.1); 3],
+            vec![(100, 0.1); 4],
             vec![(150, 0.5), (0, 0.0), (120, 0.1), (100, 0.1), (1, 0.1)],
-        ]
-        .concat();
-        let sum =
-            |(bytes, seconds)| serde_json::json!({ "sum": { "bytes": bytes, "seconds": seconds } });
-        let report =
-            serde_json::json!({ "intervals": Vec::from_iter(intervals.into_iter().map(sum)) });
-        assert_eq!(
-            read(&report.to_string(), 0).unwrap().bits_per_s.round(),
-            8_000.0
-        );
+        ];
+        let mut end = 0.0;
+        let report = |(bytes, seconds): (u64, f64)| {
+            end += seconds;
+            json!({"sum": {"end": end, "seconds": seconds, "bytes": bytes, "lost_packets": 1}})
+        };
+        let reports: Vec<_> = intervals.concat().into_iter().map(report).collect();
+        let output = json!({ "intervals": reports }).to_string();
+        let received = read(&output, Duration::from_millis(1_150), 0).unwrap();
+        assert_eq!((received.bits_per_s.round(), received.lost), (8_000.0, 9));
     }
 }

@@ -13,14 +13,14 @@ use std::{
 
 use clap::Args;
 use profiles::{
-    Span,
+    NetworkProfile, Percent, Span,
     network::{Node, Queue},
 };
 use quantities::{bandwidth, loss, round_trip};
 use serde::Serialize;
 
 use crate::{
-    LabError, Launcher, NetworkSettings, RunConfig, WarningCode, Warnings,
+    LabError, Launcher, NetworkSettings, RunConfig, Warning, WarningCode, Warnings,
     config::{MAX_NODES_OF_A_KIND, within},
     hosts::{Hosts, Program, TICK},
     lab::{Halt, Lab},
@@ -39,7 +39,7 @@ pub struct LinkConfig {
     /// The replica that receives
     #[arg(long, default_value = "r1", value_name = "NODE")]
     pub to: Node,
-    /// How long each quantity is measured, in whole seconds
+    /// How long each quantity is measured
     #[arg(long, default_value = "2s", value_name = "TIME")]
     pub duration: Span,
     /// What the link does to packets.
@@ -95,14 +95,11 @@ struct Link<'a> {
     duration: Duration,
 }
 
-/// What a full queue means to a measurement.
-#[derive(PartialEq)]
-enum Overflow {
-    /// If loss holds up iperf3's start, it makes up for that in a burst, which is no loss.
-    Prevented,
-    Distorts,
-    /// Offering more than the link takes is the method.
-    Intended,
+#[derive(Clone, Copy, PartialEq)]
+enum Quantity {
+    Loss,
+    RoundTrip,
+    Bandwidth,
 }
 
 /// Measures each quantity on a network of its own. `on_progress` is told how many are done, and
@@ -115,65 +112,51 @@ pub fn measure(
 ) -> Result<LinkResult, LabError> {
     let (mut config, from, to) = settings.resolve()?;
     Tool::IPERF3.find().and(Tool::PING.find())?;
-    let steps = [
-        (loss as fn(&Link<'_>) -> _, Overflow::Prevented),
-        (round_trip, Overflow::Distorts),
-        (bandwidth, Overflow::Intended),
-    ];
+    let quantities = [Quantity::Loss, Quantity::RoundTrip, Quantity::Bandwidth];
     let mut rows = Vec::new();
     let mut warnings = Warnings::default();
-    let outcome = steps.iter().try_for_each(|(step, overflow)| {
-        on_progress(rows.len(), steps.len());
-        let told = config.network.network_profile.clone();
-        if let Some(profile) = config
-            .network
-            .network_profile
-            .as_mut()
-            .filter(|_| *overflow == Overflow::Prevented)
-        {
-            profile.capacity.queue = Queue::UpTo(Span::from_millis(60_000));
-            profile
-                .nodes
-                .iter_mut()
-                .for_each(|node| node.changes.queue = None);
+    let outcome = quantities.into_iter().try_for_each(|quantity| {
+        on_progress(rows.len(), quantities.len());
+        let told = config.network.profile();
+        if quantity == Quantity::Loss {
+            config.network.network_profile = Some(for_counting_loss(told.clone()));
         }
         let hosts = Hosts::bring_up(Lab::new(launcher, interrupt), &mut config);
-        config.network.network_profile = told;
-        let hosts = hosts?;
+        config.network.network_profile = Some(told);
         let mut link = Link {
-            hosts,
+            hosts: hosts?,
             config: &config,
             from,
             to,
             duration: settings.duration.0,
         };
-        let mut row: Row = step(&link)?;
-        let (mut observed, _) = link.hosts.observe()?;
-        row.network = observed.check(&config).0;
-        if *overflow == Overflow::Intended {
-            (observed.links.overflowed, observed.socket_drops) = (0, None);
-        }
-        let (_, distortions) = observed.check(&config);
-        row.network.distorted = !distortions.is_empty();
-        warnings.append(&mut link.hosts.lab.warnings);
-        if let Some(doubt) = row.judge() {
-            warnings.add(WarningCode::Distorted, doubt);
-            warnings.extend(distortions);
-        }
-        rows.push(row);
+        rows.push(link.measure(quantity, &mut warnings)?);
         Ok(())
     });
     if let Err(Halt::Error(error)) = outcome {
         return Err(error);
     }
-    let interrupted = outcome.is_err();
     Ok(LinkResult {
         rows,
         config: config.network,
-        interrupted,
+        interrupted: outcome.is_err(),
         machine: Machine::this(),
         warnings,
     })
+}
+
+/// `profile` without what iperf3 would miscount. It makes up for a pause in a burst, which must not
+/// overflow the queue, and takes a duplicate for a lost packet that came late.
+fn for_counting_loss(mut profile: NetworkProfile) -> NetworkProfile {
+    profile.capacity.queue = Queue::UpTo(Span::from_millis(60_000));
+    for node in &mut profile.nodes {
+        node.changes.queue = None;
+    }
+    profile.conditions.duplicate = Percent::ZERO;
+    for link in &mut profile.links {
+        link.changes.duplicate = None;
+    }
+    profile
 }
 
 impl LinkConfig {
@@ -185,11 +168,6 @@ impl LinkConfig {
         )?;
         let last = MAX_NODES_OF_A_KIND - 1;
         let (from, to) = match (self.from, self.to) {
-            _ if self.duration.0.subsec_nanos() > 0 => {
-                return Err(LabError::BadInput(
-                    "iperf3 takes a --duration of whole seconds".to_owned(),
-                ));
-            }
             (Node::Replica(from), Node::Replica(to)) if from != to && from.max(to) <= last => {
                 (from, to)
             }
@@ -208,7 +186,7 @@ impl LinkConfig {
             .any(|(a, b)| impairment.link(*a, *b).loss.percent() > 50.0)
         {
             return Err(LabError::BadInput(
-                "iperf3 cannot work through more than 50% loss".to_owned(),
+                "bench link measures links of up to 50% loss".to_owned(),
             ));
         }
         Ok((config, from, to))
@@ -217,7 +195,7 @@ impl LinkConfig {
 
 impl Row {
     /// Rounds the figures and compares them. Gives a warning unless all is well.
-    fn judge(&mut self) -> Option<String> {
+    fn judge(&mut self) -> Option<Warning> {
         for figure in [
             &mut self.configured,
             &mut self.measured,
@@ -227,17 +205,45 @@ impl Row {
         }
         let Self { quantity, unit, .. } = *self;
         let Some(measured) = self.measured else {
-            return Some(format!("{quantity} could not be measured: {}", self.method));
+            let text = format!("{quantity} could not be measured: {}", self.method);
+            return Some(Warning::new(WarningCode::NotMeasured, text));
         };
         let (configured, tolerance) = self.configured.zip(self.tolerance)?;
         let agrees = *self
             .agrees
             .insert((measured - configured).abs() <= tolerance);
-        (!agrees).then(|| format!("{quantity} is {measured} {unit}, not {configured} {unit}"))
+        let text = format!("{quantity} is {measured} {unit}, not {configured} {unit}");
+        (!agrees).then(|| Warning::new(WarningCode::Distorted, text))
     }
 }
 
 impl Link<'_> {
+    fn measure(&mut self, quantity: Quantity, warnings: &mut Warnings) -> Result<Row, Halt> {
+        let mut row = match quantity {
+            Quantity::Loss => loss(self)?,
+            Quantity::RoundTrip => round_trip(self)?,
+            Quantity::Bandwidth => bandwidth(self)?,
+        };
+        let (mut observed, _) = self.hosts.observe()?;
+        row.network = observed.check(self.config).0;
+        if quantity == Quantity::Bandwidth {
+            // The rate allows for what overflowed iperf3's socket.
+            observed.socket_drops = None;
+        }
+        let (_, distortions) = observed.check(self.config);
+        row.network.distorted = !distortions.is_empty();
+        warnings.append(&mut self.hosts.lab.warnings);
+        if let Some(doubt) = row.judge() {
+            warnings.extend([doubt]);
+            warnings.extend(distortions);
+        }
+        Ok(row)
+    }
+
+    fn wait(&self, time: Duration) -> Result<(), Halt> {
+        self.wait_until(time, || Ok(false)).map(drop)
+    }
+
     fn longest_round_trip(&self) -> Duration {
         self.config
             .impairment()

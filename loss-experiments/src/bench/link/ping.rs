@@ -14,7 +14,14 @@ pub(super) fn round_trips_ms(link: &Link<'_>) -> Result<Vec<f64>, Halt> {
     let impairment = link.config.impairment();
     let sending =
         [link.from, link.to].map(|end| impairment.capacity(end).bandwidth.time_for(FRAME_BYTES));
-    let interval = INTERVAL.max(2 * sending[0].max(sending[1]));
+    // Pings that are closer would wait for each other.
+    let ordered_jitter: Duration = [(link.from, link.to), (link.to, link.from)]
+        .map(|(from, to)| impairment.link(from, to))
+        .iter()
+        .filter(|conditions| conditions.has_ordered_jitter())
+        .map(|conditions| conditions.jitter.0)
+        .sum();
+    let interval = INTERVAL.max(2 * (sending[0].max(sending[1]) + ordered_jitter));
     let count = link.duration.div_duration_f64(interval).ceil();
     let linger = link.longest_round_trip() + Duration::from_secs(1);
     let mut command = link.hosts.command(link.from, Tool::PING.find()?)?;

@@ -19,7 +19,7 @@ use crate::lab::Halt;
 const PROBES_PER_SECOND: f64 = 20_000.0;
 const PROBE_BYTES: usize = 64;
 
-pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
+pub(super) fn loss(link: &mut Link<'_>) -> Result<Row, Halt> {
     let impairment = link.config.impairment();
     let conditions = impairment.link(link.from, link.to);
     let frame_bits = 8.0 * (PROBE_BYTES + HEADER_BYTES) as f64;
@@ -33,10 +33,6 @@ pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
         configured: Some(conditions.loss.percent()),
         ..Row::default()
     };
-    if conditions.duplicate != Percent::ZERO {
-        row.method = "iperf3 takes a duplicate for a lost packet that came late".to_owned();
-        return Ok(row);
-    }
     let Some(got) = iperf::send(
         link,
         Flow::Udp {
@@ -50,7 +46,7 @@ pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
     };
     let mut tally = Tally::default();
     tally.expose(&conditions, got.packets);
-    // The test's end can overtake the packets that are under way, if their delays differ.
+    // The ends of the measured time can overtake the packets that are under way, if their delays differ.
     let unruly = conditions.reorder != Percent::ZERO;
     let spread = 2 * conditions.jitter.0
         + if unruly {
@@ -62,10 +58,13 @@ pub(super) fn loss(link: &Link<'_>) -> Result<Row, Halt> {
     row.measured = percent(got.lost.saturating_sub(got.socket_drops) as f64);
     row.tolerance = percent(tally.tolerance() + rate * spread.as_secs_f64());
     row.method = format!("iperf3, {} UDP packets", got.packets);
+    if conditions.duplicate != Percent::ZERO {
+        row.method += ", with duplication off";
+    }
     Ok(row)
 }
 
-pub(super) fn round_trip(link: &Link<'_>) -> Result<Row, Halt> {
+pub(super) fn round_trip(link: &mut Link<'_>) -> Result<Row, Halt> {
     let impairment = link.config.impairment();
     let ways = [(link.from, link.to), (link.to, link.from)];
     let one_way = |(from, to)| {
@@ -80,6 +79,7 @@ pub(super) fn round_trip(link: &Link<'_>) -> Result<Row, Halt> {
         .iter()
         .map(|(from, to)| impairment.link(*from, *to).jitter.millis())
         .sum();
+    link.hosts.lab.start()?;
     let times = ping::round_trips_ms(link)?;
     // Of the pings that skipped no delay, which are the slowest.
     let in_order: f64 = ways
@@ -100,7 +100,7 @@ pub(super) fn round_trip(link: &Link<'_>) -> Result<Row, Halt> {
     })
 }
 
-pub(super) fn bandwidth(link: &Link<'_>) -> Result<Row, Halt> {
+pub(super) fn bandwidth(link: &mut Link<'_>) -> Result<Row, Halt> {
     let impairment = link.config.impairment();
     let (conditions, bytes) = (
         impairment.link(link.from, link.to),

@@ -11,7 +11,7 @@ mod statistics;
 use std::{process::Child, task::Context, time::Instant};
 
 use commands::{Link, Plan};
-use statistics::Statistics;
+use statistics::{Qdiscs, Reader, Statistics};
 use transports::{Timer, link::Tally};
 
 use super::{
@@ -29,6 +29,8 @@ pub struct Netem {
     queues: Vec<Queue>,
     start: Option<Instant>,
     next_change: Option<Instant>,
+    /// Started ahead of the next change, which is then not late by the time that `tc` takes to load.
+    reader: Option<Reader>,
     timer: Timer,
     counters: ForwarderCounters,
     /// What had been counted when loss began.
@@ -108,6 +110,7 @@ impl Netem {
             queues: plan.links.into_iter().map(queue).collect(),
             start: None,
             next_change: None,
+            reader: None,
             timer: Timer::new()?,
             counters: ForwarderCounters::default(),
             while_linking: Tally::default(),
@@ -126,11 +129,11 @@ impl Netem {
             .map(|queue| queue.link.change(!queue.is_cut))
             .collect();
         // Drops count as an outage's from before it begins until after it ends.
-        self.read()?;
+        let reader = self.reader.take().map_or_else(Reader::start, Ok)?;
+        self.book(&reader.read_before(&changes)?)?;
         self.queues
             .iter_mut()
             .for_each(|queue| queue.is_cut |= is_out(queue));
-        Tool::TC.batch(&changes)?;
         let late = self
             .next_change
             .map(|due| due.elapsed())
@@ -152,7 +155,11 @@ impl Netem {
 
     /// Books what the qdiscs have done since the last call.
     fn read(&mut self) -> Result<(), LabError> {
-        let (qdiscs, links) = (statistics::qdiscs()?, &mut self.counters.links);
+        self.book(&Reader::start()?.read_before(&[])?)
+    }
+
+    fn book(&mut self, qdiscs: &Qdiscs) -> Result<(), LabError> {
+        let links = &mut self.counters.links;
         for queue in &mut self.queues {
             let Some(now) = qdiscs.get(&(queue.link.device.clone(), queue.link.handle.clone()))
             else {
@@ -203,6 +210,9 @@ impl Forwarder for Netem {
 
     fn turn(&mut self, cx: &mut Context<'_>) -> Result<(), LabError> {
         while let Some(start) = self.start {
+            if self.next_change.is_some() && self.reader.is_none() {
+                self.reader = Some(Reader::start()?);
+            }
             if self.timer.poll_until(cx, self.next_change)?.is_pending() {
                 break;
             }

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fs, io};
 use serde::Deserialize;
 use transports::link::Tally;
 
-use crate::{LabError, tools::Tool};
+use crate::{
+    LabError,
+    tools::{Batch, Tool},
+};
 
 /// A qdisc's totals, as `tc` names them.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
@@ -23,24 +26,33 @@ impl Statistics {
 }
 
 /// By device and handle.
-pub(super) fn qdiscs() -> Result<BTreeMap<(String, String), Statistics>, LabError> {
-    #[derive(Deserialize)]
-    struct Qdisc {
-        dev: String,
-        handle: String,
-        #[serde(flatten)]
-        statistics: Statistics,
+pub(super) type Qdiscs = BTreeMap<(String, String), Statistics>;
+
+/// A `tc` that is ready to read the qdiscs' totals.
+pub(super) struct Reader(Batch);
+
+impl Reader {
+    pub fn start() -> Result<Self, LabError> {
+        Tool::TC.start_batch(&["-json", "-statistics"]).map(Self)
     }
-    let output = Tool::TC
-        .command()?
-        .args(["-json", "-statistics", "qdisc", "show"])
-        .output()?;
-    let all: Vec<Qdisc> = serde_json::from_slice(&output.stdout)
-        .map_err(|error| LabError::Failed(format!("cannot read tc's counters: {error}")))?;
-    Ok(all
-        .into_iter()
-        .map(|one| ((one.dev, one.handle), one.statistics))
-        .collect())
+
+    /// Reads them, and then at once makes `changes`.
+    pub fn read_before(self, changes: &[String]) -> Result<Qdiscs, LabError> {
+        #[derive(Deserialize)]
+        struct Qdisc {
+            dev: String,
+            handle: String,
+            #[serde(flatten)]
+            statistics: Statistics,
+        }
+        let commands = [&["qdisc show".to_owned()], changes].concat();
+        let all: Vec<Qdisc> = serde_json::from_slice(&self.0.run(&commands)?)
+            .map_err(|error| LabError::Failed(format!("cannot read tc's counters: {error}")))?;
+        Ok(all
+            .into_iter()
+            .map(|one| ((one.dev, one.handle), one.statistics))
+            .collect())
+    }
 }
 
 /// The packets and bytes that came in through these interfaces, and how many they dropped.

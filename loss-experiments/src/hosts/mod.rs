@@ -3,6 +3,9 @@
 //! They run in a PID namespace whose first process ends with its standard input. So when this
 //! process goes, however it does, the kernel ends them all, daemons too.
 
+mod host;
+mod program;
+
 use std::{
     ffi::OsStr,
     io::{self, Read},
@@ -13,7 +16,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use host::Host;
+pub(crate) use program::{Program, end};
 
 use crate::{
     Backend, LabError, RunConfig,
@@ -32,12 +36,15 @@ pub(crate) const TICK: Duration = Duration::from_millis(5);
 pub(crate) struct Hosts<'a> {
     pub lab: Lab<'a>,
     user: PathBuf,
-    networks: Vec<PathBuf>,
+    hosts: Vec<Host>,
     keeper: Child,
+    /// Why the hosts see the machine's `/sys/class/net` or `/etc/hosts`, if they do.
+    pub mount_failure: Option<String>,
 }
 
 impl<'a> Hosts<'a> {
-    /// Builds an impaired network with a host for each replica of `config`, and starts its clock.
+    /// Builds a network with a host for each replica of `config`. Loss and the clock of the faults
+    /// wait for [`Lab::start`].
     pub fn bring_up(mut lab: Lab<'a>, config: &mut RunConfig) -> Result<Self, Halt> {
         let mut backends = match config.network.backend {
             Backend::Auto | Backend::Netem | Backend::Switch => config.backends()?,
@@ -51,10 +58,12 @@ impl<'a> Hosts<'a> {
             );
             return Err(LabError::BadInput(why).into());
         }
-        Tool::NSENTER.find().and(Tool::UNSHARE.find())?;
+        for tool in [Tool::NSENTER, Tool::UNSHARE, Tool::MOUNT] {
+            tool.find()?;
+        }
         let Wiring::Namespaces {
             user: Some(user),
-            hosts,
+            hosts: networks,
         } = lab.build_network(config, &backends)?
         else {
             return Err(LabError::Failed("the network has no user namespace".to_owned()).into());
@@ -63,13 +72,34 @@ impl<'a> Hosts<'a> {
         // Where /proc is partly masked, as in Docker, no new one can be mounted.
         let keeper = start_keeper(&user, &["--mount-proc"])
             .or_else(|_| start_keeper(&user, &["--mount"]))?;
-        lab.start()?;
-        Ok(Self {
+        let mut hosts = Self {
             lab,
             user,
-            networks: hosts,
+            hosts: Vec::new(),
             keeper,
-        })
+            mount_failure: None,
+        };
+        hosts.start_hosts(&networks)?;
+        Ok(hosts)
+    }
+
+    fn start_hosts(&mut self, networks: &[PathBuf]) -> Result<(), LabError> {
+        let hosts_file = host::hosts_file(networks.len() as u16)?;
+        let keeper = self.keeper.id();
+        for network in networks {
+            let mut command = enter(&self.user)?;
+            command
+                .arg(format!("--net={}", network.display()))
+                .arg(format!("--mount=/proc/{keeper}/ns/mnt"))
+                .arg(format!("--wd=/proc/{keeper}/cwd"));
+            self.hosts.push(Host::start(command, hosts_file.path())?);
+        }
+        for host in &mut self.hosts {
+            if let Some(failure) = host.wait_until_mounted()? {
+                self.mount_failure = Some(failure);
+            }
+        }
+        Ok(())
     }
 
     pub fn address(host: u16) -> Ipv4Addr {
@@ -82,15 +112,14 @@ impl<'a> Hosts<'a> {
 
     /// A command that runs `program` on `host`, in a process group of its own.
     pub fn command(&self, host: u16, program: impl AsRef<OsStr>) -> Result<Command, LabError> {
-        let (mut command, keeper) = (enter(&self.user)?, self.keeper.id());
+        let keeper = self.keeper.id();
+        let holder = self.hosts[usize::from(host)].pid();
+        let mut command = enter(&self.user)?;
         command
-            .arg(format!(
-                "--net={}",
-                self.networks[usize::from(host)].display()
-            ))
+            .arg(format!("--net=/proc/{holder}/ns/net"))
             .arg(format!("--pid=/proc/{keeper}/ns/pid_for_children"))
-            .arg(format!("--mount=/proc/{keeper}/ns/mnt"))
-            .arg(format!("--wd=/proc/{keeper}/cwd"))
+            .arg(format!("--mount=/proc/{holder}/ns/mnt"))
+            .arg(format!("--wd=/proc/{holder}/cwd"))
             // nsenter's own fork would stay stopped after a pause, so a shell waits in its place.
             .args(["--no-fork", "/bin/sh", "-c", WAITER, "sh"])
             .arg(program)
@@ -100,41 +129,22 @@ impl<'a> Hosts<'a> {
     }
 
     /// A file of `/proc/net` as `host` sees it.
-    pub fn read_proc(&self, host: u16, name: &str) -> Result<String, LabError> {
-        let script = r#"while IFS= read -r line; do echo "$line"; done <"/proc/self/net/$0""#;
-        let output = self
-            .command(host, "/bin/sh")?
-            .args(["-c", script, name])
-            .output()?;
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    pub fn read_proc(&self, host: u16, name: &str) -> io::Result<String> {
+        self.hosts[usize::from(host)].read_proc(name)
     }
 
-    /// The counters of UDP on `host` that the kernel has under these names.
-    pub fn udp<const N: usize>(&self, host: u16, names: [&str; N]) -> Result<[u64; N], LabError> {
-        let text = self.read_proc(host, "snmp")?;
-        let mut rows = text
-            .lines()
-            .filter(|line| line.starts_with("Udp:"))
-            .map(str::split_whitespace);
-        let pairs: Vec<_> = rows
-            .next()
-            .into_iter()
-            .flatten()
-            .zip(rows.flatten())
-            .collect();
-        let count = |name| pairs.iter().find(|(key, _)| *key == name)?.1.parse().ok();
-        Ok(names.map(|name| count(name).unwrap_or(0)))
+    /// The sum of the counters of `protocol` on `host` that the kernel has under these names.
+    pub fn count(&self, host: u16, protocol: &str, names: &[&str]) -> io::Result<u64> {
+        self.hosts[usize::from(host)].count(protocol, names)
     }
 
     /// Stops the network, and gives what it counted and what its switch used.
     pub fn observe(&mut self) -> Result<(Observed, ProcessUsage), LabError> {
-        let mut socket_drops = 0;
-        for host in 0..self.networks.len() as u16 {
-            socket_drops += self
-                .udp(host, ["RcvbufErrors", "SndbufErrors"])?
-                .iter()
-                .sum::<u64>();
-        }
+        let socket_drops = self
+            .hosts
+            .iter()
+            .map(|host| host.count("Udp", &["RcvbufErrors", "SndbufErrors"]).ok())
+            .sum();
         self.lab.processes.order(&Order::Stop, |_| true);
         let mut switch = NodeRecord::default();
         loop {
@@ -206,69 +216,5 @@ impl Drop for Hosts<'_> {
         while matches!(self.keeper.try_wait(), Ok(None)) && Instant::now() < give_up {
             std::thread::sleep(TICK);
         }
-    }
-}
-
-/// A program that was started on a host.
-pub(crate) struct Program {
-    child: Child,
-    /// As a shell gives it: 128 and the number of the signal for one that was killed.
-    status: Option<u8>,
-}
-
-impl Program {
-    pub fn start(command: &mut Command) -> io::Result<Self> {
-        command.spawn().map(|child| Self {
-            child,
-            status: None,
-        })
-    }
-
-    /// Its exit status, once it has one.
-    pub fn status(&mut self) -> io::Result<Option<u8>> {
-        use std::os::unix::process::ExitStatusExt;
-        let ended = self.child.try_wait()?;
-        self.status = ended
-            .and_then(|s| s.code().or(s.signal().map(|n| 128 + n)))
-            .map(|n| n as u8);
-        Ok(self.status)
-    }
-
-    /// Signals it with its children, unless it has ended and its id may be another's.
-    pub fn signal(&self, signal: Signal) {
-        if self.status.is_none() {
-            let _ = kill_process_group(Pid::from_child(&self.child), signal);
-        }
-    }
-}
-
-/// Asks all of `programs` to end, and gives them a second for that. A command's shell goes at
-/// once, so what counts is that nothing is left of its process group.
-pub(crate) fn end(programs: &mut [Program]) {
-    programs.iter().for_each(|one| {
-        [Signal::TERM, Signal::CONT]
-            .into_iter()
-            .for_each(|it| one.signal(it))
-    });
-    let give_up = Instant::now() + 10 * GLANCE;
-    for program in programs
-        .iter_mut()
-        .filter(|program| program.status.is_none())
-    {
-        let group = Pid::from_child(&program.child);
-        while program.status().is_ok()
-            && test_kill_process_group(group).is_ok()
-            && Instant::now() < give_up
-        {
-            std::thread::sleep(TICK);
-        }
-        program.signal(Signal::KILL);
-        let _ = program.child.wait().and_then(|_| program.status());
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        end(std::slice::from_mut(self));
     }
 }
