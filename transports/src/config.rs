@@ -48,6 +48,9 @@ pub struct Config {
     pub credentials: Option<Credentials>,
     /// Makes QUIC's choices other than its keys repeatable, and so guessable. For simulations.
     pub seed: Option<u64>,
+    /// For DPDK alone. Without it, `af_packet` and `af_xdp` follow the kernel's main routing table,
+    /// and a card takes every peer to be on its own link.
+    pub gateway: Option<crate::dpdk::Gateway>,
 }
 
 impl Config {
@@ -64,6 +67,7 @@ impl Config {
             round_trip: Duration::ZERO,
             credentials: None,
             seed: None,
+            gateway: None,
         }
     }
 

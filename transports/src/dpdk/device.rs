@@ -3,14 +3,17 @@
 use std::{
     fmt, io,
     net::{Ipv4Addr, SocketAddrV4},
-    path::Path,
     str::FromStr,
     sync::Arc,
 };
 
 use profiles::{names, serde_as_text};
 
-use super::library::{Pool, Port, serial};
+use super::{
+    card::Card,
+    library::{Pool, Port, serial},
+    wire::Nic,
+};
 use crate::{PeerId, SetupError};
 
 /// What a DPDK port is made of.
@@ -32,11 +35,7 @@ impl Device {
     pub fn check(&self) -> Result<(), SetupError> {
         super::library::load()?;
         match self {
-            Self::Pci(address) if !Path::new("/sys/bus/pci/devices").join(address).exists() => {
-                Err(SetupError::Unavailable(format!(
-                    "there is no PCI device {address}; `lspci -D` lists them"
-                )))
-            }
+            Self::Pci(address) => Card::at(address).check().map_err(SetupError::Unavailable),
             _ => Ok(()),
         }
     }
@@ -77,7 +76,7 @@ impl Device {
         let (port, remedy) = match self {
             Self::Pci(address) => (
                 Port::open("pci", address, "", pool.clone()),
-                "bind the device to vfio-pci with dpdk-devbind.py, and reserve hugepages",
+                Card::at(address).remedy(),
             ),
             // With the kernel's busy polling, a veth stops delivering.
             Self::AfXdp => (
@@ -94,7 +93,7 @@ impl Device {
     }
 }
 
-fn interface_with(address: Ipv4Addr) -> Result<String, SetupError> {
+pub(super) fn interface_with(address: Ipv4Addr) -> Result<String, SetupError> {
     let has_it = |one: &nix::ifaddrs::InterfaceAddress| {
         one.address
             .is_some_and(|at| at.as_sockaddr_in().is_some_and(|at| at.ip() == address))
@@ -102,12 +101,14 @@ fn interface_with(address: Ipv4Addr) -> Result<String, SetupError> {
     let found = nix::ifaddrs::getifaddrs()
         .map_err(io::Error::from)?
         .find(has_it);
-    let name = found
+    let label = found
         .filter(|_| !address.is_loopback())
         .map(|one| one.interface_name);
-    name.ok_or_else(|| {
+    let label = label.ok_or_else(|| {
         SetupError::Invalid(format!("no Ethernet interface has the address {address}"))
-    })
+    })?;
+    // A second address may be labelled, as in eth0:1.
+    Ok(label.split(':').next().unwrap_or_default().to_owned())
 }
 
 /// Opens one end of the memif link between `server` and the peer `client`, without starting it.

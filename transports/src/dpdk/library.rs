@@ -15,6 +15,7 @@ use std::{
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use super::{frames::Mac, wire::Nic};
 use crate::SetupError;
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/dpdk-shim.so"));
@@ -180,7 +181,7 @@ pub(super) struct Port {
     id: u16,
     /// DPDK complains aloud of a burst on a port that is not.
     is_started: bool,
-    pub mac: [u8; 6],
+    mac: Mac,
     /// The abstract socket of a memif server; else empty.
     pub listener: String,
     pool: Arc<Pool>,
@@ -212,8 +213,14 @@ impl Port {
             Err(_) => Err(pool.shim.failure(&format!("open {name}"), id)),
         }
     }
+}
 
-    pub fn restart(&mut self) -> Result<(), String> {
+impl Nic for Port {
+    fn mac(&self) -> Mac {
+        self.mac
+    }
+
+    fn restart(&mut self) -> Result<(), String> {
         let code = (self.pool.shim.lab_port_restart)(self.id);
         self.is_started = code == 0;
         match code {
@@ -222,16 +229,15 @@ impl Port {
         }
     }
 
-    pub fn is_up(&self) -> bool {
+    fn is_up(&self) -> bool {
         (self.pool.shim.lab_port_is_up)(self.id)
     }
 
-    pub fn missed(&self) -> u64 {
+    fn missed(&self) -> u64 {
         (self.pool.shim.lab_port_missed)(self.id)
     }
 
-    /// Passes a burst of frames to `deliver`, and says how many.
-    pub fn receive<F: FnMut(&[u8])>(&mut self, mut deliver: F) -> usize {
+    fn receive<F: FnMut(&[u8])>(&mut self, mut deliver: F) -> usize {
         unsafe extern "C" fn call<F: FnMut(&[u8])>(
             deliver: *mut c_void,
             start: *const u8,
@@ -247,8 +253,7 @@ impl Port {
         unsafe { (self.pool.shim.lab_receive)(self.id, call::<F>, (&raw mut deliver).cast()) }
     }
 
-    /// Sends `frames` until the port takes no more, and says how many went.
-    pub fn transmit(&mut self, frames: &[Vec<u8>]) -> usize {
+    fn transmit(&mut self, frames: &[Vec<u8>]) -> usize {
         let frames = frames.iter().map(|frame| Frame {
             start: frame.as_ptr(),
             length: frame.len(),
@@ -278,5 +283,40 @@ impl Drop for Port {
         let listener = c_string(&self.listener);
         // SAFETY: the string outlives the call, and the port is not used again.
         unsafe { (self.pool.shim.lab_port_close)(self.id, listener.as_ptr()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, thread, time::Duration};
+
+    use super::*;
+    use crate::dpdk::Device;
+
+    /// How often DPDK's interrupt thread has gone to sleep.
+    fn interrupt_thread_sleeps() -> u64 {
+        let status = fs::read_dir("/proc/self/task")
+            .unwrap()
+            .filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok())
+            .find(|status| status.lines().next().unwrap().contains("-intr"))
+            .unwrap();
+        let count = status
+            .lines()
+            .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse().unwrap()
+    }
+
+    #[test]
+    fn the_interrupt_thread_is_left_alone_without_memif() {
+        let pool = Device::AfPacket.pool().unwrap();
+        let mut port = Port::open("vdev", "net_null0", "", pool).unwrap();
+        port.restart().unwrap();
+        let before = interrupt_thread_sleeps();
+        for _ in 0..50 {
+            assert_eq!(port.transmit(&[vec![0; 64]]), 1);
+            thread::sleep(Duration::from_millis(2));
+        }
+        // At memif's gate it would sleep every 2 ms. It may just be starting.
+        assert!(interrupt_thread_sleeps() - before < 5);
     }
 }

@@ -3,9 +3,11 @@
 //! DPDK is loaded when it is first needed, so a program runs without it. Nothing here ever falls
 //! back to a kernel socket.
 
+mod card;
 mod device;
 pub(crate) mod frames;
 mod library;
+mod routes;
 mod wire;
 
 use std::{
@@ -18,8 +20,11 @@ use std::{
 
 use bytes::Bytes;
 pub use device::Device;
+use library::Port;
+pub use routes::Gateway;
+use routes::Routes;
 use socket2::SockRef;
-use wire::Wire;
+use wire::{Kind, Nic, Wire};
 
 use crate::{
     Config, Counters, SetupError,
@@ -75,7 +80,7 @@ impl Claim {
 }
 
 pub(crate) struct DpdkIo {
-    wires: Vec<Wire>,
+    wires: Vec<Wire<Port>>,
     /// The wire that leads to each peer.
     routes: BTreeMap<SocketAddr, (usize, SocketAddrV4)>,
     spinner: Spinner,
@@ -98,18 +103,22 @@ impl DpdkIo {
                     (own, id)
                 };
                 let mut port = device::open_memif(server, client, is_client, pool.clone())?;
-                if !is_client {
+                let kind = if is_client {
+                    Kind::MemifClient
+                } else {
                     port.restart().map_err(SetupError::Unavailable)?;
-                }
-                wires.push(Wire::new(port, own, &[peer], is_client));
+                    Kind::MemifServer
+                };
+                wires.push(Wire::new(port, kind, own, &[peer], &Routes::default()));
             }
         } else {
-            wires.push(Wire::new(
-                claim.device.open(*own.ip(), pool)?,
-                own,
-                &peers,
-                false,
-            ));
+            let routes = match (config.gateway, &claim.device) {
+                (Some(gateway), _) => Routes::by_gateway(*own.ip(), gateway),
+                (None, Device::Pci(_)) => Routes::default(),
+                (None, _) => Routes::of_kernel(&device::interface_with(*own.ip())?)?,
+            };
+            let port = claim.device.open(*own.ip(), pool)?;
+            wires.push(Wire::new(port, Kind::Ethernet, own, &peers, &routes));
         }
         let route =
             |(index, peer): (usize, SocketAddrV4)| (peer.into(), (index % wires.len(), peer));

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -36,51 +37,83 @@ struct lab_frame {
 
 typedef void lab_deliver(void *context, const uint8_t *frame, size_t length);
 
+/* DPDK's calls that add or remove a port are not thread-safe. */
+static pthread_mutex_t ports_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* When a memif peer goes away, DPDK's interrupt thread unmaps the shared rings, even under a
- * burst that is reading them. So that thread runs only while it holds this lock, as does every
- * call below. It lets go in `gate`, which an eventfd that is always readable sends it to. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+ * burst that is reading them. So once there is a memif port, that thread runs only while it holds
+ * this lock, as does every call on such a port. It lets go in `gate`, which an eventfd that is
+ * always readable sends it to.
+ *
+ * No other port may take the lock: iavf and ENA wait for that thread to deliver the card's answers. */
+static pthread_mutex_t memif_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool gate_has_lock;
+static bool is_memif[RTE_MAX_ETHPORTS];
 
 static void gate(void *unused)
 {
-    static bool holds_lock;
     (void)unused;
-    if (holds_lock)
-        pthread_mutex_unlock(&lock);
+    if (gate_has_lock)
+        pthread_mutex_unlock(&memif_lock);
     usleep(GATE_MICROSECONDS);
-    pthread_mutex_lock(&lock);
-    holds_lock = true;
+    pthread_mutex_lock(&memif_lock);
+    gate_has_lock = true;
 }
 
+/* Call it under `ports_lock`. */
 static int close_gate(void)
 {
+    if (gate_has_lock)
+        return 0;
     struct rte_intr_handle *handle = rte_intr_instance_alloc(RTE_INTR_INSTANCE_F_PRIVATE);
     if (handle == NULL || rte_intr_fd_set(handle, eventfd(1, EFD_CLOEXEC)) != 0 ||
         rte_intr_type_set(handle, RTE_INTR_HANDLE_EXT) != 0)
         return -ENOMEM;
-    return rte_intr_callback_register(handle, gate, NULL);
+    int error = rte_intr_callback_register(handle, gate, NULL);
+    while (error == 0 && !gate_has_lock)
+        usleep(GATE_MICROSECONDS);
+    return error;
+}
+
+static void lock_if(bool memif)
+{
+    if (memif)
+        pthread_mutex_lock(&memif_lock);
+}
+
+static void unlock_if(bool memif)
+{
+    if (memif)
+        pthread_mutex_unlock(&memif_lock);
 }
 
 /* DPDK would log to the process's own output. Its last lines are kept for error messages. */
 static char log_tail[512];
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static ssize_t keep_log(void *unused, const char *text, size_t length)
 {
-    size_t added = RTE_MIN(length, sizeof log_tail - 1), used = strlen(log_tail);
+    /* DPDK needs no runtime folder here, but complains if it is sent there to make one. */
+    static const char nowhere[] = "/dev/null/";
     (void)unused;
+    if (memmem(text, length, nowhere, strlen(nowhere)) != NULL)
+        return length;
+    pthread_mutex_lock(&log_lock);
+    size_t added = RTE_MIN(length, sizeof log_tail - 1), used = strlen(log_tail);
     if (used + added >= sizeof log_tail)
         used = 0;
     memcpy(log_tail + used, text, added);
     log_tail[used + added] = '\0';
+    pthread_mutex_unlock(&log_lock);
     return length;
 }
 
 void lab_take_log(char *text, size_t capacity)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&log_lock);
     snprintf(text, capacity, "%s", log_tail);
     log_tail[0] = '\0';
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&log_lock);
 }
 
 /* The libraries behind af_xdp chatter on stderr. They are there only if its driver is. */
@@ -99,7 +132,7 @@ int lab_init(int count, char **arguments)
         return -rte_errno;
     silence("libbpf.so.1", "libbpf_set_print");
     silence("libxdp.so.1", "libxdp_set_print");
-    return close_gate();
+    return 0;
 }
 
 struct rte_mempool *lab_pool_create(const char *name, unsigned buffers)
@@ -149,28 +182,43 @@ static int attach(const char *bus, const char *name, const char *arguments)
                                     : rte_eal_hotplug_add(bus, name, arguments);
 }
 
+static int add_port(const char *bus, const char *name, const char *arguments,
+                    struct rte_mempool *pool, uint8_t mac[6], uint16_t *port)
+{
+    /* A PCI device is there already if it was named when DPDK started. */
+    int error = rte_eth_dev_get_port_by_name(name, port);
+    if (error != 0 && (error = attach(bus, name, arguments)) == 0)
+        error = rte_eth_dev_get_port_by_name(name, port);
+    if (error == 0 && (error = set_up(*port, pool, mac)) != 0)
+        remove_port(*port);
+    return error;
+}
+
 /* Attaches a device, with one queue each way, and returns its port. */
 int lab_port_open(const char *bus, const char *name, const char *arguments,
                   struct rte_mempool *pool, uint8_t mac[6])
 {
     uint16_t port = 0;
-    pthread_mutex_lock(&lock);
-    /* A PCI device is there already if it was named when DPDK started. */
-    int error = rte_eth_dev_get_port_by_name(name, &port);
-    if (error != 0 && (error = attach(bus, name, arguments)) == 0)
-        error = rte_eth_dev_get_port_by_name(name, &port);
-    if (error == 0 && (error = set_up(port, pool, mac)) != 0)
-        remove_port(port);
-    pthread_mutex_unlock(&lock);
+    bool memif = strncmp(name, "net_memif", strlen("net_memif")) == 0;
+    pthread_mutex_lock(&ports_lock);
+    int error = memif ? close_gate() : 0;
+    if (error == 0) {
+        lock_if(memif);
+        error = add_port(bus, name, arguments, pool, mac, &port);
+        unlock_if(memif);
+    }
+    if (error == 0)
+        is_memif[port] = memif;
+    pthread_mutex_unlock(&ports_lock);
     return error != 0 ? -abs(error) : port;
 }
 
 int lab_port_restart(uint16_t port)
 {
-    pthread_mutex_lock(&lock);
+    lock_if(is_memif[port]);
     rte_eth_dev_stop(port);
     int error = rte_eth_dev_start(port);
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
     return error;
 }
 
@@ -207,17 +255,19 @@ void lab_port_close(uint16_t port, const char *listener)
 {
     if (listener[0] != '\0')
         stop_listening(listener);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&ports_lock);
+    lock_if(is_memif[port]);
     remove_port(port);
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
+    pthread_mutex_unlock(&ports_lock);
 }
 
 bool lab_port_is_up(uint16_t port)
 {
     struct rte_eth_link link;
-    pthread_mutex_lock(&lock);
+    lock_if(is_memif[port]);
     bool is_up = rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
     return is_up;
 }
 
@@ -225,18 +275,18 @@ bool lab_port_is_up(uint16_t port)
 uint64_t lab_port_missed(uint16_t port)
 {
     struct rte_eth_stats stats = {0};
-    pthread_mutex_lock(&lock);
+    lock_if(is_memif[port]);
     rte_eth_stats_get(port, &stats);
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
     return stats.imissed;
 }
 
 size_t lab_receive(uint16_t port, lab_deliver *deliver, void *context)
 {
     struct rte_mbuf *buffers[BURST];
-    pthread_mutex_lock(&lock);
+    lock_if(is_memif[port]);
     uint16_t count = rte_eth_rx_burst(port, 0, buffers, BURST);
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
     for (uint16_t i = 0; i < count; i++) {
         deliver(context, rte_pktmbuf_mtod(buffers[i], uint8_t *), rte_pktmbuf_data_len(buffers[i]));
         rte_pktmbuf_free(buffers[i]);
@@ -256,9 +306,9 @@ size_t lab_transmit(uint16_t port, struct rte_mempool *pool, const struct lab_fr
         uint16_t length = RTE_MIN(frames[i].length, (size_t)rte_pktmbuf_tailroom(buffers[i]));
         memcpy(rte_pktmbuf_append(buffers[i], length), frames[i].start, length);
     }
-    pthread_mutex_lock(&lock);
+    lock_if(is_memif[port]);
     uint16_t sent = rte_eth_tx_burst(port, 0, buffers, count);
-    pthread_mutex_unlock(&lock);
+    unlock_if(is_memif[port]);
     rte_pktmbuf_free_bulk(buffers + sent, count - sent);
     return sent;
 }

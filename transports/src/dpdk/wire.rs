@@ -1,8 +1,8 @@
 //! One port, with the peers that are reached through it.
 
 use std::{
-    collections::BTreeMap,
-    net::{SocketAddr, SocketAddrV4},
+    collections::{BTreeMap, BTreeSet},
+    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
     time::{Duration, Instant},
 };
 
@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::{
     frames::{Host, Incoming, Mac},
-    library::Port,
+    routes::Routes,
 };
 
 /// A memif client that is not connected by then tries anew.
@@ -18,14 +18,46 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(2);
 /// The most datagrams that wait for ARP, for each peer. A handshake needs no more.
 const MAX_HELD: usize = 8;
 
-#[derive(Default)]
+/// What a wire needs of a port.
+pub(super) trait Nic {
+    fn mac(&self) -> Mac;
+
+    fn restart(&mut self) -> Result<(), String>;
+
+    /// Asks the driver, which on a card may wait for the firmware.
+    fn is_up(&self) -> bool;
+
+    /// Frames that the port had no room to receive.
+    fn missed(&self) -> u64;
+
+    /// Passes a burst of frames to `deliver`, and says how many.
+    fn receive<F: FnMut(&[u8])>(&mut self, deliver: F) -> usize;
+
+    /// Sends `frames` until the port takes no more, and says how many went.
+    fn transmit(&mut self, frames: &[Vec<u8>]) -> usize;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Once it is up, an outage is only loss.
+    Ethernet,
+    /// It goes down with its one peer.
+    MemifServer,
+    /// So does this, and it must be restarted to connect.
+    MemifClient,
+}
+
 struct Neighbour {
+    /// The peer itself, or the gateway to it.
+    next_hop: Ipv4Addr,
+    /// The next hop's.
     mac: Option<Mac>,
     held: Vec<Bytes>,
 }
 
-pub(super) struct Wire {
-    port: Port,
+pub(super) struct Wire<P> {
+    port: P,
+    kind: Kind,
     host: Host,
     neighbours: BTreeMap<SocketAddrV4, Neighbour>,
     /// For a memif client, which must be restarted to connect: when to do that if it is down.
@@ -36,24 +68,31 @@ pub(super) struct Wire {
     pub damaged: u64,
 }
 
-impl Wire {
+impl<P: Nic> Wire<P> {
     pub fn new(
-        port: Port,
+        port: P,
+        kind: Kind,
         own: SocketAddrV4,
         peers: &[SocketAddrV4],
-        is_memif_client: bool,
+        routes: &Routes,
     ) -> Self {
+        let neighbour = |peer: &SocketAddrV4| Neighbour {
+            next_hop: routes.next_hop(*peer.ip()),
+            mac: None,
+            held: Vec::new(),
+        };
         Self {
             host: Host {
-                mac: port.mac,
+                mac: port.mac(),
                 address: own,
             },
             port,
+            kind,
             neighbours: peers
                 .iter()
-                .map(|peer| (*peer, Neighbour::default()))
+                .map(|peer| (*peer, neighbour(peer)))
                 .collect(),
-            restart_at: is_memif_client.then(Instant::now),
+            restart_at: (kind == Kind::MemifClient).then(Instant::now),
             is_up: false,
             outgoing: Vec::new(),
             unsent: 0,
@@ -61,9 +100,15 @@ impl Wire {
         }
     }
 
+    /// memif answers from memory. Any other port is asked only until it has come up.
+    fn link_state(&self) -> bool {
+        (self.kind == Kind::Ethernet && self.is_up) || self.port.is_up()
+    }
+
     /// Follows the link's state, and asks for the addresses that are missing.
     pub fn look_after(&mut self, now: Instant) {
-        let was_up = std::mem::replace(&mut self.is_up, self.port.is_up());
+        let was_up = self.is_up;
+        self.is_up = self.link_state();
         if was_up && !self.is_up {
             // A peer that comes back may have another address.
             self.neighbours
@@ -71,9 +116,10 @@ impl Wire {
                 .for_each(|neighbour| neighbour.mac = None);
         }
         if self.is_up {
-            let unknown = self.neighbours.iter().filter(|(_, one)| one.mac.is_none());
+            let unknown = self.neighbours.values().filter(|one| one.mac.is_none());
+            let next_hops: BTreeSet<_> = unknown.map(|one| one.next_hop).collect();
             self.outgoing
-                .extend(unknown.map(|(peer, _)| self.host.arp(None, *peer.ip())));
+                .extend(next_hops.into_iter().map(|ip| self.host.arp(None, ip)));
             self.flush();
         } else if let Some(at) = self.restart_at.as_mut().filter(|at| was_up || **at <= now) {
             // It fails while the server is not there.
@@ -100,7 +146,7 @@ impl Wire {
         for (mac, ip, is_request) in heard {
             self.outgoing
                 .extend(is_request.then(|| self.host.arp(Some(mac), ip)));
-            for (address, neighbour) in self.neighbours.iter_mut().filter(|(at, _)| *at.ip() == ip)
+            for (address, neighbour) in self.neighbours.iter_mut().filter(|(_, one)| one.next_hop == ip)
             {
                 neighbour.mac = Some(mac);
                 let to = Host {
@@ -135,7 +181,7 @@ impl Wire {
         if !self.outgoing.is_empty() {
             let unsent = self.outgoing.len() - self.port.transmit(&self.outgoing);
             self.outgoing.clear();
-            if unsent > 0 && self.port.is_up() {
+            if unsent > 0 && self.link_state() {
                 self.unsent += unsent as u64;
             }
         }
@@ -143,5 +189,114 @@ impl Wire {
 
     pub fn buffer_drops(&self) -> u64 {
         self.unsent + self.port.missed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::dpdk::Gateway;
+
+    #[derive(Default)]
+    struct TestNic {
+        is_up: bool,
+        is_full: bool,
+        link_queries: Cell<u32>,
+        incoming: Vec<Vec<u8>>,
+        sent: Vec<Vec<u8>>,
+    }
+
+    impl Nic for TestNic {
+        fn mac(&self) -> Mac {
+            host([10, 0, 0, 1]).mac
+        }
+
+        fn restart(&mut self) -> Result<(), String> {
+            Ok(())
+        }
+
+        fn is_up(&self) -> bool {
+            self.link_queries.set(self.link_queries.get() + 1);
+            self.is_up
+        }
+
+        fn missed(&self) -> u64 {
+            0
+        }
+
+        fn receive<F: FnMut(&[u8])>(&mut self, mut deliver: F) -> usize {
+            self.incoming.drain(..).map(|frame| deliver(&frame)).count()
+        }
+
+        fn transmit(&mut self, frames: &[Vec<u8>]) -> usize {
+            if self.is_full {
+                return 0;
+            }
+            self.sent.extend_from_slice(frames);
+            frames.len()
+        }
+    }
+
+    fn host(ip: [u8; 4]) -> Host {
+        Host {
+            mac: [2, 0, ip[0], ip[1], ip[2], ip[3]],
+            address: SocketAddrV4::new(ip.into(), 7),
+        }
+    }
+
+    #[test]
+    fn a_card_is_asked_for_its_link_only_until_that_is_up() {
+        let own = host([10, 0, 0, 1]).address;
+        let peers = [host([10, 0, 0, 2]).address];
+        let routes = Routes::default();
+        let mut wire = Wire::new(TestNic::default(), Kind::Ethernet, own, &peers, &routes);
+        wire.look_after(Instant::now());
+        wire.port.is_up = true;
+        wire.port.is_full = true;
+        for _ in 0..100 {
+            wire.look_after(Instant::now());
+        }
+        assert_eq!(wire.port.link_queries.get(), 2);
+        assert_eq!(wire.buffer_drops(), 100);
+    }
+
+    #[test]
+    fn peers_in_another_subnet_are_reached_through_the_gateway() {
+        let own = host([10, 0, 0, 1]);
+        let near = host([10, 0, 0, 2]);
+        let router = host([10, 0, 0, 254]);
+        let far = [host([10, 0, 1, 1]), host([10, 0, 2, 1])];
+        let gateway = Gateway {
+            address: *router.address.ip(),
+            prefix_len: 24,
+        };
+        let routes = Routes::by_gateway(*own.address.ip(), gateway);
+        let port = TestNic {
+            is_up: true,
+            ..TestNic::default()
+        };
+        let peers = [near.address, far[0].address, far[1].address];
+        let mut wire = Wire::new(port, Kind::Ethernet, own.address, &peers, &routes);
+
+        wire.push(far[1].address, &Bytes::from_static(b"hi"));
+        wire.look_after(Instant::now());
+        let answer = router.arp(Some(own.mac), *own.address.ip());
+        wire.port.incoming.push(answer);
+        wire.receive(&mut |_, _| panic!("ARP is no datagram"));
+
+        let behind_router = Host {
+            mac: router.mac,
+            ..far[1]
+        };
+        assert_eq!(
+            wire.port.sent,
+            [
+                own.arp(None, *near.address.ip()),
+                own.arp(None, *router.address.ip()),
+                own.datagram(&behind_router, b"hi")
+            ]
+        );
     }
 }
