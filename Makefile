@@ -31,10 +31,15 @@ test: lint
 test-full:
 	@scripts/setup.sh test
 	@scripts/setup.sh full
-	cargo test --workspace --locked --tests -- --ignored --skip kernel:: --test-threads 1
+	cargo test --workspace --locked --tests -- --ignored --skip kernel:: --skip as_root:: --test-threads 1
 	cargo test --workspace --locked --test cli --test network \
 		--config "target.'cfg(unix)'.runner = '$(CURDIR)/scripts/with-netem.sh'" \
 		-- --ignored kernel:: --test-threads 1
+ifeq ($(shell id -u),0)
+	cargo test --workspace --locked --test cli -- --ignored as_root:: --test-threads 1
+else
+	@echo "NOT TESTED: af_xdp, whose tests need root. Run make test-full as root for them." >&2
+endif
 
 lint:
 	@scripts/setup.sh test

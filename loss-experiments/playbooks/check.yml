@@ -22,9 +22,11 @@
 
     - name: Look around
       ansible.builtin.raw: >-
+        echo transport-lab-output;
         echo "system=$(uname -s) $(uname -m)"; echo "kernel=$(uname -r)"; echo "cores=$(nproc)";
         echo "iperf3=$(command -v iperf3)"; echo "ssh=$SSH_CONNECTION"; echo "home=$HOME";
-        echo addresses=$(PATH=$PATH:/sbin ip -o -4 address 2>/dev/null);
+        for kind in address link; do PATH=$PATH:/sbin ip -o $kind 2>/dev/null | sed "s/^/$kind=/"; done;
+        sh -c 'ls -d /sys/class/net/*/queues/rx-1 /sys/bus/pci/devices/*/net/*' 2>/dev/null | sed 's/^/sysfs=/';
         {{ 'echo sudo=$(sudo -n -u %s echo works 2>&1)' % (lab_become.user | quote) if lab_become.is_on else 'true' }}
       vars:
         ansible_become: false
@@ -43,9 +45,17 @@
       when: "'lab_address' in lab_named and lab_address is undefined and lab_look is reachable"
       ignore_errors: true
 
+    # The `config` lookup below would take their templates for text.
+    - name: Expand the connection variables
+      ansible.builtin.set_fact:
+        "{{ item }}": "{{ lookup('ansible.builtin.vars', item) }}"
+      loop: "{{ query('ansible.builtin.varnames', '^ansible_(ssh_)?(' ~ suffixes | join('|') ~ ')$') }}"
+      vars:
+        suffixes: [executable, timeout, port, user, private_key_file, host_key_checking, args, common_args, extra_args]
+
     - name: Report
       ansible.builtin.debug:
-        msg: "transport-lab:{{ report | to_json | b64encode }}:"
+        msg: "transport-lab:{{ report | to_json(ensure_ascii=false) | b64encode }}:"
       vars:
         report:
           name: "{{ inventory_hostname }}"
@@ -56,11 +66,13 @@
           port: "{{ lab_port | default('(undefined)' if 'lab_port' in lab_named else '') }}"
           folder: "{{ lab_folder | default('(undefined)' if 'lab_folder' in lab_named else '') }}"
           dpdk_device: "{{ lab_dpdk_device | default('(undefined)' if 'lab_dpdk_device' in lab_named else '') }}"
+          dpdk_address: "{{ lab_dpdk_address | default('(undefined)' if 'lab_dpdk_address' in lab_named else '') }}"
+          dpdk_gateway: "{{ lab_dpdk_gateway | default('(undefined)' if 'lab_dpdk_gateway' in lab_named else '') }}"
           login:
             connection: "{{ ansible_connection | default('ssh') }}"
             has_password: "{{ ansible_password is defined or ansible_ssh_pass is defined }}"
             become: "{{ lab_become }}"
-            host: "{{ ansible_host | default(inventory_hostname) }}"
+            host: "{{ ansible_ssh_host | default(ansible_host) | default(inventory_hostname) }}"
             settings: >-
               {{ dict(names | zip(query('ansible.builtin.config', *names, plugin_type='connection', plugin_name='ssh'))) }}
         names:

@@ -28,19 +28,22 @@
       register: lab_copy
       ignore_errors: true
 
-    # The server ends after one test, or once all tests would have had their turn.
+    # The server ends after one test, or once all tests would have had their turn. Its first line
+    # says that it listens. iperf3's own limit, --idle-timeout, is not in 3.9.
     - name: Try it, and await iperf3
       ansible.builtin.raw: >-
-        {{ own.program | quote }} --version 2>&1 &&
-        {{ 'true' if inventory_hostname == lab_job.first else
-        'iperf3 --server --one-off --daemon --bind ' ~ own.address ~ ' --port ' ~ own.iperf_port
-        ~ ' --idle-timeout ' ~ (60 + 5 * lab_job.hosts | length) }}
+        echo transport-lab-output; {{ own.program | quote }} --version 2>&1
+        {% if inventory_hostname != lab_job.first %}
+        && (timeout {{ 60 + 5 * lab_job.hosts | length }} iperf3 --server --one-off --forceflush
+        --bind {{ own.address }} --port {{ own.iperf_port }} </dev/null 2>&1 &) | head -n 1
+        {% endif %}
       register: lab_trial
       changed_when: false
       ignore_errors: true
 
     - name: Measure the links, one at a time
       ansible.builtin.raw: >-
+        echo transport-lab-output;
         iperf3 --json --time 1 --connect-timeout 3000 --client {{ item.address }} --port {{ item.iperf_port }}
       loop: "{{ lab_job.hosts.values() | rejectattr('is_first') | list if inventory_hostname == lab_job.first else [] }}"
       register: lab_links
@@ -49,7 +52,7 @@
 
     - name: Report
       ansible.builtin.debug:
-        msg: "transport-lab:{{ report | to_json | b64encode }}:"
+        msg: "transport-lab:{{ report | to_json(ensure_ascii=false) | b64encode }}:"
       vars:
         report:
           name: "{{ inventory_hostname }}"

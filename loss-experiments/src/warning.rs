@@ -56,6 +56,8 @@ named_enum! {
         HostLost = "host-lost",
         /// The hosts of `exec` saw the machine's interfaces or host names.
         MachineVisible = "machine-visible",
+        /// A transport without congestion control ran on a real network.
+        NoCongestionControl = "no-congestion-control",
         /// Something that was to be measured was not.
         NotMeasured = "not-measured",
         /// Stored without a code that this version knows.

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, PROGRAM, number, numbers, warns};
+use crate::support::{Finished, Lab, PROGRAM, has_code, number, numbers, warns};
 
 const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/testbed.sh");
 /// Their order is not the alphabet's, one has a name and a folder that a shell would act on, and
@@ -65,12 +65,36 @@ fn result(lab: &Lab, folder: &str) -> Value {
 #[test]
 #[ignore = "needs Ansible and sshd: make test-full"]
 fn four_replicas_and_a_client_run_and_sweep_on_hosts_with_their_captures() {
+    let inventory = FIVE_HOSTS.replace("10.9.0.3", "10.9.1.3").replace(
+        "alpha ",
+        "alpha lab_dpdk_address=10.9.2.4/24 lab_dpdk_gateway=10.9.2.100 ",
+    );
     let lab = control(
         5,
-        FIVE_HOSTS,
+        &inventory,
         r#"
+        # Host 3 is behind a router, and the router answers no ARP for it.
+        ./on 3 sh -c 'ip address add 10.9.1.3/24 dev eth0; ip address del 10.9.0.3/24 dev eth0; ip route add default via 10.9.1.100'
+        ip link add far up type bridge; ip link set port3 master far; ip address add 10.9.1.100/24 dev far
+        for host in 1 2 4 5; do ./on $host ip route add 10.9.1.0/24 via 10.9.0.100; done
+        echo 1 >/proc/sys/net/ipv4/ip_forward
+        # Host 4 has a second address for DPDK, whose gateway only the inventory knows.
+        ./on 4 ip address add 10.9.2.4/24 dev eth0; ip address add 10.9.2.100/24 dev testbed
+        for host in 1 2; do ./on $host ip route add 10.9.2.0/24 via 10.9.0.100; done
+        cat >>hosts.ini <<'END'
+[all:vars]
+ansible_ssh_private_key_file="{{ inventory_dir }}/user.key"
+ansible_ssh_common_args="-F /dev/null -o UserKnownHostsFile={{ inventory_dir }}/known_hosts -o KexAlgorithms=curve25519-sha256"
+ansible_port="{{ 20 + 2 }}"
+END
+        # A login greets in Latin-1, and without a last newline.
+        printf '%s\n' "printf 'Gr\\374\\337e\\nsystem=of Bob'" >home/.ssh/rc
+        # iperf3 3.9.
+        printf '#!/bin/sh\ncase "$*" in *--idle-timeout*) exit 1; esac\nexec %s "$@"\n' "$(command -v iperf3)" >bin/iperf3
+        chmod +x bin/iperf3
+
         run tcp --tls --capture --samples
-        printf 'duration = "1s"\nwarmup = "200ms"\nrate = 100\nloss = "5%%"\nrto = "Fast"\ncapture = true\ntrace = true
+        printf 'duration = "1s"\nwarmup = "200ms"\nrate = 100\nloss = "5%%"\nrto = "S50"\ncapture = true\ntrace = true
             [[variant]]\nproto = ["rudp", "quic"]\n[[variant]]\nproto = "dpdk"\ndpdk-device = "af_packet"' >e.toml
         lab sweep e.toml --repeats 1 --out sweep
         wait_for '[ "$(nodes)" = 0 ]'
@@ -85,7 +109,7 @@ fn four_replicas_and_a_client_run_and_sweep_on_hosts_with_their_captures() {
     let hosts = tcp["hosts"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(hosts.iter().map(|host| &host["name"])),
-        ["zeta", "it's;$(touch+pwned)", "10.9.0.3", "alpha", "load"]
+        ["zeta", "it's;$(touch+pwned)", "10.9.1.3", "alpha", "load"]
     );
     assert!(
         hosts[1..]
@@ -116,6 +140,13 @@ fn four_replicas_and_a_client_run_and_sweep_on_hosts_with_their_captures() {
             "{folder}: {seen} of {sent}"
         );
         assert_eq!(number(&result, "network/dropped") > 0.0, folder != "tcp");
+        if folder != "tcp" {
+            assert_eq!(
+                result["transport"]["congestion_control"], "cubic",
+                "{folder}"
+            );
+            assert!(!has_code(&result, "no-congestion-control"));
+        }
     }
     assert!(lab.execute("explain --json sweep/point-1-repeat-1").json(0)["usual_view_ms"].is_f64());
 }
@@ -155,6 +186,7 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
     );
 }
 
+/// Its 25 logins to one host are more than sshd takes at once.
 #[test]
 #[ignore = "needs Ansible and sshd: make test-full"]
 fn the_runs_of_a_sweep_that_find_a_host_gone_are_left_to_do() {
@@ -163,7 +195,7 @@ fn the_runs_of_a_sweep_that_find_a_host_gone_are_left_to_do() {
         "[replicas]\n10.9.0.1\n[clients]\n10.9.0.1",
         r#"
         printf '#!/bin/sh\n[ -e down -a -e out/point-1-repeat-1/run.json ] && exit 255\nexec ssh "$@"\n' >fickle; chmod +x fickle
-        sweep() { ANSIBLE_SSH_EXECUTABLE=./fickle lab sweep -n 1 --rate 10,20 --warmup 0 --duration 1s --repeats 1 --out out; }
+        sweep() { ANSIBLE_SSH_EXECUTABLE=./fickle lab sweep -n 1 --clients 24 --proto udp --rate 50,100 --warmup 0 --duration 1s --repeats 1 --out out; }
         touch down; sweep 2>first || echo "exit $?" >>first
         rm down; sweep
     "#,
@@ -173,7 +205,10 @@ fn the_runs_of_a_sweep_that_find_a_host_gone_are_left_to_do() {
         first.contains("is out of reach") && first.ends_with("exit 3\n"),
         "{first}"
     );
-    assert_eq!(result(&lab, "out/point-2-repeat-1")["status"], "ok");
+    let second = result(&lab, "out/point-2-repeat-1");
+    assert_eq!(second["status"], "ok");
+    assert_eq!(second["hosts"].as_array().unwrap().len(), 25);
+    assert!(has_code(&second, "no-congestion-control"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The command, as a user runs it.
 #![allow(clippy::unwrap_used)]
 
+mod af_xdp;
 mod bad_input;
 mod bench;
 mod browser;

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # testbed.sh COUNT COMMAND...: runs COMMAND in this folder as the controller of COUNT hosts, each a
 # network namespace with an sshd. `./on N COMMAND...` runs a command on host N, counted from 1.
+# The hosts look for programs in `bin` first, and run `home/.ssh/rc` at each login.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -19,7 +20,7 @@ esac
 
 count=$1
 shift
-mkdir -p home
+mkdir -p bin home/.ssh
 export HOME=$PWD/home USER=lab LOGNAME=lab ANSIBLE_CONFIG=$PWD/ansible.cfg
 for key in host user; do ssh-keygen -q -t ed25519 -N '' -f "$key.key"; done
 echo "* $(cat host.key.pub)" >known_hosts
@@ -27,7 +28,7 @@ printf '[defaults]\nprivate_key_file = %s\ntimeout = 60\n[ssh_connection]\ncontr
   "$PWD/user.key" "$PWD" >ansible.cfg
 echo "ssh_common_args = -F /dev/null -o UserKnownHostsFile=$PWD/known_hosts -o KexAlgorithms=curve25519-sha256" >>ansible.cfg
 printf '%s\n' "HostKey $PWD/host.key" "AuthorizedKeysFile $PWD/user.key.pub" 'StrictModes no' 'PidFile none' \
-  'Subsystem sftp internal-sftp' 'MaxStartups 100' "SetEnv PATH=$PATH TMPDIR=$PWD" >sshd_config
+  'Subsystem sftp internal-sftp' "SetEnv PATH=$PWD/bin:$PATH TMPDIR=$PWD" >sshd_config
 # A later sshd is three programs, and one that is only unpacked does not find the others.
 for part in session auth; do
   helper=$(dirname "$(command -v sshd)")/../lib/openssh/sshd-$part

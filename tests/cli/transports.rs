@@ -64,20 +64,6 @@ fn loss_applies_on_every_kind_of_io() {
 }
 
 #[test]
-#[ignore = "needs the cores to itself: make test-full"]
-fn af_xdp_works_for_root_and_tells_anyone_else_what_it_needs() {
-    let arguments = "run --json --proto dpdk --dpdk-device af_xdp --loss 2% --seed 7 --duration 2s";
-    let finished = Lab::new().execute(arguments);
-    if rustix::process::geteuid().is_root() {
-        let result = finished.json(0);
-        assert_loss_within_5_sigma(&result, 0.02);
-        assert!(number(&result, "consensus/blocks") > 20.0);
-    } else {
-        finished.assert_refused(3, "af_xdp needs root");
-    }
-}
-
-#[test]
 fn in_a_saturated_run_over_rudp_under_5_percent_of_packets_are_bare_acks() {
     // A machine that is busy with other work keeps replies waiting, but not in every run.
     let share = |_| {

@@ -6,6 +6,7 @@ mod fault;
 mod forecast;
 mod network;
 mod presignatures;
+mod real_hosts;
 mod resolve;
 mod transport;
 mod warmup;

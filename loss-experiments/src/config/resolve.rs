@@ -162,7 +162,8 @@ impl RunConfig {
         let profile = match self.transport.profile.take() {
             Some(stored) => stored,
             None => {
-                let mut profile = RtoProfile::load(&self.transport.rto)?;
+                let mut profile =
+                    RtoProfile::load_over(&self.transport.rto, &self.profile_defaults())?;
                 profile.apply(&self.transport.set);
                 profile
             }

@@ -8,11 +8,8 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use crate::{
-    LabError,
-    node::control::Name,
-    testbed::{Host, Testbed},
-};
+use super::place::Place;
+use crate::{LabError, node::control::Name, testbed::Testbed};
 
 const ENVIRONMENT: [(&str, &str); 2] = [
     // Or DPDK would leave an empty folder in /run or /tmp.
@@ -61,7 +58,7 @@ impl Launcher {
         Ok(testbeds[inventory].clone())
     }
 
-    pub(super) fn command(&self, name: Name, host: Option<&Host>) -> Command {
+    pub(super) fn command(&self, name: Name, place: Option<&Place>) -> Command {
         let mut arguments: Vec<_> = self
             .arguments
             .iter()
@@ -69,13 +66,13 @@ impl Launcher {
             .collect();
         arguments.push(name.to_string().into());
         let arguments: Vec<_> = arguments.iter().map(|word| &**word).collect();
-        host.map_or_else(
+        place.map_or_else(
             || {
                 let mut command = Command::new(&self.program);
                 command.args(&arguments).envs(ENVIRONMENT);
                 command
             },
-            |host| host.command(&ENVIRONMENT, &arguments),
+            |place| place.command(&ENVIRONMENT, &arguments),
         )
     }
 }

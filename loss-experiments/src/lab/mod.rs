@@ -1,8 +1,9 @@
 //! Brings a set of nodes up on the lab network, for a run or a benchmark.
 
 mod launcher;
+pub(crate) mod place;
 mod processes;
-pub(crate) mod remote;
+mod remote;
 pub(crate) mod wiring;
 
 use std::{
@@ -63,7 +64,7 @@ pub(crate) struct Lab<'a> {
     pub key_log: Option<PathBuf>,
     /// The nodes, and the real host of each, if they have any.
     pub nodes: Vec<Name>,
-    pub places: Vec<remote::Place>,
+    pub places: Vec<place::Place>,
     /// The most by which such a host's clock may be misjudged.
     pub clock_error: Duration,
     /// How long [`Lab::gather`] waits.
@@ -138,12 +139,11 @@ impl<'a> Lab<'a> {
         parts: Vec<(Name, Part)>,
         wiring: &Wiring,
     ) -> Result<(), Halt> {
-        for (index, (name, _)) in parts.iter().enumerate() {
-            self.processes
-                .spawn(*name, self.places.get(index).map(|place| &*place.host))?;
+        for (name, _) in &parts[self.places.len()..] {
+            self.processes.spawn(*name, None)?;
         }
         let on_hosts = self.nodes[..self.places.len()].to_vec();
-        let remotes = self.compare_clocks(&on_hosts)?;
+        let remotes = self.log_in(&on_hosts)?;
         let secured = if config.transport.tls {
             parts.len() as u16
         } else {
@@ -152,9 +152,10 @@ impl<'a> Lab<'a> {
         let mut all_credentials = Credentials::deal((0..secured).map(PeerId))?.into_iter();
         for ((name, part), host) in parts.into_iter().zip(0..) {
             let ((namespaces, mut bind), mut own) = (wiring.place(config, host), config.clone());
-            if let Some(place) = self.places.get(usize::from(host)) {
+            let place = self.places.get(usize::from(host));
+            if let Some(place) = place {
                 (bind, own.transport.dpdk_device) = (
-                    place.addresses(config, host),
+                    place.addresses(config, host.into()),
                     place.device.clone().map(Into::into),
                 );
             }
@@ -165,6 +166,7 @@ impl<'a> Lab<'a> {
                 id: PeerId(host.into()),
                 namespaces,
                 bind,
+                gateway: place.and_then(|place| place.host.dpdk.gateway),
                 credentials,
                 spools,
                 remote,
@@ -278,11 +280,7 @@ impl<'a> Lab<'a> {
             }
             if Instant::now() > give_up {
                 let (who, patience) = (self.describe(*late), self.patience);
-                let hint = if self.places.is_empty() {
-                    ""
-                } else {
-                    "; if a firewall is in the way, set lab_port and open that"
-                };
+                let hint = self.hint(*late);
                 return Err(LabError::Failed(format!(
                     "{who} did not {step} in {patience:?}{hint}"
                 ))

@@ -11,10 +11,10 @@ use std::{
 
 use serde::Serialize;
 
+use super::place::Place;
 use crate::{
     LabError, Launcher,
     node::control::{HEARTBEAT, Name, Order, Report, Setup, write_line},
-    testbed::Host,
 };
 
 /// How long processes on other machines get to end by themselves, and so to leave those clean.
@@ -75,11 +75,11 @@ impl<'a> Processes<'a> {
         self.children.keys().copied()
     }
 
-    /// Starts a process here or on `host`, which then waits to be set up.
-    pub fn spawn(&mut self, name: Name, host: Option<&Host>) -> Result<(), LabError> {
+    /// Starts a process here or at `place`, which then waits to be set up.
+    pub fn spawn(&mut self, name: Name, place: Option<&Place>) -> Result<(), LabError> {
         let mut child = self
             .launcher
-            .command(name, host)
+            .command(name, place)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             // Out of reach of Ctrl-C, so that it lives to hand in what it has measured.
@@ -93,17 +93,17 @@ impl<'a> Processes<'a> {
         std::thread::spawn(move || {
             let text = output
                 .into_iter()
-                .flat_map(|output| BufReader::new(output).lines());
-            // A login may print something of its own first.
+                .flat_map(|output| BufReader::new(output).split(b'\n'));
+            // A login may print something of its own first, in any encoding.
             let reports = text
                 .map_while(Result::ok)
-                .filter_map(|line| serde_json::from_str(&line).ok());
+                .filter_map(|line| serde_json::from_slice(&line).ok());
             reports
                 .map(Some)
                 .chain([None])
                 .try_for_each(|report| lines.send((name, id, report)).ok())
         });
-        let ((input, queued), stdin, is_remote) = (channel(), child.stdin.take(), host.is_some());
+        let ((input, queued), stdin, is_remote) = (channel(), child.stdin.take(), place.is_some());
         std::thread::spawn(move || stdin.map(|stdin| feed(stdin, &queued, is_remote)));
         self.children.insert(
             name,

@@ -2,100 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    net::{Ipv4Addr, SocketAddr},
+    net::Ipv4Addr,
     path::Path,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use transports::{Io, Protocol, dpdk::Device};
+use transports::Protocol;
 
-use super::{Halt, Lab, wiring};
-use crate::{
-    Backend, ClientProto, RunConfig, WarningCode,
-    node::control::{Addresses, Directory, Name, Remote, Report, Setup},
-    recording,
-    result::HostResult,
-    testbed::{Host, refuse_any},
+use super::{
+    Halt, Lab,
+    place::{Place, places},
 };
-
-/// A node's host, and the DPDK port that it is to use there.
-pub(crate) struct Place {
-    pub host: Arc<Host>,
-    pub device: Option<Device>,
-}
-
-impl Place {
-    /// What node number `node` binds.
-    pub fn addresses(&self, config: &RunConfig, node: u8) -> Addresses {
-        // A client may share its host with a replica, or with other clients.
-        let port = self.host.port.filter(|_| u16::from(node) < config.replicas);
-        let at =
-            |offset| SocketAddr::from((self.host.address, port.map_or(0, |port| port + offset)));
-        let consensus = if matches!(self.device, Some(Device::Pci(_))) {
-            wiring::address_on_card(node)
-        } else {
-            at(0)
-        };
-        Addresses {
-            consensus,
-            clients: at(1),
-        }
-    }
-
-    pub fn result(&self, node: Name) -> HostResult {
-        HostResult {
-            node: node.to_string(),
-            dpdk_device: self.device.as_ref().map(Device::to_string),
-            ..self.host.facts.clone()
-        }
-    }
-}
-
-/// Finds a host for each node of `config`, and refuses those that cannot do the run.
-pub(crate) fn places(
-    lab: &Lab<'_>,
-    config: &RunConfig,
-    inventory: &Path,
-) -> Result<Vec<Place>, Halt> {
-    let hosts = lab
-        .processes
-        .launcher
-        .testbed(inventory, (config.replicas, config.clients));
-    let hosts = if lab.is_interrupted() {
-        Err(Halt::Interrupted)
-    } else {
-        Ok(hosts?.seat(config))
-    }?;
-    let uses_dpdk = |node| {
-        config.io == Some(Io::Dpdk)
-            && (node < config.replicas || config.client_proto == ClientProto::Same)
-    };
-    let place = |(host, node): (Arc<Host>, u16)| {
-        let named = config.transport.dpdk_device.as_ref().map(|all| all.of(0));
-        Place {
-            device: named
-                .or(host.dpdk_device.clone())
-                .filter(|_| uses_dpdk(node)),
-            host,
-        }
-    };
-    let places: Vec<_> = hosts.into_iter().zip(0..).map(place).collect();
-    let trouble = |(place, node): (&Place, u16)| {
-        let why = match place.device {
-            None | Some(Device::Memif) if uses_dpdk(node) => {
-                "needs the variable lab_dpdk_device: a PCI address, af_packet or af_xdp"
-            }
-            Some(Device::Pci(_)) if config.client_proto == ClientProto::Same => {
-                "has a card, which serves no client: leave those on tcp"
-            }
-            _ => return None,
-        };
-        Some((place.host.facts.name.clone(), why.to_owned()))
-    };
-    refuse_any(places.iter().zip(0..).filter_map(trouble))?;
-    Ok(places)
-}
+use crate::{
+    Backend, RunConfig, WarningCode,
+    node::control::{Directory, Name, Remote, Report, Setup},
+    recording,
+    testbed::{MAX_LOGINS, refuse_any},
+};
 
 /// Where real hosts do not do as the settings say.
 fn caveats(config: &RunConfig) -> impl Iterator<Item = &'static str> {
@@ -147,20 +70,42 @@ impl Lab<'_> {
         for caveat in caveats(config) {
             self.warnings.add(WarningCode::NoEffect, caveat);
         }
+        if config.lacks_congestion_control() {
+            let text = format!(
+                "{} ran without congestion control, and so may have crowded out other traffic",
+                config.proto
+            );
+            self.warnings.add(WarningCode::NoCongestionControl, text);
+        }
         Ok(())
+    }
+
+    /// Starts these processes on their hosts, a few at a time, and says how each one's clock is.
+    pub(super) fn log_in(&mut self, names: &[Name]) -> Result<Vec<Remote>, Halt> {
+        for batch in names.chunks(MAX_LOGINS) {
+            for &name in batch {
+                let place = self.place_of(name).cloned();
+                self.processes.spawn(name, place.as_ref())?;
+                self.processes.set_up(name, &Setup::WhatTime);
+            }
+            self.gather(batch, "log in", |report| {
+                matches!(report, Report::Time(_)).then_some(())
+            })?;
+        }
+        self.compare_clocks(names)
     }
 
     /// Asks processes the time. Each answer bounds how far its clock is ahead, and a clock is
     /// corrected by no more than those bounds demand: it may well be better than they are.
-    pub(super) fn compare_clocks(&mut self, names: &[Name]) -> Result<Vec<Remote>, Halt> {
+    fn compare_clocks(&mut self, names: &[Name]) -> Result<Vec<Remote>, Halt> {
         let nanos = |time| recording::nanos(time) as i64;
         let mut bounds = vec![(i64::MIN, i64::MAX); names.len()];
-        for _ in 0..4 {
+        for _ in 0..3 {
             let asked = nanos(SystemTime::now());
             names
                 .iter()
                 .for_each(|name| self.processes.set_up(*name, &Setup::WhatTime));
-            let answers = self.gather(names, "log in", |report| match report {
+            let answers = self.gather(names, "tell the time", |report| match report {
                 Report::Time(theirs) => Some((
                     nanos(theirs) - nanos(SystemTime::now()),
                     nanos(theirs) - asked,
@@ -221,12 +166,7 @@ impl Lab<'_> {
             .iter()
             .map(|nodes| Name::Porter(nodes[0]))
             .collect();
-        for (name, nodes) in names.iter().zip(&machines) {
-            self.processes
-                .spawn(*name, Some(&self.places[usize::from(nodes[0])].host))?;
-        }
-        for ((name, nodes), remote) in names.iter().zip(machines).zip(self.compare_clocks(&names)?)
-        {
+        for ((name, nodes), remote) in names.iter().zip(machines).zip(self.log_in(&names)?) {
             let (config, directory) = (Box::new(config.clone()), directory.clone());
             self.processes.set_up(
                 *name,
@@ -244,16 +184,32 @@ impl Lab<'_> {
         .map(drop)
     }
 
+    fn place_of(&self, name: Name) -> Option<&Place> {
+        let node = match name {
+            Name::Porter(node) => node.into(),
+            _ => self.nodes.iter().position(|node| *node == name)?,
+        };
+        self.places.get(node)
+    }
+
     /// A process with its host, if that is another machine.
     pub fn describe(&self, name: Name) -> String {
-        let node = match name {
-            Name::Porter(node) => Some(node.into()),
-            _ => self.nodes.iter().position(|node| *node == name),
-        };
-        match (name, node.and_then(|node| self.places.get(node))) {
+        match (name, self.place_of(name)) {
             (Name::Porter(_), Some(place)) => place.host.facts.name.clone(),
             (_, Some(place)) => format!("{name} on {}", place.host.facts.name),
             _ => name.to_string(),
+        }
+    }
+
+    /// What to add to the news that a process was late.
+    pub(super) fn hint(&self, late: Name) -> &'static str {
+        match self.place_of(late) {
+            Some(place) if place.has_card() => {
+                "; unless all cards are on one Ethernet that takes any address, set \
+                 lab_dpdk_address and lab_dpdk_gateway"
+            }
+            Some(_) => "; if a firewall is in the way, set lab_port and open that",
+            None => "",
         }
     }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use consensus_shim::{ClientId, Keys, ReplicaId, Status, Unfinished};
 use serde::{Deserialize, Serialize};
-use transports::{Counters, Credentials, Effective, PeerId};
+use transports::{Counters, Credentials, Effective, PeerId, dpdk::Gateway};
 
 use super::usage::Usage;
 use crate::{
@@ -85,6 +85,8 @@ pub(crate) struct Seat {
     /// To enter, in this order.
     pub namespaces: Vec<PathBuf>,
     pub bind: Addresses,
+    /// For DPDK between replicas, if the inventory names one.
+    pub gateway: Option<Gateway>,
     pub credentials: Option<Credentials>,
     pub spools: Spools,
     pub remote: Option<Remote>,

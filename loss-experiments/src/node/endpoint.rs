@@ -167,6 +167,7 @@ impl<'a> Endpoint<'a> {
         );
         config.group = directory.group;
         let own_links = self.own_links();
+        config.gateway = self.seat.gateway.filter(|_| self.side == Side::Consensus);
         let mut transport = self.socket.join(config)?;
         own_links.delay(&mut *transport)?;
         if self.run.nodes_are_their_own_network() && (self.run.capture || self.run.trace) {

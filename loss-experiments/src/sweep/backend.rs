@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use crate::{
     Backend, LabError, Launcher, RunConfig,
     experiment::Point,
-    lab::{Halt, Lab, remote},
+    lab::{Halt, Lab, place},
 };
 
 /// The most kinds of network that are tried out.
@@ -48,7 +48,7 @@ pub(super) fn choose(
     // The largest first, so that the others find their hosts ready.
     on_hosts.sort_by_key(|(_, config)| std::cmp::Reverse((config.replicas, config.clients)));
     for (inventory, config) in on_hosts {
-        remote::places(&Lab::new(launcher, interrupt), config, inventory)?;
+        place::places(&Lab::new(launcher, interrupt), config, inventory)?;
     }
     for Point { config, .. } in points
         .iter()

@@ -6,12 +6,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::MAX_LOGINS;
 use crate::{LabError, tools::Tool};
 
 pub(super) const CHECK: &str = include_str!("../../playbooks/check.yml");
 pub(super) const INSTALL: &str = include_str!("../../playbooks/install.yml");
 /// A report follows this, in Base64, which no callback plugin alters.
 const MARK: &str = "transport-lab:";
+/// The playbooks' commands print this first, since a login may print something of its own.
+const OUTPUT_MARK: &str = "transport-lab-output";
 
 /// What Ansible registers of a task.
 #[derive(Debug, Default, Deserialize)]
@@ -20,13 +23,18 @@ pub(super) struct Outcome {
     unreachable: bool,
     failed: bool,
     msg: Value,
-    pub stdout: String,
+    stdout: String,
     stderr: String,
     /// Of a loop.
     pub item: Value,
 }
 
 impl Outcome {
+    /// What the command printed.
+    pub fn output(&self) -> &str {
+        self.stdout.rsplit(OUTPUT_MARK).next().unwrap_or_default()
+    }
+
     /// What went wrong, in a line.
     pub fn trouble(&self) -> Option<String> {
         let message = self.msg.as_str().unwrap_or_default();
@@ -49,7 +57,7 @@ impl Outcome {
             }
             (_, true) => Some(format!(
                 "says: {}",
-                [&self.stdout, &self.stderr, message]
+                [self.output(), &self.stderr, message]
                     .into_iter()
                     .find_map(last_line)
                     .unwrap_or_default()
@@ -88,7 +96,8 @@ pub(super) fn play<T: DeserializeOwned>(
     )?;
     let output = Tool::ANSIBLE
         .command()?
-        .args(["--forks", "32", "--inventory"])
+        .arg(format!("--forks={MAX_LOGINS}"))
+        .arg("--inventory")
         .arg(std::path::absolute(inventory)?)
         .arg(format!(
             "--extra-vars=@{}",
@@ -121,7 +130,7 @@ pub(super) fn play<T: DeserializeOwned>(
         .filter_map(|rest| BASE64_STANDARD.decode(rest.split_once(':')?.0).ok());
     reports
         .map(|json| {
-            serde_json::from_slice(&json)
+            serde_json::from_str(&String::from_utf8_lossy(&json))
                 .map_err(|error| LabError::Failed(format!("cannot read Ansible's report: {error}")))
         })
         .collect()

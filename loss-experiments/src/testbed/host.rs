@@ -1,6 +1,10 @@
 //! One host, and what makes it fit for the lab.
 
-use std::{net::Ipv4Addr, process::Command, str::FromStr};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    process::Command,
+    str::FromStr,
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,9 +12,15 @@ use transports::dpdk::Device;
 
 use super::{
     ansible::Outcome,
+    dpdk::DpdkPort,
+    interfaces::Interfaces,
     login::{Login, text},
 };
 use crate::result::HostResult;
+
+/// Its arguments are an interface and a command. DPDK's XDP program outlives the process, so this
+/// detaches it however the command ends.
+const XDP_GUARD: &str = r#"trap : HUP INT TERM; interface=$1; shift; "$@"; status=$?; PATH=$PATH:/sbin ip link set dev "$interface" xdp off 2>/dev/null; exit $status"#;
 
 /// What `check.yml` reports.
 #[derive(Debug, Deserialize)]
@@ -23,7 +33,9 @@ pub(super) struct Survey {
     address: Value,
     port: Value,
     folder: Value,
-    dpdk_device: Value,
+    pub dpdk_device: Value,
+    pub dpdk_address: Value,
+    pub dpdk_gateway: Value,
     login: Login,
 }
 
@@ -33,14 +45,18 @@ pub(crate) struct Host {
     pub address: Ipv4Addr,
     /// The first of three, if the inventory names it.
     pub port: Option<u16>,
-    pub dpdk_device: Option<Device>,
+    pub dpdk: DpdkPort,
     pub facts: HostResult,
     pub(super) folder: String,
     pub(super) program: String,
     login: Login,
 }
 
-fn variable<T: FromStr>(name: &str, value: &Value, kind: &str) -> Result<Option<T>, String> {
+pub(super) fn variable<T: FromStr>(
+    name: &str,
+    value: &Value,
+    kind: &str,
+) -> Result<Option<T>, String> {
     text(value)
         .map(|text| {
             text.parse()
@@ -50,13 +66,20 @@ fn variable<T: FromStr>(name: &str, value: &Value, kind: &str) -> Result<Option<
 }
 
 impl Survey {
+    pub fn facts(&self, key: &str) -> impl Iterator<Item = &str> {
+        let lines = self.look.output().lines();
+        lines.filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
+    }
+
     fn fact(&self, key: &str) -> &str {
-        let mut values = self
-            .look
-            .stdout
-            .lines()
-            .filter_map(|line| line.strip_prefix(key)?.strip_prefix('='));
-        values.next().unwrap_or_default().trim()
+        self.facts(key).next().unwrap_or_default().trim()
+    }
+
+    /// Where ssh logged in. For a local connection, that is the user's own session.
+    pub fn ssh_address(&self) -> Option<IpAddr> {
+        let address = self.fact("ssh").split(' ').nth(2)?;
+        // A link-local one has its interface after a %.
+        address.split('%').next()?.parse().ok()
     }
 
     fn lack(&self) -> Option<String> {
@@ -78,27 +101,20 @@ impl Survey {
     }
 
     fn address(&self) -> Result<Ipv4Addr, String> {
-        let logged_in_at = self
-            .fact("ssh")
-            .split(' ')
-            .nth(2)
-            .filter(|_| !self.login.is_local());
+        let logged_in_at = match self.ssh_address() {
+            Some(IpAddr::V4(address)) if !self.login.is_local() => Some(address),
+            _ => None,
+        };
         let named = variable("lab_address", &self.address, "an IPv4 address")?;
-        let address: Ipv4Addr = named
-            .or(logged_in_at.and_then(|it| it.parse().ok()))
-            .ok_or(
-                "needs the variable lab_address: the IPv4 address at which the others reach it",
-            )?;
-        // Empty where there is no `ip`.
-        let listing = self.fact("addresses");
-        let is_listed = listing
-            .split([' ', '/'])
-            .any(|word| word == address.to_string());
-        (is_listed || listing.is_empty() || address.is_loopback())
-            .then_some(address)
-            .ok_or_else(|| {
-                format!("has the lab_address {address}, which none of its interfaces has")
-            })
+        let address = named.or(logged_in_at).ok_or(
+            "needs the variable lab_address: the IPv4 address at which the others reach it",
+        )?;
+        if Interfaces::of(self).lack(address) {
+            return Err(format!(
+                "has the lab_address {address}, which none of its interfaces has"
+            ));
+        }
+        Ok(address)
     }
 
     fn port(&self) -> Result<Option<u16>, String> {
@@ -135,11 +151,10 @@ impl Host {
             .or(survey.lack());
         trouble.map_or(Ok(()), Err)?;
         let (address, folder) = (survey.address()?, survey.folder()?);
-        let devices = "a PCI address, af_packet or af_xdp";
         Ok(Self {
             address,
             port: survey.port()?,
-            dpdk_device: variable("lab_dpdk_device", &survey.dpdk_device, devices)?,
+            dpdk: DpdkPort::of(survey, address)?,
             facts: HostResult {
                 name: survey.name.clone(),
                 address: address.to_string(),
@@ -153,17 +168,25 @@ impl Host {
         })
     }
 
-    /// Starts the host's copy of the program.
-    pub fn command(&self, environment: &[(&str, &str)], arguments: &[&str]) -> Command {
+    /// Starts the host's copy of the program, which is to open `device`.
+    pub fn command(
+        &self,
+        environment: &[(&str, &str)],
+        arguments: &[&str],
+        device: Option<&Device>,
+    ) -> Command {
         let variables: Vec<_> = environment
             .iter()
             .map(|(name, value)| format!("{name}={value}"))
             .collect();
-        let words = ["env"]
-            .into_iter()
-            .chain(variables.iter().map(String::as_str))
-            .chain([&*self.program]);
-        self.login
-            .command(&Vec::from_iter(words.chain(arguments.iter().copied())))
+        let mut words = Vec::new();
+        if let (Some(Device::AfXdp), Some(interface)) = (device, self.dpdk.interface()) {
+            words.extend(["sh", "-c", XDP_GUARD, "transport-lab-guard", interface]);
+        }
+        words.push("env");
+        words.extend(variables.iter().map(String::as_str));
+        words.push(&self.program);
+        words.extend(arguments);
+        self.login.command(&words)
     }
 }

@@ -86,7 +86,8 @@ impl Login {
         let user = self.becomes();
         let sudo = user.iter().flat_map(|user| ["sudo", "-n", "-u", user]);
         let words = sudo.chain(words.iter().copied());
-        let line = format!("exec {}", shlex::try_join(words).unwrap_or_default());
+        // Whatever the login has printed may lack its last newline.
+        let line = format!("echo; exec {}", shlex::try_join(words).unwrap_or_default());
         let setting = |name| text(&self.settings[name]);
         if self.is_local() {
             let mut shell = Command::new("sh");
@@ -146,7 +147,7 @@ mod tests {
             [
                 "--",
                 "-oProxyCommand=x",
-                "exec sudo -n -u 'd e' '/a b/$(lab)' node"
+                "echo; exec sudo -n -u 'd e' '/a b/$(lab)' node"
             ]
         );
     }

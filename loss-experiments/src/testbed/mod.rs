@@ -4,7 +4,9 @@
 //! node is then that program under ssh, and takes its orders and its keys as a local one does.
 
 mod ansible;
+mod dpdk;
 mod host;
+mod interfaces;
 mod login;
 
 use std::{collections::BTreeMap, fs::File, io, path::Path, sync::Arc};
@@ -20,6 +22,10 @@ use crate::{
     LabError, RunConfig,
     result::{HostResult, round},
 };
+
+/// The most logins that are under way at once. From ten on, sshd drops some by default
+/// (`MaxStartups`), and all may go to one machine or through one jump host.
+pub(crate) const MAX_LOGINS: usize = 8;
 
 /// Hosts that have the program, in the inventory's order.
 #[derive(Debug)]
@@ -158,7 +164,7 @@ fn install(
     let job = json!({ "program": program.to_string_lossy(), "first": first, "hosts": all });
     let reports: Vec<Installation> = ansible::play(ansible::INSTALL, inventory, &job)?;
     let trouble = |report: &Installation| {
-        let lacks_library = report.trial.stdout.contains("shared libraries");
+        let lacks_library = report.trial.output().contains("shared libraries");
         let remedy = if lacks_library {
             "; on Debian: sudo apt-get install libusrsctp2 libssl3"
         } else {
@@ -171,7 +177,7 @@ fn install(
     };
     refuse_any(reports.iter().filter_map(trouble))?;
     for link in reports.iter().flat_map(|report| &report.links) {
-        let end = &serde_json::from_str::<Value>(&link.stdout).unwrap_or_default()["end"];
+        let end = &serde_json::from_str::<Value>(link.output()).unwrap_or_default()["end"];
         let figure = |pointer, unit: f64| Some(round(end.pointer(pointer)?.as_f64()? / unit));
         if let Some(Host { facts, .. }) = link.item["name"]
             .as_str()

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use toml::Table;
 
-use super::{Override, RtoProfile, Section};
+use super::{Override, RtoProfile, RudpCongestion, Section};
 use crate::{
     ProfileError,
     document::{Document, Entry, FORMAT},
 };
 
-pub(super) fn parse(document: &Document) -> Result<RtoProfile, ProfileError> {
+pub(super) fn parse(
+    document: &Document,
+    defaults: &[Override],
+) -> Result<RtoProfile, ProfileError> {
     let mut profile = RtoProfile {
         name: document.name.clone(),
         ..RtoProfile::default()
@@ -26,6 +29,7 @@ pub(super) fn parse(document: &Document) -> Result<RtoProfile, ProfileError> {
             settings.push(Override::new(key, value).map_err(|e| document.error_at(entry.line, e))?);
         }
     }
+    profile.apply(defaults);
     profile.apply(&settings);
     Ok(profile)
 }
@@ -34,6 +38,12 @@ pub(super) fn parse(document: &Document) -> Result<RtoProfile, ProfileError> {
 pub(super) fn write(profile: &RtoProfile) -> String {
     let mut file = Table::try_from(profile).expect("TOML can hold strings, numbers and booleans");
     file.remove("name");
+    // Written out, it would turn off the congestion control that RUDP has on real hosts.
+    if let (RudpCongestion::None, Some(rudp)) =
+        (profile.rudp.congestion, file["rudp"].as_table_mut())
+    {
+        rudp.remove("congestion");
+    }
     let timers = Section::ALL
         .iter()
         .map(|section| profile.timers(*section).by_key());

@@ -86,16 +86,24 @@ impl RtoProfile {
 
     /// Loads a built-in profile by its name in any letter case, or else a file by its path.
     pub fn load(name_or_path: &str) -> Result<Self, ProfileError> {
-        Self::from_document(&Document::load("RTO profile", name_or_path, BUILT_IN)?)
+        Self::load_over(name_or_path, &[])
+    }
+
+    /// The same, with `defaults` for the keys that the profile does not set.
+    pub fn load_over(name_or_path: &str, defaults: &[Override]) -> Result<Self, ProfileError> {
+        Self::from_document(
+            &Document::load("RTO profile", name_or_path, BUILT_IN)?,
+            defaults,
+        )
     }
 
     /// Reads the text of a profile file. `name` names the profile and its errors.
     pub fn parse(name: &str, text: &str) -> Result<Self, ProfileError> {
-        Self::from_document(&Document::new(name, text))
+        Self::from_document(&Document::new(name, text), &[])
     }
 
-    fn from_document(document: &Document) -> Result<Self, ProfileError> {
-        let profile = file::parse(document)?;
+    fn from_document(document: &Document, defaults: &[Override]) -> Result<Self, ProfileError> {
+        let profile = file::parse(document, defaults)?;
         for section in Section::ALL {
             profile.check(*section)?;
         }

@@ -78,7 +78,9 @@ mod tests {
         fs::write(device.join("vendor"), format!("{vendor}\n")).unwrap();
         std::os::unix::fs::symlink(format!("../drivers/{driver}"), device.join("driver")).unwrap();
         for (size, free) in [("2048kB", 0), ("1048576kB", free_hugepages)] {
-            let pages = root.path().join(format!("kernel/mm/hugepages/hugepages-{size}"));
+            let pages = root
+                .path()
+                .join(format!("kernel/mm/hugepages/hugepages-{size}"));
             fs::create_dir_all(&pages).unwrap();
             fs::write(pages.join("free_hugepages"), format!("{free}\n")).unwrap();
         }

@@ -47,7 +47,11 @@ impl Routes {
     }
 
     fn parse(table: &str, interface: &str) -> Self {
-        let address = |hex| Some(Ipv4Addr::from(u32::from_str_radix(hex, 16).ok()?.to_ne_bytes()));
+        let address = |hex| {
+            Some(Ipv4Addr::from(
+                u32::from_str_radix(hex, 16).ok()?.to_ne_bytes(),
+            ))
+        };
         let route = |line| {
             let columns: Vec<_> = str::split_whitespace(line).collect();
             let [name, destination, gateway, _, _, _, metric, mask, ..] = columns[..] else {

@@ -88,10 +88,7 @@ impl<P: Nic> Wire<P> {
             },
             port,
             kind,
-            neighbours: peers
-                .iter()
-                .map(|peer| (*peer, neighbour(peer)))
-                .collect(),
+            neighbours: peers.iter().map(|peer| (*peer, neighbour(peer))).collect(),
             restart_at: (kind == Kind::MemifClient).then(Instant::now),
             is_up: false,
             outgoing: Vec::new(),
@@ -146,7 +143,10 @@ impl<P: Nic> Wire<P> {
         for (mac, ip, is_request) in heard {
             self.outgoing
                 .extend(is_request.then(|| self.host.arp(Some(mac), ip)));
-            for (address, neighbour) in self.neighbours.iter_mut().filter(|(_, one)| one.next_hop == ip)
+            for (address, neighbour) in self
+                .neighbours
+                .iter_mut()
+                .filter(|(_, one)| one.next_hop == ip)
             {
                 neighbour.mac = Some(mac);
                 let to = Host {
