@@ -35,6 +35,13 @@
       changed_when: false
       ignore_errors: true
 
+    - name: Name Python, which Ansible cannot discover if the login prints anything
+      ansible.builtin.set_fact:
+        ansible_python_interpreter: /usr/bin/env python3
+      when:
+        - lab_look.stdout | default('') is not match('transport-lab-output')
+        - ansible_python_interpreter | default(lookup('ansible.builtin.config', 'INTERPRETER_PYTHON')) is match('auto')
+
     - name: Gather facts, if the address is given by one
       ansible.builtin.setup:
         gather_subset: ["!all", network]

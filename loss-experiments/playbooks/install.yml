@@ -14,10 +14,23 @@
       when: inventory_hostname not in lab_job.hosts
 
     - name: Look for it
-      ansible.builtin.raw: "mkdir -p {{ own.folder | quote }} && test -x {{ own.program | quote }}"
+      ansible.builtin.raw: >-
+        echo transport-lab-output; mkdir -p {{ own.folder | quote }} && test -x {{ own.program | quote }}
       register: lab_found
       changed_when: false
       failed_when: false
+
+    - name: Name Python, which Ansible cannot discover if the login prints anything
+      ansible.builtin.set_fact:
+        ansible_python_interpreter: /usr/bin/env python3
+      when:
+        - lab_found.stdout | default('') is not match('transport-lab-output')
+        - ansible_python_interpreter | default(lookup('ansible.builtin.config', 'INTERPRETER_PYTHON')) is match('auto')
+
+    - name: Avoid the home folder, whose path Ansible would mix up with what the login prints
+      ansible.builtin.set_fact:
+        ansible_remote_tmp: "{{ ansible_remote_tmp | default('/tmp') }}"
+      when: lab_found.stdout | default('') is not match('transport-lab-output')
 
     - name: Copy it
       ansible.builtin.copy:

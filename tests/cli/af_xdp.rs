@@ -52,18 +52,20 @@ mod as_root {
             ip link set xb up
             ip address add 10.8.0.1/24 dev xa
             ip address add 10.8.0.2/24 dev xb
-            "$@"
+            "$@" >result.json || echo "exit $?" >&2
+            for _ in $(seq 100); do ip link | grep -q xdp || break; sleep 0.1; done
             ip -json link >links.json
         "#;
-        let arguments = "run --json --inventory hosts.ini --proto dpdk -n 2 --warmup 0 --duration 1s \
-            --fault crash:r1@900ms";
+        let arguments = "run --json --inventory hosts.ini --proto dpdk -n 2 --warmup 0 --duration 2s \
+            --fault crash:r1@1500ms";
         let wrapper = ["unshare", "--net", "sh", "-ec", script, "sh"];
         let output = lab.command_under(&wrapper, arguments).output().unwrap();
-        let result = Finished::from(output).json(0);
+        let read = |name| fs::read(lab.path(name)).unwrap();
+        let result: Value = serde_json::from_slice(&read("result.json"))
+            .unwrap_or_else(|_| panic!("{:?}", Finished::from(output)));
         assert!(number(&result, "requests/completed") > 0.0);
         assert_eq!(result["hosts"][1]["dpdk_device"], "af_xdp");
-        let links: Vec<Value> =
-            serde_json::from_slice(&fs::read(lab.path("links.json")).unwrap()).unwrap();
+        let links: Vec<Value> = serde_json::from_slice(&read("links.json")).unwrap();
         assert!(links.iter().any(|link| link["ifname"] == "xb"));
         assert!(links.iter().all(|link| link["xdp"].is_null()), "{links:?}");
     }

@@ -101,6 +101,7 @@ END
     "#,
     );
     assert!(!lab.path("pwned").exists() && !lab.path("home/pwned").exists());
+    assert!(!lab.path("home/system=of Bob").exists());
     let tcp = result(&lab, "tcp");
     assert_eq!(
         (&tcp["status"], &tcp["config"]["backend"]),

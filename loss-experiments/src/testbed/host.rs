@@ -19,8 +19,19 @@ use super::{
 use crate::result::HostResult;
 
 /// Its arguments are an interface and a command. DPDK's XDP program outlives the process, so this
-/// detaches it however the command ends.
-const XDP_GUARD: &str = r#"trap : HUP INT TERM; interface=$1; shift; "$@"; status=$?; PATH=$PATH:/sbin ip link set dev "$interface" xdp off 2>/dev/null; exit $status"#;
+/// detaches it however the command ends. The subshell lives on if the lab kills its own child.
+const XDP_GUARD: &str = r#"
+(
+  trap : HUP INT TERM
+  interface=$1
+  shift
+  "$@"
+  status=$?
+  PATH=$PATH:/sbin ip link set dev "$interface" xdp off 2>/dev/null
+  exit $status
+)
+exit $?
+"#;
 
 /// What `check.yml` reports.
 #[derive(Debug, Deserialize)]
