@@ -64,7 +64,7 @@ mod tests {
         let printed = file("printed.toml", &RtoProfile::load("S50").unwrap().to_toml());
         let off = file("off.toml", "[rudp]\ncongestion = \"none\"");
         for proto in [Protocol::Rudp, Protocol::Dpdk] {
-            for rto in RtoProfile::built_in_names().chain([&*printed]) {
+            for rto in ["Default", "S50", "Fast", &printed] {
                 assert!(!lacks_it(proto, rto, &[], hosts), "{proto} under {rto}");
             }
             assert!(lacks_it(proto, &off, &[], hosts));

@@ -143,3 +143,65 @@ fn obstacle_to_dpdk(config: &RunConfig, places: &[Place], node: u16) -> Option<S
     }
     dpdk.obstacle(device)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(device: &str, address: &str, dpdk: [&str; 2]) -> Place {
+        Place {
+            host: Arc::new(Host::sample(address, dpdk, "").unwrap()),
+            device: device.parse().ok(),
+        }
+    }
+
+    fn two_replicas(client_proto: ClientProto) -> RunConfig {
+        RunConfig {
+            replicas: 2,
+            io: Some(Io::Dpdk),
+            client_proto,
+            ..RunConfig::default()
+        }
+    }
+
+    #[test]
+    fn cards_in_two_subnets_have_their_own_addresses_and_need_a_gateway() {
+        let config = two_replicas(ClientProto::Tcp);
+        let places = [
+            place("3b:00.1", "10.0.0.1", ["10.1.0.5/24", "10.1.0.1"]),
+            place("3b:00.1", "10.0.0.2", ["10.2.0.5/24", ""]),
+        ];
+        let addresses = places[0].addresses(&config, 0);
+        assert_eq!(addresses.consensus.to_string(), "10.1.0.5:28700");
+        assert_eq!(addresses.clients.to_string(), "10.0.0.1:0");
+        assert_eq!(obstacle_to_dpdk(&config, &places, 0), None);
+        let why = obstacle_to_dpdk(&config, &places, 1).unwrap();
+        assert!(
+            why.contains("lab_dpdk_gateway, since r0 is at 10.1.0.5"),
+            "{why}"
+        );
+
+        let unnamed = place("3b:00.1", "10.0.0.2", ["", ""]).addresses(&config, 1);
+        assert_eq!(unnamed.consensus.to_string(), "198.18.0.2:28700");
+    }
+
+    #[test]
+    fn a_client_on_dpdk_needs_af_packet_and_a_host_without_a_replica() {
+        let config = two_replicas(ClientProto::Same);
+        let obstacle = |device, client| {
+            let places = ["10.0.0.1", "10.0.0.2", client].map(|at| place(device, at, ["", ""]));
+            obstacle_to_dpdk(&config, &places, 2)
+        };
+        assert_eq!(obstacle("af_packet", "10.0.0.3"), None);
+        assert!(
+            obstacle("af_packet", "10.0.0.2")
+                .unwrap()
+                .contains("with r1")
+        );
+        assert!(
+            obstacle("af_xdp", "10.0.0.3")
+                .unwrap()
+                .contains("serves no client")
+        );
+    }
+}

@@ -127,9 +127,8 @@ impl DpdkPort {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::testbed::Host;
 
     const LOOK: &str = r"
 ssh=fd00::9 50000 fd00::1 22
@@ -148,19 +147,7 @@ sysfs=/sys/bus/pci/devices/0000:3b:00.1/net/wide
 ";
 
     fn port(address: &str, gateway: &str) -> Result<DpdkPort, String> {
-        let survey = json!({
-            "name": "h", "replicas": [], "clients": [], "look": {"stdout": LOOK},
-            "address": "", "port": "", "folder": "",
-            "dpdk_device": "", "dpdk_address": address, "dpdk_gateway": gateway,
-            "login": {
-                "connection": "ssh", "has_password": false, "host": "h", "settings": {},
-                "become": {"is_on": false, "method": "sudo", "user": null},
-            },
-        });
-        DpdkPort::of(
-            &serde_json::from_value(survey).unwrap(),
-            [10, 0, 2, 1].into(),
-        )
+        Host::sample("10.0.2.1", [address, gateway], LOOK).map(|host| host.dpdk)
     }
 
     #[test]

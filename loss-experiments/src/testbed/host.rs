@@ -201,3 +201,29 @@ impl Host {
         self.login.command(&words)
     }
 }
+
+#[cfg(test)]
+impl Host {
+    /// A fit host at `address`, with these `lab_dpdk_*`, where the survey also found `look`.
+    pub fn sample(
+        address: &str,
+        [dpdk_address, gateway]: [&str; 2],
+        look: &str,
+    ) -> Result<Self, String> {
+        let machine = rustix::system::uname()
+            .machine()
+            .to_string_lossy()
+            .into_owned();
+        let stdout = format!("system=Linux {machine}\niperf3=iperf3\nhome=/\n{look}");
+        let survey = serde_json::json!({
+            "name": address, "replicas": [], "clients": [], "look": {"stdout": stdout},
+            "address": address, "port": "", "folder": "",
+            "dpdk_device": "", "dpdk_address": dpdk_address, "dpdk_gateway": gateway,
+            "login": {
+                "connection": "ssh", "has_password": false, "host": address, "settings": {},
+                "become": {"is_on": false, "method": "sudo", "user": null},
+            },
+        });
+        Self::of(&serde_json::from_value(survey).unwrap(), "")
+    }
+}
