@@ -4,8 +4,8 @@ use loss_experiments::{
     Impair, NetworkSettings, RunResult,
     result::{NetworkTotals, NodeResult},
 };
-use profiles::{Percent, Span};
-use transports::Io;
+use profiles::{ByteSize, Percent, Span};
+use transports::{Io, Setting};
 
 use crate::output::{counted, figure, grouped, table, warnings};
 
@@ -27,6 +27,7 @@ pub fn of(result: &RunResult) -> String {
         ("run", run(result)),
         ("signatures", signatures(result)),
         ("transport", transport(result)),
+        ("windows", windows(result)),
         ("network", links(result)),
         ("status", status),
         ("throughput", throughput(result)),
@@ -114,6 +115,30 @@ fn transport(result: &RunResult) -> String {
     )
 }
 
+/// The settings that decide a run on a long link.
+fn windows(result: &RunResult) -> String {
+    let settings = &result.transport.settings;
+    let keys = [
+        "congestion",
+        "buffer",
+        "initial_window",
+        "idle_restart",
+        "max_burst",
+    ];
+    let shown = |key: &str| match settings.get(key)?.as_ref()? {
+        Setting::Count(bytes) if key == "buffer" => Some(format!("{key} {}", ByteSize(*bytes))),
+        Setting::Count(count) => Some(format!("{key} {count}")),
+        Setting::Switch(is_on) => Some(format!("{key} {is_on}")),
+        Setting::Name(name) => Some(name.clone()),
+    };
+    let parts: Vec<_> = keys.into_iter().filter_map(shown).collect();
+    if parts.is_empty() {
+        "-".to_owned()
+    } else {
+        parts.join(", ")
+    }
+}
+
 fn links(result: &RunResult) -> String {
     let links = match result.config.impair {
         Impair::Replicas => "between replicas",
@@ -178,8 +203,9 @@ fn throughput(result: &RunResult) -> String {
         }
     };
     format!(
-        "{rate} requests/s ({completed} in {} s, {load})",
-        result.measured_s
+        "{rate} requests/s ({completed} in {} s after {} s of warm-up, {load})",
+        result.measured_s,
+        result.config.warmup().as_secs_f64()
     )
 }
 

@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicBool;
 
 use consensus_shim::Keys;
+use profiles::ByteSize;
 use serde::Serialize;
-use transports::Protocol;
+use transports::{Protocol, datagram::UdpIo};
 
 use crate::{
     Backend, LabError, Launcher, RunConfig,
@@ -24,6 +25,8 @@ pub struct Diagnosis {
     pub transports: Vec<Check>,
     /// Each was looked for.
     pub tools: Vec<Check>,
+    /// The sysctls that can hold a run back.
+    pub limits: Vec<Check>,
     /// This machine.
     pub machine: Machine,
 }
@@ -87,7 +90,21 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
             .collect(),
         transports: Protocol::ALL.iter().map(transport).collect(),
         tools: Tool::ALL.iter().map(tool).collect(),
+        limits: vec![Check::new("net.core.rmem_max", socket_buffer())],
         machine: Machine::this(),
+    }
+}
+
+fn socket_buffer() -> Result<Option<String>, LabError> {
+    let buffer = UdpIo::usual_buffer()?;
+    match buffer.remedy() {
+        Some(remedy) => Err(LabError::Unavailable(format!(
+            "large blocks will be dropped: {remedy}"
+        ))),
+        None => Ok(Some(format!(
+            "a UDP socket gets its {}",
+            ByteSize(buffer.granted)
+        ))),
     }
 }
 

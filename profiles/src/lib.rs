@@ -22,7 +22,7 @@ pub mod units;
 
 pub use error::ProfileError;
 pub use network::NetworkProfile;
-pub use rto::{Override, RtoProfile, Section, Timers};
+pub use rto::{Override, RtoProfile, Section, Timers, Windows};
 pub use units::{Bandwidth, ByteSize, Percent, Span};
 
 #[doc(hidden)]

@@ -47,7 +47,7 @@ fn a_file_of_format_1_opens_whole() {
     assert_eq!(profile.sctp.sack_frequency, 1);
     assert_eq!(profile.quic.streams.to_string(), "per-message");
     assert_eq!(profile.quic.congestion.to_string(), "bbr");
-    assert_eq!(profile.rudp.window, 64);
+    assert_eq!(profile.rudp.window, Some(64));
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub fn execute(json: bool) -> Result<Exit, LabError> {
             ("backend", &diagnosis.backends),
             ("transport", &diagnosis.transports),
             ("tool", &diagnosis.tools),
+            ("limit", &diagnosis.limits),
         ];
         let rows = groups
             .iter()

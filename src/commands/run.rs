@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use loss_experiments::{LabError, Progress, ResultFolder, RunConfig, result::RunStatus};
+use loss_experiments::{LabError, Progress, ResultFolder, RunConfig, Warnings, result::RunStatus};
+use profiles::Span;
+use serde::Serialize;
 
 use crate::{Exit, output, summary};
 
@@ -26,10 +28,16 @@ pub struct Args {
     /// The folder for run.json [default: a new one under results/]
     #[arg(long, value_name = "DIR", help_heading = "Run")]
     out: Option<PathBuf>,
+    /// Checks the settings and says what they cannot carry, without running
+    #[arg(long, help_heading = "Run")]
+    dry_run: bool,
 }
 
 pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
     let config = args.config.resolve()?;
+    if args.dry_run {
+        return dry_run(&config, json);
+    }
     let (launcher, interrupt) = (super::launcher()?, super::interrupt()?);
     let folder = match &args.out {
         Some(path) => ResultFolder::claim(path)?,
@@ -67,6 +75,27 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
         RunStatus::Interrupted => Exit::INTERRUPTED,
         _ => Exit::FAILED,
     })
+}
+
+fn dry_run(config: &RunConfig, json: bool) -> Result<Exit, LabError> {
+    #[derive(Serialize)]
+    struct DryRun<'a> {
+        config: &'a RunConfig,
+        #[serde(flatten)]
+        warnings: Warnings,
+    }
+    let mut warnings = Warnings::default();
+    warnings.extend(config.forecast());
+    let plan = DryRun { config, warnings };
+    output::show(json, &plan, || {
+        let warmup = Span(config.warmup());
+        let duration = config.duration;
+        format!(
+            "it would warm up for {warmup} and measure for {duration}\n{}",
+            output::warnings(&plan.warnings)
+        )
+    })?;
+    Ok(Exit::DONE)
 }
 
 /// Drawn only on a terminal.

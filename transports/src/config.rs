@@ -1,8 +1,8 @@
-//! What an endpoint is told, and what came of it.
+//! What an endpoint is told.
 
 use std::{collections::BTreeMap, fmt, net::SocketAddr, time::Duration};
 
-use profiles::{Protocol, RtoProfile, Span, Timers, network::ETHERNET_MTU};
+use profiles::{ByteSize, RtoProfile, Section, network::ETHERNET_MTU};
 use serde::{Deserialize, Serialize};
 
 use crate::Credentials;
@@ -37,7 +37,8 @@ pub struct Config {
     pub group: u64,
     /// Timers and options.
     pub profile: RtoProfile,
-    /// A peer's queue takes no more messages once it holds so many bytes.
+    /// A peer's queue takes no more messages once it holds so many bytes, unless the profile has a
+    /// `send_queue`.
     pub queue_limit: usize,
     /// The longest IP packet, from 1,280 to 9,000 bytes. TCP learns it from the kernel instead.
     pub mtu: u16,
@@ -76,62 +77,16 @@ impl Config {
         on_a_lan + 6 * self.round_trip
     }
 
+    /// The size of each peer's queue, for the protocol of `section`.
+    pub(crate) fn send_queue(&self, section: Section) -> ByteSize {
+        let stated = self.profile.windows(section).send_queue;
+        stated.unwrap_or(ByteSize(self.queue_limit))
+    }
+
     /// The longest datagram that fits the MTU.
     pub fn datagram_bytes(&self) -> usize {
         let has_ipv6 = self.peers.values().any(SocketAddr::is_ipv6);
         let longer_header = if has_ipv6 { 20 } else { 0 };
         crate::datagram::datagram_bytes(self.mtu).saturating_sub(longer_header)
-    }
-}
-
-/// The settings in force, as read back from the protocol's implementation.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Effective {
-    /// The timers. `None` is one that the protocol does not have.
-    pub timers: Timers,
-    /// The congestion control, if there is any.
-    pub congestion_control: Option<String>,
-    /// What secures the links, such as `TLS 1.3`.
-    pub security: Option<String>,
-    /// Whether one peer's messages arrive in the order in which it sent them.
-    pub ordered: bool,
-    /// Each setting that did not take effect as asked, with the value that did.
-    pub departures: Vec<String>,
-}
-
-impl Effective {
-    /// Notes that the timer `key` is `actual` after all, in place of what was noted of it.
-    pub(crate) fn correct(
-        &mut self,
-        protocol: Protocol,
-        key: &str,
-        [asked, actual]: [Span; 2],
-        why: &str,
-    ) {
-        self.departures
-            .retain(|note| !note.starts_with(&format!("{protocol}: {key} ")));
-        let note = format!("{protocol}: {key} is {actual}, not {asked}: {why}");
-        self.departures.extend((asked != actual).then_some(note));
-    }
-
-    /// Notes each timer that differs from the one `asked` for; `why` explains a key.
-    pub(crate) fn note_departures(
-        &mut self,
-        protocol: Protocol,
-        asked: &Timers,
-        why: impl Fn(&str) -> &'static str,
-    ) {
-        for ((key, asked), (_, actual)) in asked.by_key().into_iter().zip(self.timers.by_key()) {
-            if let Some(asked) = asked.filter(|asked| Some(*asked) != actual) {
-                let why = why(key);
-                match actual {
-                    Some(actual) => self.correct(protocol, key, [asked, actual], why),
-                    None => self.departures.push(format!(
-                        "{protocol}: {key} ({asked}) is not applicable: {why}"
-                    )),
-                }
-            }
-        }
     }
 }

@@ -29,6 +29,7 @@ mod config;
 mod counters;
 pub mod datagram;
 pub mod dpdk;
+mod effective;
 mod error;
 mod framing;
 #[doc(hidden)]
@@ -47,8 +48,9 @@ mod timer;
 mod transport;
 
 pub use clock::Clock;
-pub use config::{Config, Effective, PeerId};
+pub use config::{Config, PeerId};
 pub use counters::Counters;
+pub use effective::{Effective, Setting, SocketBuffer};
 pub use error::{SendError, SetupError};
 pub use profiles::Protocol;
 pub use security::Credentials;

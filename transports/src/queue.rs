@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use profiles::ByteSize;
 
 use crate::{Counters, Event, MAX_MESSAGE_BYTES, PeerId, SendError};
 
@@ -19,7 +20,7 @@ pub(crate) struct SendQueue {
 }
 
 impl SendQueue {
-    pub fn new(peer: PeerId, limit: usize) -> Self {
+    pub fn new(peer: PeerId, ByteSize(limit): ByteSize) -> Self {
         Self {
             peer,
             messages: VecDeque::new(),

@@ -68,10 +68,14 @@ impl Socket {
     /// Outside a tokio runtime that has I/O and time enabled.
     pub fn join(self, config: Config) -> Result<Box<dyn Transport>, SetupError> {
         self.stack.check_mtu(config.mtu)?;
+        let buffer = config.profile.windows(self.stack.protocol.section()).buffer;
+        let burst = buffer.unwrap_or_default().0;
         let io: Box<dyn PacketIo> = match (self.bound, self.stack.io) {
             (Bound::Tcp(listener), _) => return Ok(Box::new(Tcp::new(listener, config)?)),
-            (Bound::Udp(socket), Io::Poll) => Box::new(UdpIo::busy_polled(socket)?),
-            (Bound::Udp(socket), _) => Box::new(UdpIo::new(socket)?),
+            (Bound::Udp(socket), Io::Poll) => {
+                Box::new(UdpIo::busy_polled(socket)?.with_room_for(burst)?)
+            }
+            (Bound::Udp(socket), _) => Box::new(UdpIo::new(socket)?.with_room_for(burst)?),
             (Bound::Dpdk(claim), _) => Box::new(DpdkIo::open(claim, &config)?),
         };
         let protocol = datagram_protocol(self.stack.protocol, &config)?;

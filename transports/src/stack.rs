@@ -6,7 +6,9 @@ use profiles::{
 };
 
 use crate::{
-    Effective, Protocol, SetupError, dpdk, quic, rudp, sctp,
+    Effective, Protocol, SetupError,
+    datagram::datagram_bytes,
+    dpdk, quic, rudp, sctp,
     security::{DTLS, TLS},
     tcp,
 };
@@ -82,11 +84,12 @@ impl Stack {
     /// `secure` says whether there will be credentials.
     pub fn preview(&self, profile: &RtoProfile, secure: bool) -> Result<Effective, SetupError> {
         self.check()?;
+        let bytes = datagram_bytes(ETHERNET_MTU);
         let (mut effective, security) = match self.protocol {
             Protocol::Tcp => (tcp::preview(profile)?, TLS),
-            Protocol::Sctp => (sctp::preview(profile, secure)?, TLS),
-            Protocol::Quic => (quic::preview(profile), TLS),
-            other => (rudp::preview(other, profile)?, DTLS),
+            Protocol::Sctp => (sctp::preview(profile, secure, bytes)?, TLS),
+            Protocol::Quic => (quic::preview(profile, bytes), TLS),
+            other => (rudp::preview(other, profile, bytes)?, DTLS),
         };
         if secure {
             effective.security = Some(security.to_owned());

@@ -60,7 +60,7 @@ pub(crate) struct Lab<'a> {
     pub warnings: Warnings,
     /// What the processes are to record.
     pub spools: Spools,
-    /// Where they log their secrets, if the settings name no place.
+    /// Where they log their secrets for the capture.
     pub key_log: Option<PathBuf>,
     /// The nodes, and the real host of each, if they have any.
     pub nodes: Vec<Name>,
@@ -159,8 +159,9 @@ impl<'a> Lab<'a> {
                     place.device.clone().map(Into::into),
                 );
             }
-            let key_log = config.transport.key_log.clone().or(self.key_log.clone());
-            let credentials = all_credentials.next().map(|own| own.logging_to(key_log));
+            let credentials = all_credentials
+                .next()
+                .map(|own| own.logging_to(config.transport.key_log.clone()));
             let (spools, remote) = (self.spools.clone(), remotes.get(usize::from(host)).copied());
             let seat = Seat {
                 id: PeerId(host.into()),
@@ -168,6 +169,7 @@ impl<'a> Lab<'a> {
                 bind,
                 gateway: place.and_then(|place| place.host.dpdk.gateway),
                 credentials,
+                key_log: self.key_log.clone(),
                 spools,
                 remote,
             };

@@ -5,8 +5,8 @@ use std::{
     path::PathBuf,
 };
 
-use profiles::Span;
-use transports::{Effective, Protocol, dpdk::Device};
+use profiles::rto::TcpSection;
+use transports::{Effective, Protocol, dpdk::Device, tcp::NamespaceSettings};
 
 use crate::{
     Backend, ClientProto, Impair, RunConfig,
@@ -85,11 +85,14 @@ pub(crate) fn segments(config: &RunConfig) -> Vec<Segment> {
         _ => Carrier::Switch,
     };
     let mtu = config.network.profile().mtu;
+    let tcp = tcp_under_test(config)
+        .map(NamespaceSettings::for_own_sockets)
+        .unwrap_or_default();
     let consensus = Segment {
         hosts: config.replicas as u8,
         carrier,
         mtu,
-        tcp_min_rto: min_rto_by_route(config),
+        tcp,
     };
     let clients = Segment {
         hosts: (config.replicas + config.clients) as u8,
@@ -99,7 +102,10 @@ pub(crate) fn segments(config: &RunConfig) -> Vec<Segment> {
             Carrier::Bridge
         },
         mtu,
-        tcp_min_rto: min_rto_by_route(config).filter(|_| config.client_proto == ClientProto::Same),
+        tcp: match config.client_proto {
+            ClientProto::Same => tcp,
+            ClientProto::Tcp => NamespaceSettings::default(),
+        },
     };
     [consensus]
         .into_iter()
@@ -107,19 +113,14 @@ pub(crate) fn segments(config: &RunConfig) -> Vec<Segment> {
         .collect()
 }
 
-fn asked_min_rto(config: &RunConfig) -> Option<Span> {
-    let asked = config.transport.profile.as_ref()?.tcp.timers.min;
-    asked.filter(|_| config.proto == Protocol::Tcp)
-}
-
-/// The minimum RTO that TCP is to have, if only a route can give it that.
-fn min_rto_by_route(config: &RunConfig) -> Option<Span> {
-    transports::tcp::min_rto_for_route(asked_min_rto(config)?)
+fn tcp_under_test(config: &RunConfig) -> Option<&TcpSection> {
+    let profile = config.transport.profile.as_ref()?;
+    (config.proto == Protocol::Tcp).then_some(&profile.tcp)
 }
 
 /// Corrects what the sockets report for what the lab's route overrides.
 pub(super) fn account_for_route(config: &RunConfig, effective: &mut Effective) {
-    if let Some((asked, by_route)) = asked_min_rto(config).zip(min_rto_by_route(config)) {
-        transports::tcp::account_for_route(effective, asked, by_route);
+    if let Some(asked) = tcp_under_test(config) {
+        NamespaceSettings::for_own_sockets(asked).account_for_route(effective, asked);
     }
 }

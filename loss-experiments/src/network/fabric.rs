@@ -54,6 +54,10 @@ fn build_host(host: u8, segments: &[Segment], switch: &Namespace) -> Result<Name
     commands.extend(own_ports().flat_map(|(port, segment)| plug_in(port, segment, switch)));
     Tool::IP.batch(&commands)?;
     own_ports().try_for_each(|(port, _)| offload::turn_off(&port.host_interface()))?;
+    for (name, value) in own_ports().flat_map(|(_, segment)| segment.tcp.sysctls()) {
+        // It concerns the new namespace alone. Where it is refused, reading it back shows that.
+        let _ = std::fs::write(format!("/proc/sys/net/ipv4/{name}"), value);
+    }
     Ok(namespace)
 }
 
@@ -62,10 +66,7 @@ fn plug_in(port: Port, segment: &Segment, switch: &Namespace) -> Vec<String> {
     let (far_end, index, switch) = (port.switch_interface(), port.index(), switch.path());
     let (mac, switch, mtu) = (port.mac(), switch.display(), segment.mtu);
     let subnet = std::net::Ipv4Addr::from_bits(address.to_bits() & !0xff);
-    let min_rto = segment
-        .tcp_min_rto
-        .map(|min| format!("rto_min {}ms", min.0.as_millis()));
-    let min_rto = min_rto.unwrap_or_default();
+    let tcp_options = segment.tcp.route_options();
     let mut commands = vec![
         format!(
             "link add {far_end} index {index} netns {switch} mtu {mtu} \
@@ -73,7 +74,7 @@ fn plug_in(port: Port, segment: &Segment, switch: &Namespace) -> Vec<String> {
         ),
         format!("link set {interface} up"),
         format!("address add {address}/24 dev {interface} noprefixroute"),
-        format!("route add {subnet}/24 dev {interface} {min_rto}"),
+        format!("route add {subnet}/24 dev {interface} {tcp_options}"),
     ];
     // Static neighbours, or a lost ARP packet would cost a second that is no transport's fault.
     let neighbours = (0..segment.hosts).filter(|host| *host != port.host);

@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use profiles::Span;
 use serde::{Deserialize, Serialize};
+use transports::tcp::NamespaceSettings;
 
 /// One Ethernet, with hosts 0 to `hosts` − 1 on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,8 +14,8 @@ pub struct Segment {
     pub carrier: Carrier,
     /// The longest IP packet.
     pub mtu: u16,
-    /// TCP's minimum RTO on its route, for values and kernels that no socket option serves.
-    pub tcp_min_rto: Option<Span>,
+    /// For TCP: the options of its route, and the sysctls of the hosts on it.
+    pub tcp: NamespaceSettings,
 }
 
 /// What joins the ports of a segment.

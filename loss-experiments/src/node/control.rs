@@ -88,6 +88,8 @@ pub(crate) struct Seat {
     /// For DPDK between replicas, if the inventory names one.
     pub gateway: Option<Gateway>,
     pub credentials: Option<Credentials>,
+    /// Where the capture's secrets go, beside any key log in `credentials`.
+    pub key_log: Option<PathBuf>,
     pub spools: Spools,
     pub remote: Option<Remote>,
 }

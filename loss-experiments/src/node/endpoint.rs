@@ -85,6 +85,10 @@ pub(crate) fn transport_config(
         config.profile = run.transport.profile.clone().unwrap_or_default();
         config.credentials = credentials.cloned();
     }
+    if side == Side::Clients {
+        // These queues follow from the load, as below.
+        config.profile.windows_mut(run.proto.section()).send_queue = None;
+    }
     if is_client {
         config.queue_limit = CLIENT_QUEUE_BYTES;
     } else if serves_clients {

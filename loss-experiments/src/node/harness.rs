@@ -9,7 +9,7 @@ use std::{
 
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::mpsc::UnboundedReceiver;
-use transports::{Clock, Effective, Timer};
+use transports::{Clock, Timer};
 
 use super::{
     Role, Schedule,
@@ -105,9 +105,11 @@ impl<'a> Harness<'a> {
         config: &RunConfig,
         faults: impl IntoIterator<Item = &Fault>,
     ) -> Result<(), LabError> {
-        let effective = role.effective();
         let start = self
-            .link(effective, |cx| role.turn(cx).map(|()| role.is_linked()))
+            .link(|cx| {
+                role.turn(cx)?;
+                Ok(role.is_linked().then(|| Report::Linked(role.effective())))
+            })
             .await?;
         let schedule = Schedule::new(start, config, faults.into_iter());
         role.start(start, schedule.measured_from..schedule.end)?;
@@ -134,20 +136,19 @@ impl<'a> Harness<'a> {
         std::future::pending().await
     }
 
-    /// Calls `turn`, which says whether all links are up, until the runner says when to start.
+    /// Calls `turn`, which gives a report once all links are up, until the runner says when to start.
     pub async fn link(
         &mut self,
-        effective: Option<Effective>,
-        mut turn: impl FnMut(&mut Context<'_>) -> io::Result<bool>,
+        mut turn: impl FnMut(&mut Context<'_>) -> io::Result<Option<Report>>,
     ) -> Result<Instant, LabError> {
         let mut has_reported = false;
         let order = poll_fn(|cx| {
             if let Poll::Ready(order) = self.orders.poll_recv(cx) {
                 return Poll::Ready(io::Result::Ok(order));
             }
-            if turn(cx)? && !has_reported {
+            if let Some(linked) = turn(cx)?.filter(|_| !has_reported) {
                 has_reported = true;
-                self.report(&Report::Linked(effective.clone()))?;
+                self.report(&linked)?;
             }
             Poll::Pending
         });

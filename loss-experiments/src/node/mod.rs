@@ -15,6 +15,7 @@ mod switch;
 mod usage;
 
 use std::{
+    fs::File,
     io::{self, Write},
     ops::Range,
     task::Context,
@@ -34,6 +35,7 @@ pub(crate) use usage::Usage;
 
 use crate::{
     LabError, RunConfig,
+    files::path_of,
     network::Namespace,
     recording::{Luggage, Recorder},
     result::Latencies,
@@ -149,8 +151,17 @@ fn serve_as(
         }
         None => (None, Recorder::open(&seat.spools)?),
     };
-    if let Some((luggage, credentials)) = luggage.as_ref().zip(seat.credentials.as_mut()) {
-        credentials.key_log = credentials.key_log.take().map(|_| luggage.key_log());
+    let runners_key_log = seat.key_log.as_ref().filter(|_| luggage.is_none());
+    // Opened here, since in its user namespace a node may not look at the runner's files.
+    let open_key_log = runners_key_log.map(File::open).transpose()?;
+    if let Some(credentials) = &mut seat.credentials {
+        credentials
+            .key_logs
+            .extend(open_key_log.as_ref().map(path_of));
+        if let Some(luggage) = &luggage {
+            let is_logged = seat.key_log.is_some() || !credentials.key_logs.is_empty();
+            credentials.key_logs = Vec::from_iter(is_logged.then(|| luggage.key_log()));
+        }
     }
     let namespaces = seat.namespaces.iter().map(|path| Namespace::open(path));
     for namespace in namespaces.collect::<io::Result<Vec<_>>>()? {

@@ -10,12 +10,12 @@ use std::{
 
 use bytes::Bytes;
 use consensus_shim::driver::Network;
-use socket2::SockRef;
+use socket2::{Domain, SockRef, Socket, Type};
 use transports::{Event, PeerId, Timer, Transport};
 
 use super::{
     Harness,
-    control::{Addresses, Seat},
+    control::{Addresses, Report, Seat},
     endpoint::{Endpoint, Side},
 };
 use crate::{LabError, RunConfig, bench::transport::Baseline};
@@ -57,10 +57,11 @@ impl Pipe {
             .await?;
         let own_links = endpoint.own_links();
         let mut network = Network::new(endpoint.join(&directory, &harness.recorder)?);
-        let effective = Some(network.transport.effective().clone());
         let start = harness
-            .link(effective, |cx| {
-                network.idle(cx).map(|()| network.is_linked())
+            .link(|cx| {
+                network.idle(cx)?;
+                let effective = || Some(network.transport.effective().clone());
+                Ok(network.is_linked().then(|| Report::Linked(effective())))
             })
             .await?;
         let (mut transport, peer) = (network.transport, PeerId(1 - seat.id.0));
@@ -95,17 +96,18 @@ impl Pipe {
         let pipe = match baseline {
             Baseline::Tcp => {
                 let listener = TcpListener::bind(seat.bind.consensus)?;
+                choose_congestion_control(&SockRef::from(&listener))?;
                 let peer = find_peer(listener.local_addr()?).await?;
                 let stream = if seat.id.0 == 0 {
                     listener.accept()?.0
                 } else {
-                    TcpStream::connect(peer)?
+                    let socket = Socket::new(Domain::for_address(peer), Type::STREAM, None)?;
+                    choose_congestion_control(&socket)?;
+                    socket.connect(&peer.into())?;
+                    socket.into()
                 };
                 stream.set_nodelay(true)?;
                 stream.set_read_timeout(Some(READ_TIMEOUT))?;
-                // The lab's own choice, where that is permitted.
-                let choose = |name: &[u8]| SockRef::from(&stream).set_tcp_congestion(name);
-                choose(b"cubic").or_else(|_| choose(b"reno"))?;
                 Self::RawTcp {
                     stream: BufReader::with_capacity(64 << 10, stream),
                     buffer,
@@ -120,7 +122,10 @@ impl Pipe {
                 Self::RawUdp { socket, buffer }
             }
         };
-        Ok((pipe, harness.link(None, |_| Ok(true)).await?))
+        Ok((
+            pipe,
+            harness.link(|_| Ok(Some(Report::Linked(None)))).await?,
+        ))
     }
 
     /// Whether the first ping overtook the order to start, and was discarded.
@@ -180,6 +185,13 @@ impl Pipe {
             }
         }
     }
+}
+
+/// The lab's own choice, where that is permitted. It comes before the handshake, or the machine's
+/// default would leave its pacing on the socket.
+fn choose_congestion_control(socket: &Socket) -> io::Result<()> {
+    let choose = |name: &[u8]| socket.set_tcp_congestion(name);
+    choose(b"cubic").or_else(|_| choose(b"reno"))
 }
 
 async fn next_event(

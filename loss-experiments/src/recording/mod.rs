@@ -12,7 +12,7 @@ pub(crate) mod trace;
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, BufWriter, Read, Seek, SeekFrom, Write},
+    io::{self, BufWriter, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -24,7 +24,6 @@ pub(crate) use luggage::Luggage;
 use profiles::{ByteSize, named_enum};
 pub use recorder::Sighting;
 pub(crate) use recorder::{Recorder, Spools, nanos};
-use tempfile::NamedTempFile;
 
 use crate::{LabError, RunConfig, WarningCode, Warnings, files};
 
@@ -89,10 +88,10 @@ pub(crate) struct Recordings {
     /// Files without a name, so that nothing is left of them whatever happens.
     spools: Vec<(Kind, File)>,
     limit: ByteSize,
-    /// The key log, and how long it was before the run.
-    secrets: Option<(PathBuf, u64)>,
-    /// Where the user has named none.
-    own_key_log: Option<NamedTempFile>,
+    /// The TLS secrets for the capture. They are never taken from the user's key log, to which
+    /// other programs add theirs.
+    secrets: Option<File>,
+    users_key_log: Option<PathBuf>,
 }
 
 impl Recordings {
@@ -101,24 +100,16 @@ impl Recordings {
         let spools = spools
             .collect::<io::Result<_>>()
             .map_err(|error| files::cannot_write(folder, &error))?;
-        let (has_secrets, users) = (
-            config.capture && config.transport.tls,
-            config.transport.key_log.clone(),
-        );
-        let own_key_log = (has_secrets && users.is_none())
-            .then(|| NamedTempFile::new_in(folder))
+        let has_secrets = config.capture && config.transport.tls;
+        let secrets = has_secrets
+            .then(|| tempfile::tempfile_in(folder))
             .transpose()?;
-        let key_log = users
-            .or(own_key_log.as_ref().map(|file| file.path().to_owned()))
-            .filter(|_| has_secrets);
-        let secrets =
-            key_log.map(|path| (path.clone(), fs::metadata(path).map_or(0, |it| it.len())));
         Ok(Self {
             folder: folder.to_owned(),
             spools,
             limit: config.capture_limit,
             secrets,
-            own_key_log,
+            users_key_log: config.transport.key_log.clone(),
         })
     }
 
@@ -127,29 +118,22 @@ impl Recordings {
         Spools::of(&self.spools, self.limit)
     }
 
-    /// Takes a piece of [`Luggage`]. TLS secrets go to `key_log`.
-    pub fn take(&self, kind: Option<Kind>, text: &str, key_log: Option<&Path>) -> io::Result<()> {
-        match (
-            self.spools
-                .iter()
-                .find_map(|(own, spool)| (Some(*own) == kind).then_some(spool)),
-            key_log,
-        ) {
-            (Some(mut spool), _) => {
-                spool.write_all(&BASE64_STANDARD.decode(text).map_err(io::Error::other)?)
-            }
-            (None, Some(path)) => File::options()
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(path)?
-                .write_all(text.as_bytes()),
-            (None, None) => Ok(()),
+    /// Takes a piece of [`Luggage`]: a chunk of a spool, or else TLS secrets.
+    pub fn take(&self, kind: Option<Kind>, text: &str) -> io::Result<()> {
+        if let Some((_, spool)) = self.spools.iter().find(|(own, _)| Some(*own) == kind) {
+            let mut spool: &File = spool;
+            return spool.write_all(&BASE64_STANDARD.decode(text).map_err(io::Error::other)?);
         }
+        for path in self.own_key_log().iter().chain(&self.users_key_log) {
+            let mut log = private_file().append(true).create(true).open(path)?;
+            log.write_all(text.as_bytes())?;
+        }
+        Ok(())
     }
 
+    /// Like a spool, it must be opened before a change of namespaces.
     pub fn own_key_log(&self) -> Option<PathBuf> {
-        self.own_key_log.as_ref().map(|file| file.path().to_owned())
+        self.secrets.as_ref().map(files::path_of)
     }
 
     /// Writes the files, and gives a warning for each that is not whole. Times count from `zero`.
@@ -192,35 +176,36 @@ impl Recordings {
     }
 
     fn read_secrets(&self) -> io::Result<Vec<u8>> {
-        let mut secrets = Vec::new();
-        if let Some((path, start)) = self.secrets.as_ref().filter(|(path, _)| path.is_file()) {
-            let mut file = File::open(path)?;
-            file.seek(SeekFrom::Start(*start))
-                .and_then(|_| file.read_to_end(&mut secrets))?;
-        }
-        Ok(secrets)
+        self.own_key_log().map_or(Ok(Vec::new()), fs::read)
     }
 
-    /// A capture with secrets in it is for its owner's eyes alone.
     fn write(
         &self,
         kind: Kind,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
         let path = self.folder.join(kind.to_string());
-        let is_secret = kind == Kind::Capture && self.secrets.is_some();
-        let draft = if is_secret {
-            NamedTempFile::new_in(&self.folder)
-        } else {
-            files::draft(&path)
-        }?;
-        let mut out = BufWriter::with_capacity(1 << 18, draft);
-        fill(&mut out)?;
-        out.into_inner()?
-            .persist_noclobber(path)
-            .map(drop)
-            .map_err(|refused| refused.error)
+        let fill = |file: &File| {
+            let mut out = BufWriter::with_capacity(1 << 18, file);
+            fill(&mut out)?;
+            out.flush()
+        };
+        if kind == Kind::Capture && self.secrets.is_some() {
+            // For its owner's eyes alone, and with no draft, which a kill would leave hidden.
+            let file = private_file().write(true).create_new(true).open(&path)?;
+            return fill(&file).inspect_err(|_| drop(fs::remove_file(&path)));
+        }
+        let draft = files::draft(&path)?;
+        fill(draft.as_file())?;
+        draft.persist_noclobber(path)?;
+        Ok(())
     }
+}
+
+fn private_file() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.mode(0o600);
+    options
 }
 
 fn write_samples(spool: &File, out: &mut dyn Write, zero: u64) -> io::Result<()> {

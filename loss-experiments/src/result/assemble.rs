@@ -7,7 +7,7 @@ use std::{
 
 use consensus_shim::{Tallies, byzantine::Misbehaviour};
 use profiles::Span;
-use transports::{Counters, Protocol};
+use transports::{Counters, Effective, Protocol};
 
 use super::{
     ConsensusTotals, FORMAT, LatencyRecorder, Machine, Observed, Presignatures, Requests,
@@ -16,7 +16,10 @@ use super::{
 use crate::{
     Backend, Impair, WarningCode,
     node::control::{ClientReadings, Name, Sample},
-    run::record::{NodeRecord, Record},
+    run::{
+        SUSPENDED_AFTER,
+        record::{NodeRecord, Record},
+    },
 };
 
 impl RunResult {
@@ -30,7 +33,7 @@ impl RunResult {
         let mut per_second = latencies.per_second();
         per_second.resize(per_second.len().max(measured_s.ceil() as usize), 0);
         let has_all_clients = record.latencies.len() == usize::from(record.config.clients);
-        let (status, reason) = verdict::judge(&record, completed);
+        let (status, reason) = verdict::judge(&record, &latencies);
         let nodes = record.nodes.iter().filter(|(name, _)| name.is_node());
 
         let checked = record
@@ -42,7 +45,6 @@ impl RunResult {
             .wholes()
             .map(|whole| whole.last.readings.uncaptured)
             .sum();
-        let idle_plot = record.idle_plot();
         let mut result = Self {
             format: FORMAT,
             status,
@@ -62,16 +64,22 @@ impl RunResult {
             consensus: record.consensus(),
             transport: record.transport(),
             network,
-            nodes: nodes.map(|(name, node)| node.result(*name)).collect(),
+            nodes: nodes
+                .map(|(name, node)| node.result(*name, &record.config))
+                .collect(),
             hosts: record.hosts.clone(),
             switch: record.nodes.get(&Name::Switch).map(NodeRecord::usage),
             machine: Machine::this(),
-            warnings: record.warnings,
+            warnings: record.warnings.clone(),
             latency_histogram: latencies.histogram_ms(),
             latency_by_second: latencies.by_second_ms(),
             sweep: None,
         };
-        for departure in record.effective.into_iter().flat_map(|it| it.departures) {
+        for departure in record
+            .effective
+            .iter()
+            .flat_map(|it| it.departures.values())
+        {
             result.warnings.add(WarningCode::SettingChanged, departure);
         }
         result.warnings.extend(distortions);
@@ -79,7 +87,13 @@ impl RunResult {
             let text = format!("the capture lacks up to {uncaptured} packets, which came too fast");
             result.warnings.add(WarningCode::CapturePartial, text);
         }
-        if let Some(text) = idle_plot {
+        if let Some(text) = record.suspension() {
+            result.warnings.add(WarningCode::Suspended, text);
+        }
+        if let Some(text) = record.small_socket_buffer() {
+            result.warnings.add(WarningCode::SocketBuffer, text);
+        }
+        if let Some(text) = record.idle_plot() {
             result.warnings.add(WarningCode::NoEffect, text);
         }
         result.warnings.extend(warnings::about(&result));
@@ -110,6 +124,22 @@ impl Record {
         Some(format!(
             "--fault {misbehaviour}:{id} had no effect: it takes a leader, and no Byzantine replica led"
         ))
+    }
+
+    /// A warning if the runner or a node was stopped, as by Ctrl-Z.
+    fn suspension(&self) -> Option<String> {
+        let nodes = self.nodes.iter().filter(|(name, _)| name.is_node());
+        let latest = nodes.map(|(_, node)| node.longest_overrun()).max();
+        let away = latest.unwrap_or_default().max(self.runner_suspended);
+        (away > SUSPENDED_AFTER).then(|| {
+            format!("the lab was stopped for {away:.1?} during the run, which its figures include")
+        })
+    }
+
+    fn small_socket_buffer(&self) -> Option<String> {
+        let remedy = self.effective.as_ref()?.socket_buffer?.remedy()?;
+        let drops = self.traffic().0.buffer_drops;
+        (drops > 0).then(|| format!("the replicas' sockets dropped {drops} packets: {remedy}"))
     }
 
     fn measured(&self) -> Duration {
@@ -223,6 +253,11 @@ impl Record {
             bare_acks: is_rudp.then_some(consensus.bare_acks),
             copies: is_rudp.then_some(consensus.copies),
             security: self.effective.as_ref().and_then(|e| e.security.clone()),
+            settings: self
+                .effective
+                .as_ref()
+                .map(Effective::settings)
+                .unwrap_or_default(),
             client_retransmissions: clients.retransmissions,
             link_resets: consensus.link_resets,
             queue_full: consensus.queue_full

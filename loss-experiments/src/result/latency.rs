@@ -97,9 +97,9 @@ impl LatencyRecorder {
                 (self.sum.as_nanos() / u128::from(self.count())) as u64,
             )),
             p50: at(0.5),
-            p90: at(0.9),
-            p99: at(0.99),
-            p999: at(0.999),
+            p90: at(0.9).filter(|_| self.count() >= 10),
+            p99: at(0.99).filter(|_| self.count() >= 100),
+            p999: at(0.999).filter(|_| self.count() >= 1_000),
             max: Some(millis(max)),
         }
     }
@@ -141,6 +141,19 @@ impl LatencyRecorder {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_percentile_that_no_request_lies_beyond_is_not_known() {
+        let mut recorder = LatencyRecorder::default();
+        for count in 1..=1_000 {
+            recorder.record(Duration::ZERO, Duration::from_millis(count));
+            let ms = recorder.summary();
+            assert_eq!(
+                [ms.p50, ms.p90, ms.p99, ms.p999].map(|known| known.is_some()),
+                [1, 10, 100, 1_000].map(|least| count >= least)
+            );
+        }
+    }
 
     #[test]
     fn clients_add_up_and_no_outlier_is_dropped() {

@@ -6,6 +6,7 @@ mod latency;
 mod machine;
 mod network;
 mod nodes;
+mod steadiness;
 mod verdict;
 mod warnings;
 
@@ -18,6 +19,7 @@ pub(crate) use network::Observed;
 pub(crate) use nodes::Second;
 use profiles::named_enum;
 use serde::{Deserialize, Serialize};
+use transports::Setting;
 pub(crate) use warnings::falls_behind;
 
 use crate::{RunConfig, Warnings};
@@ -30,7 +32,7 @@ named_enum! {
     pub enum RunStatus("status") {
         /// It measured what it was asked to, however slow that was.
         Ok = "ok",
-        /// Nothing completed, or it ended without a live quorum or in three view timeouts of silence.
+        /// Nothing completed, or it ended without a live quorum or in a long silence.
         Stalled = "stalled",
         /// A process broke, or agreement did.
         Failed = "failed",
@@ -149,7 +151,8 @@ parts! {
         oldest_unfinished_ms: Option<f64>,
     }
 
-    /// Latency in milliseconds. The mean and the maximum are exact, the rest within 0.1%.
+    /// Latency in milliseconds. The mean and the maximum are exact, the rest within 0.1%. A
+    /// percentile needs enough requests that one lies beyond it.
     LatencyMs {
         /// The mean.
         mean: Option<f64>,
@@ -239,6 +242,8 @@ parts! {
         rejected: u64,
         /// The congestion control in force.
         congestion_control: Option<String>,
+        /// The buffers, windows and options in force, by their keys in a profile.
+        settings: BTreeMap<String, Option<Setting>>,
         /// What secured the links, such as `TLS 1.3`.
         security: Option<String>,
     }
@@ -302,7 +307,7 @@ parts! {
         tx_bytes: Option<u64>,
         /// Bytes received.
         rx_bytes: Option<u64>,
-        /// The rate of sending in its busiest second.
+        /// The rate of sending in its busiest second: through its uplink, if that is limited.
         peak_tx_mbit_per_s: Option<f64>,
         /// The rate of receiving in its busiest second.
         peak_rx_mbit_per_s: Option<f64>,

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use profiles::network::Node;
 use transports::Counters;
 
 use super::{NodeResult, NodeSeries, ProcessUsage, round};
 use crate::{
+    Impair, RunConfig,
     node::control::{Name, Readings, Sample},
     run::record::NodeRecord,
 };
@@ -56,6 +58,7 @@ impl Interval<'_> {
             cpu_percent: self.cpu_percent().unwrap_or(0.0),
             rss_mib: mib(self.last.usage.rss_kib),
             tx_bytes: traffic.bytes_sent,
+            consensus_tx_bytes: self.consensus().bytes_sent,
             rx_bytes: traffic.bytes_received,
         }
     }
@@ -68,6 +71,7 @@ pub(crate) struct Second {
     cpu_percent: f64,
     rss_mib: Option<f64>,
     tx_bytes: u64,
+    consensus_tx_bytes: u64,
     rx_bytes: u64,
 }
 
@@ -120,7 +124,38 @@ impl NodeRecord {
         rates.reduce(f64::max).map(round)
     }
 
-    pub(super) fn result(&self, name: Name) -> NodeResult {
+    /// A limited uplink sends all that it is given up to its rate, and queues or drops the rest.
+    /// The clients' links pass it by unless they are impaired.
+    fn peak_tx_mbit_per_s(&self, name: Name, config: &RunConfig) -> Option<f64> {
+        let is_all = config.impair == Impair::All;
+        let node = match name {
+            Name::Replica(id) => Some(Node::Replica(id.0)),
+            Name::Client(id) if is_all => Some(Node::Client(id.0)),
+            _ => None,
+        };
+        let uplink = node
+            .zip(config.network.network_profile.as_ref())
+            .map(|(node, profile)| profile.uplink(node));
+        let limit = uplink.and_then(|uplink| uplink.bandwidth.bits_per_second());
+        let offered = if limit.is_none() || is_all {
+            self.peak_mbit_per_s(|second| second.tx_bytes)?
+        } else {
+            self.peak_mbit_per_s(|second| second.consensus_tx_bytes)?
+        };
+        Some(limit.map_or(offered, |bits| offered.min(bits as f64 / 1e6)))
+    }
+
+    /// The most by which one of its reports, which are a second apart, came late.
+    pub(super) fn longest_overrun(&self) -> Duration {
+        let longest = self
+            .seconds
+            .iter()
+            .map(|second| second.lasts_s)
+            .fold(1.0, f64::max);
+        Duration::from_secs_f64(longest - 1.0)
+    }
+
+    pub(super) fn result(&self, name: Name, config: &RunConfig) -> NodeResult {
         let whole = self.whole();
         let status = whole.and_then(|whole| whole.last.readings.replica.as_ref());
         NodeResult {
@@ -128,7 +163,7 @@ impl NodeRecord {
             usage: self.usage(),
             tx_bytes: whole.map(|whole| whole.traffic().bytes_sent),
             rx_bytes: whole.map(|whole| whole.traffic().bytes_received),
-            peak_tx_mbit_per_s: self.peak_mbit_per_s(|second| second.tx_bytes),
+            peak_tx_mbit_per_s: self.peak_tx_mbit_per_s(name, config),
             peak_rx_mbit_per_s: self.peak_mbit_per_s(|second| second.rx_bytes),
             height: status.map(|status| status.height),
             crashed: self.crashed,

@@ -1,17 +1,21 @@
 //! Decides how a run ended, and says why.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
 use consensus_shim::{Awaited, ReplicaId, byzantine::Misbehaviour};
 
-use super::RunStatus;
+use super::{LatencyMs, LatencyRecorder, RunStatus};
 use crate::{
-    Fault,
+    Fault, RunConfig,
     node::control::Name,
     run::record::{Cut, Record},
 };
 
-pub(super) fn judge(record: &Record, completed: u64) -> (RunStatus, Option<String>) {
+/// A shorter silence is within one retransmission under the stock timers.
+const LEAST_SILENCE: Duration = Duration::from_secs(2);
+
+pub(super) fn judge(record: &Record, latencies: &LatencyRecorder) -> (RunStatus, Option<String>) {
+    let completed = latencies.count();
     let (status, reason) = match (&record.agreement.violation(), &record.cut) {
         (Some(reason), _) | (None, Some(Cut::Failed(reason))) => {
             (RunStatus::Failed, reason.clone())
@@ -20,7 +24,7 @@ pub(super) fn judge(record: &Record, completed: u64) -> (RunStatus, Option<Strin
             RunStatus::Interrupted,
             "the run was stopped by a signal".to_owned(),
         ),
-        (None, None) => match stall(record, completed) {
+        (None, None) => match stall(record, latencies) {
             Some(_) if completed == 0 && record.clients().all(|one| one.unfinished.count == 0) => (
                 RunStatus::Stalled,
                 "no request was due in the measured time".to_owned(),
@@ -52,7 +56,7 @@ fn is_down(record: &Record, replica: ReplicaId) -> bool {
                 misbehaviour: Misbehaviour::Silent,
                 ..
             } => true,
-            Fault::Pause { at, lasts, .. } => at.0 + lasts.0 > record.config.duration.0,
+            Fault::Pause { at, lasts, .. } => at.0 + lasts.0 >= record.config.duration.0,
             _ => false,
         })
 }
@@ -62,7 +66,7 @@ fn largest_group(record: &Record, live: &[ReplicaId]) -> usize {
     let lasts = |fault: &&Fault| {
         fault
             .outage()
-            .is_some_and(|one| one.end > record.config.duration.0)
+            .is_some_and(|one| one.end >= record.config.duration.0)
     };
     let cuts: Vec<_> = record
         .config
@@ -79,7 +83,17 @@ fn largest_group(record: &Record, live: &[ReplicaId]) -> usize {
     live.iter().map(group).max().unwrap_or(0)
 }
 
-fn stall(record: &Record, completed: u64) -> Option<String> {
+/// The longest that a run can have been silent at its end, and still be going: three view timeouts
+/// or a quarter of the run, and in any case what its requests are known to take.
+fn tolerated_silence(config: &RunConfig, latency: &LatencyMs) -> Duration {
+    let time = |ms: Option<f64>| Duration::from_secs_f64(ms.unwrap_or(0.0) / 1e3);
+    let duration = config.duration.0;
+    let by_settings = (3 * config.view_timeout.0).min(LEAST_SILENCE.max(duration / 4));
+    let survived = time(latency.max).min(duration / 2);
+    by_settings.max(survived).max(2 * time(latency.p50))
+}
+
+fn stall(record: &Record, latencies: &LatencyRecorder) -> Option<String> {
     let committee = record.config.committee();
     let (down, live): (Vec<_>, Vec<_>) = committee.members().partition(|one| is_down(record, *one));
     let down: Vec<_> = down.iter().map(ToString::to_string).collect();
@@ -102,9 +116,9 @@ fn stall(record: &Record, completed: u64) -> Option<String> {
             "no live quorum: the network is still cut, and at most {together} of the {quorum} \
              needed reach each other"
         ))
-    } else if completed == 0 {
+    } else if latencies.count() == 0 {
         Some("no request completed".to_owned())
-    } else if silence >= 3 * record.config.view_timeout.0 {
+    } else if silence >= tolerated_silence(&record.config, &latencies.summary()) {
         Some(format!("no request completed in the last {silence:.1?}"))
     } else {
         None

@@ -1,8 +1,9 @@
 //! What a reader must know before trusting a result's figures.
 
+use profiles::{Percent, Protocol, Span, network::Conditions};
 use transports::Io;
 
-use super::RunResult;
+use super::{RunResult, round, steadiness};
 use crate::{Fault, RunConfig, WarningCode, Warnings};
 
 /// The share of the time, in percent, from which CPUs count as the limit.
@@ -22,6 +23,7 @@ const CHECKS: &[(WarningCode, Check)] = &[
     (WarningCode::LinkReset, resets),
     (WarningCode::Rejected, garbage),
     (WarningCode::Overloaded, rate),
+    (WarningCode::Unsteady, steadiness::unsteady),
     (WarningCode::TailUnderstated, unfinished),
 ];
 
@@ -148,8 +150,20 @@ fn resets(result: &RunResult) -> Option<String> {
     (count > 0 && !has_crash).then(|| format!("links between replicas were reset {count} times"))
 }
 
+/// quinn drops a packet that too many others have overtaken, in the same silence as a forged one.
+fn drops_overtaken_packets(config: &RunConfig) -> bool {
+    let profile = config.network.profile();
+    let reorders = |link: Conditions| link.reorder != Percent::ZERO || link.jitter != Span::ZERO;
+    config.proto == Protocol::Quic && profile.links_among(&config.impaired_nodes()).any(reorders)
+}
+
 fn garbage(result: &RunResult) -> Option<String> {
-    let (consensus, rejected) = (&result.consensus, result.transport.rejected);
+    let consensus = &result.consensus;
+    let rejected = if drops_overtaken_packets(&result.config) {
+        0
+    } else {
+        result.transport.rejected
+    };
     let (malformed, forged) = (consensus.malformed, consensus.bad_signatures);
     (rejected + malformed + forged > 0).then(|| {
         format!(
@@ -164,10 +178,28 @@ pub(crate) fn falls_behind(offered: f64, reached: f64, seconds: f64) -> bool {
     reached < 0.95 * offered && (offered - reached) * seconds > 1.0
 }
 
+/// Requests complete a block at a time, and none before the first has had its time, so a short run
+/// on a long path lacks some that are merely under way.
 fn rate(result: &RunResult) -> Option<String> {
-    let (offered, reached) = (result.config.rate?, result.throughput_tps?);
-    falls_behind(offered, reached, result.measured_s).then(|| {
-        format!("only {reached:.0} of the {offered} requests offered each second completed")
+    let config = &result.config;
+    let offered = config.rate?;
+    let reached = result.throughput_tps?;
+    let fastest_s = result
+        .latency_histogram
+        .first()
+        .map_or(0.0, |(ms, _)| ms / 1e3);
+    let before_the_first_s = (fastest_s - config.warmup().as_secs_f64()).max(0.0);
+    let seconds =
+        result.measured_s - before_the_first_s - config.longest_round_trip().as_secs_f64();
+    let completed = result.requests.completed as f64;
+    let is_short = seconds > 0.0 && falls_behind(offered, completed / seconds, seconds);
+    is_short.then(|| {
+        let reached = if reached < 100.0 {
+            round(reached)
+        } else {
+            reached.round()
+        };
+        format!("only {reached} of the {offered} requests offered each second completed")
     })
 }
 

@@ -24,6 +24,9 @@ use crate::{
 /// How long the last reports may take once the user has asked to stop.
 const PATIENCE_WHEN_STOPPED: Duration = Duration::from_secs(3);
 
+/// A process that is away for longer was stopped, and not merely kept waiting for a core.
+pub(crate) const SUSPENDED_AFTER: Duration = Duration::from_millis(1_500);
+
 /// How far a run has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -127,18 +130,20 @@ fn measure(
     let mut running: BTreeSet<_> = lab.processes.names().collect();
 
     let mut is_stopping = false;
+    let mut last_poll = Instant::now();
     while let Some(&late) = running.first() {
-        if let Some((name, report)) = lab.processes.next_report(GLANCE) {
+        let report = lab.processes.next_report(GLANCE);
+        let away = last_poll.elapsed();
+        last_poll = Instant::now();
+        if away > SUSPENDED_AFTER {
+            give_up += away;
+            record.runner_suspended += away;
+        }
+        if let Some((name, report)) = report {
             let is_last = match report {
                 _ if !running.contains(&name) => false,
                 Report::Recorded(kind, text) => {
-                    let key_log = record
-                        .config
-                        .transport
-                        .key_log
-                        .as_deref()
-                        .or(lab.key_log.as_deref());
-                    if let Err(error) = recordings.take(kind, &text, key_log) {
+                    if let Err(error) = recordings.take(kind, &text) {
                         let text = format!("a host's recordings could not be kept: {error}");
                         record
                             .warnings

@@ -49,6 +49,8 @@ pub(crate) struct Record {
     /// Of a simulation.
     pub fingerprint: Option<String>,
     pub hosts: Vec<HostResult>,
+    /// For how long the runner was stopped. The nodes wait once their pipes to it are full.
+    pub runner_suspended: Duration,
     pub cut: Option<Cut>,
     pub warnings: Warnings,
 }
@@ -71,6 +73,7 @@ impl Record {
             dealing: Duration::ZERO,
             fingerprint: None,
             hosts: Vec::new(),
+            runner_suspended: Duration::ZERO,
             cut: None,
             warnings: Warnings::default(),
         }

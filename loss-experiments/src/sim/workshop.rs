@@ -56,14 +56,14 @@ impl<'a> Workshop<'a> {
         }
     }
 
-    /// `key_log` is for the TLS secrets, if the settings name no place.
+    /// `key_log` is for the capture's secrets.
     pub fn build(&self, keys: Vec<Keys>, key_log: Option<PathBuf>) -> Result<Vec<Node>, LabError> {
         let (config, hosts) = (self.config, self.config.nodes().len() as u16);
         let (roster, verdicts) = (
             keys[0].roster().map_err(io::Error::other)?,
             Verdicts::default(),
         );
-        let key_log = config.transport.key_log.clone().or(key_log);
+        let key_logs = config.transport.key_log.iter().chain(&key_log).cloned();
         let mut all_credentials =
             Credentials::deal((0..hosts).filter(|_| config.transport.tls).map(PeerId))?.into_iter();
         let node = |host: u16| {
@@ -74,7 +74,7 @@ impl<'a> Workshop<'a> {
                 .with_clock(host.into(), move || wall_epoch + (clock.now() - epoch));
             let credentials = all_credentials
                 .next()
-                .map(|own| own.logging_to(key_log.clone()));
+                .map(|own| own.logging_to(key_logs.clone()));
             let join = |side| self.join(side, host, &cpu, &recorder, credentials.as_ref());
             let (name, role): (_, Box<dyn Role>) = if let Some(keys) = keys.get(usize::from(host)) {
                 let (charges, quorum) = (self.charges, config.committee().quorum());

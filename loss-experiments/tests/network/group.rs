@@ -61,7 +61,7 @@ impl Group {
             hosts: HOSTS,
             carrier: Carrier::Switch,
             mtu: 1_500,
-            tcp_min_rto: None,
+            tcp: Default::default(),
         }];
         let fabric = Fabric::build(&segments).unwrap();
         let (done, is_open) = std::sync::mpsc::channel();

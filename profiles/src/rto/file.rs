@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use toml::Table;
 
-use super::{Override, RtoProfile, RudpCongestion, Section};
+use super::{Override, RtoProfile, RudpCongestion, Section, setting::shared_keys};
 use crate::{
     ProfileError,
     document::{Document, Entry, FORMAT},
@@ -34,7 +34,7 @@ pub(super) fn parse(
     Ok(profile)
 }
 
-/// A timer that all sections share goes to the top, where editing it changes them all.
+/// A value that all sections share goes to the top, where editing it changes them all.
 pub(super) fn write(profile: &RtoProfile) -> String {
     let mut file = Table::try_from(profile).expect("TOML can hold strings, numbers and booleans");
     file.remove("name");
@@ -44,22 +44,27 @@ pub(super) fn write(profile: &RtoProfile) -> String {
     {
         rudp.remove("congestion");
     }
-    let timers = Section::ALL
-        .iter()
-        .map(|section| profile.timers(*section).by_key());
-    let timers: Vec<_> = timers.collect();
     let mut top = format!("format = {FORMAT}\n");
-    top.extend(
-        file.remove("description")
-            .map(|text| format!("description = {text}\n\n")),
-    );
-    for (index, (key, value)) in timers[0].into_iter().enumerate() {
-        if let Some(value) = value.filter(|_| timers.iter().all(|other| other[index].1 == value)) {
-            top += &format!("{key} = \"{value}\"\n");
-            for section in file
-                .iter_mut()
-                .filter_map(|(_, section)| section.as_table_mut())
-            {
+    if let Some(text) = file.remove("description") {
+        top += &format!("description = {text}\n\n");
+    }
+    for section in Section::ALL {
+        let windows = profile.windows(*section);
+        for (key, size) in [
+            ("buffer", windows.buffer),
+            ("send_queue", windows.send_queue),
+        ] {
+            if let Some(size) = size {
+                file[&section.to_string()][key] = size.to_string().into();
+            }
+        }
+    }
+    for key in shared_keys() {
+        let mut values = file.values().map(|section| section.get(key));
+        let first = values.next().flatten();
+        if let Some(value) = first.filter(|_| values.all(|other| other == first)) {
+            top += &format!("{key} = {value}\n");
+            for section in file.iter_mut().filter_map(|(_, it)| it.as_table_mut()) {
                 section.remove(key);
             }
         }

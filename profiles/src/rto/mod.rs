@@ -6,10 +6,10 @@ mod setting;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ProfileError, Span, document::Document};
+use crate::{ByteSize, ProfileError, Span, document::Document};
 pub use sections::{
-    QuicCongestion, QuicSection, QuicStreams, RudpCongestion, RudpSection, SctpSection, Section,
-    TcpSection,
+    QuicCongestion, QuicSection, QuicStreams, RudpCongestion, RudpSection, SctpSection, SctpStack,
+    Section, TcpSection,
 };
 pub use setting::{Override, SettingError};
 
@@ -57,6 +57,19 @@ impl Timers {
                 (low > high).then(|| format!("{low_key} ({low}) is above {high_key} ({high})"))
             })
     }
+}
+
+/// Buffers and windows. In a profile, `None` leaves the transport's stock value.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Windows {
+    /// The most unacknowledged bytes on a link.
+    pub buffer: Option<ByteSize>,
+    /// The most bytes that wait for one peer.
+    pub send_queue: Option<ByteSize>,
+    /// The first congestion window, in packets.
+    pub initial_window: Option<u16>,
+    /// Whether the congestion window shrinks after an idle period.
+    pub idle_restart: Option<bool>,
 }
 
 /// Timers and options for every transport, under one name. The default sets nothing.
@@ -121,7 +134,7 @@ impl RtoProfile {
 
     /// Checks that a transport can work with the values in `section`.
     pub fn check(&self, section: Section) -> Result<(), ProfileError> {
-        let has_no_window = section == Section::Rudp && self.rudp.window == 0;
+        let has_no_window = section == Section::Rudp && self.rudp.window == Some(0);
         let no_window = has_no_window.then(|| "window is 0".to_owned());
         match self.timers(section).contradiction().or(no_window) {
             Some(contradiction) => Err(ProfileError::Invalid {
@@ -148,6 +161,26 @@ impl RtoProfile {
             Section::Sctp => &mut self.sctp.timers,
             Section::Quic => &mut self.quic.timers,
             Section::Rudp => &mut self.rudp.timers,
+        }
+    }
+
+    /// The buffers and windows in `section`.
+    pub fn windows(&self, section: Section) -> Windows {
+        match section {
+            Section::Tcp => self.tcp.windows,
+            Section::Sctp => self.sctp.windows,
+            Section::Quic => self.quic.windows,
+            Section::Rudp => self.rudp.windows,
+        }
+    }
+
+    /// The same, to change them.
+    pub fn windows_mut(&mut self, section: Section) -> &mut Windows {
+        match section {
+            Section::Tcp => &mut self.tcp.windows,
+            Section::Sctp => &mut self.sctp.windows,
+            Section::Quic => &mut self.quic.windows,
+            Section::Rudp => &mut self.rudp.windows,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Timers;
+use super::{Timers, Windows};
 use crate::named_enum;
 
 named_enum! {
@@ -16,6 +16,16 @@ named_enum! {
         Quic = "quic",
         /// RUDP, on a socket or on DPDK.
         Rudp = "rudp",
+    }
+}
+
+named_enum! {
+    /// The implementations of SCTP.
+    pub enum SctpStack("SCTP stack") {
+        /// usrsctp, in this process.
+        Usrsctp = "usrsctp",
+        /// Linux's.
+        Kernel = "kernel",
     }
 }
 
@@ -36,7 +46,7 @@ named_enum! {
         Cubic = "cubic",
         /// NewReno.
         Reno = "reno",
-        /// BBR.
+        /// BBR, which quinn calls experimental.
         Bbr = "bbr",
     }
 }
@@ -51,7 +61,7 @@ named_enum! {
     }
 }
 
-/// Declares a section: its timers, and its options with their defaults.
+/// Declares a section: its timers, its windows, and its options with their defaults.
 macro_rules! sections {
     ($($(#[$meta:meta])* $name:ident {
         $($(#[$field_meta:meta])* $field:ident: $type:ty = $default:expr,)+
@@ -64,12 +74,19 @@ macro_rules! sections {
             /// The timers.
             #[serde(flatten)]
             pub timers: Timers,
+            /// The buffers and windows.
+            #[serde(flatten)]
+            pub windows: Windows,
             $($(#[$field_meta])* pub $field: $type,)+
         }
 
         impl Default for $name {
             fn default() -> Self {
-                Self { timers: Timers::default(), $($field: $default,)+ }
+                Self {
+                    timers: Timers::default(),
+                    windows: Windows::default(),
+                    $($field: $default,)+
+                }
             }
         }
     )+};
@@ -82,6 +99,12 @@ sections! {
         congestion: Option<String> = None,
         /// Whether Nagle's algorithm is off.
         nodelay: bool = true,
+        /// Whether F-RTO undoes a spurious timeout. `None` leaves the machine's setting.
+        frto: Option<bool> = None,
+        /// Whether every segment is acknowledged at once.
+        quickack: bool = false,
+        /// Whether small writes are merged behind a queued packet. `None` leaves the machine's setting.
+        autocorking: Option<bool> = None,
     }
 
     /// What a profile says of SCTP.
@@ -90,6 +113,12 @@ sections! {
         ordered: bool = true,
         /// How many packets make the receiver acknowledge at once.
         sack_frequency: u16 = 2,
+        /// The most packets that are sent at once, or 0 for no limit.
+        max_burst: u16 = 4,
+        /// The timeout is at least so many smoothed round trips, whatever `min` and `max` say.
+        min_round_trips: u8 = 0,
+        /// The implementation.
+        stack: SctpStack = SctpStack::Usrsctp,
     }
 
     /// What a profile says of QUIC.
@@ -98,12 +127,14 @@ sections! {
         streams: QuicStreams = QuicStreams::PerPeer,
         /// The congestion controller.
         congestion: QuicCongestion = QuicCongestion::Cubic,
+        /// A packet counts as lost once one with a number so much higher is acknowledged.
+        packet_threshold: u16 = 3,
     }
 
     /// What a profile says of RUDP.
     RudpSection {
-        /// The most packets under way to one peer. The default fits a memif ring.
-        window: u16 = 1000,
+        /// The most packets under way to one peer. `None` is as many as `buffer` holds, or else 1,000.
+        window: Option<u16> = None,
         /// Whether only the segments that were lost are resent, and not their whole message.
         selective: bool = false,
         /// Whether a packet counts as lost once a later one has arrived.

@@ -39,6 +39,7 @@ pub struct Driver {
     /// Bursts that were received since the last flush.
     unflushed: usize,
     counters: Counters,
+    effective: Effective,
 }
 
 impl Driver {
@@ -50,7 +51,10 @@ impl Driver {
         config: &Config,
     ) -> Self {
         let by_address = config.peers.iter().map(|(peer, address)| (*address, *peer));
+        let mut effective = protocol.effective().clone();
+        effective.socket_buffer = io.socket_buffer();
         Self {
+            effective,
             protocol,
             io,
             addresses: config.peers.clone(),
@@ -188,7 +192,7 @@ impl Transport for Driver {
     }
 
     fn effective(&self) -> &Effective {
-        self.protocol.effective()
+        &self.effective
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) use idle::Spinner;
 pub(crate) use output::Output;
 pub use udp_io::UdpIo;
 
-use crate::{Counters, Effective, Event, PeerId, SendError};
+use crate::{Counters, Effective, Event, PeerId, SendError, SocketBuffer};
 
 /// What Ethernet, IPv4 and UDP add to a datagram.
 pub const HEADER_BYTES: usize = 14 + 20 + 8;
@@ -76,6 +76,11 @@ pub trait PacketIo: Send {
 
     /// Sends datagrams without waiting. One that finds no room is dropped and counted.
     fn transmit(&mut self, datagrams: &[(SocketAddr, Bytes)]);
+
+    /// The buffer of its kernel socket, if it has one.
+    fn socket_buffer(&self) -> Option<SocketBuffer> {
+        None
+    }
 
     /// What was lost to full buffers, in either direction, and dropped as damaged.
     fn counters(&self) -> Counters;

@@ -13,10 +13,10 @@ use socket2::SockRef;
 use tokio::{io::Interest, net::UdpSocket};
 
 use super::{MAX_DATAGRAM_BYTES, PacketIo, Spinner};
-use crate::{Counters, sockopt};
+use crate::{Counters, SocketBuffer, sockopt};
 
 const BURST: usize = 16;
-/// Asked for; the kernel grants at most `net.core.rmem_max` and `wmem_max`.
+/// The least that is asked for. The kernel grants at most `net.core.rmem_max` and `wmem_max`.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
 const SO_MEMINFO: libc::c_int = 55;
 
@@ -45,6 +45,7 @@ pub struct UdpIo {
     socket: Waiting,
     slots: Box<[Slot; BURST]>,
     send_drops: u64,
+    buffer: SocketBuffer,
 }
 
 impl UdpIo {
@@ -60,15 +61,37 @@ impl UdpIo {
         Self::with(Waiting::Spinning(socket, Spinner::default()))
     }
 
+    /// Asks the kernel for room for a burst of so many `bytes`, if that is more than it has.
+    pub fn with_room_for(mut self, bytes: usize) -> io::Result<Self> {
+        if bytes > self.buffer.asked {
+            self.buffer = set_buffers(self.socket.as_fd(), bytes)?;
+        }
+        Ok(self)
+    }
+
+    /// What a socket on this machine gets of the buffer that it asks for at least.
+    pub fn usual_buffer() -> io::Result<SocketBuffer> {
+        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
+        set_buffers(socket.as_fd(), SOCKET_BUFFER_BYTES)
+    }
+
     fn with(socket: Waiting) -> io::Result<Self> {
-        SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
-        SockRef::from(&socket).set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
         Ok(Self {
+            buffer: set_buffers(socket.as_fd(), SOCKET_BUFFER_BYTES)?,
             socket,
             slots: Box::new([[0; size_of::<Slot>()]; BURST]),
             send_drops: 0,
         })
     }
+}
+
+fn set_buffers(socket: BorrowedFd<'_>, asked: usize) -> io::Result<SocketBuffer> {
+    let socket = SockRef::from(&socket);
+    socket.set_recv_buffer_size(asked)?;
+    socket.set_send_buffer_size(asked)?;
+    // The kernel doubles each, for its bookkeeping.
+    let granted = socket.recv_buffer_size()?.min(socket.send_buffer_size()?) / 2;
+    Ok(SocketBuffer { asked, granted })
 }
 
 /// Delivers what the socket holds, up to a burst, and says how many datagrams that was.
@@ -156,6 +179,10 @@ impl PacketIo for UdpIo {
             });
             datagrams = &datagrams[done..];
         }
+    }
+
+    fn socket_buffer(&self) -> Option<SocketBuffer> {
+        Some(self.buffer)
     }
 
     fn counters(&self) -> Counters {

@@ -1,12 +1,13 @@
 //! Messages over one QUIC connection. Every stream is unidirectional, and carries them with a
 //! length prefix: all of them, or a single one.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use bytes::Bytes;
 use profiles::rto::QuicStreams;
 use quinn_proto::{Connection, ConnectionHandle, Dir, Event, StreamEvent, StreamId};
 
+use super::retransmissions::Retransmissions;
 use crate::{
     MAX_MESSAGE_BYTES,
     framing::{Deframer, Ended, Framer},
@@ -19,6 +20,7 @@ const MAX_PENDING_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 pub struct Channel {
     pub handle: ConnectionHandle,
     pub connection: Connection,
+    pub retransmissions: Retransmissions,
     streams: QuicStreams,
     writing: Option<StreamId>,
     framer: Framer,
@@ -32,6 +34,7 @@ impl Channel {
         Self {
             handle,
             connection,
+            retransmissions: Retransmissions::default(),
             streams,
             writing: None,
             framer: Framer::default(),
@@ -46,6 +49,21 @@ impl Channel {
         !connection.is_handshaking()
             && !connection.is_closed()
             && (connection.side().is_server() || connection.stats().frame_rx.handshake_done > 0)
+    }
+
+    /// Emits up to `most` packets, and says how many.
+    pub fn transmit(&mut self, most: usize, now: Instant, mut emit: impl FnMut(Bytes)) -> usize {
+        self.retransmissions.on_progress(&self.connection.stats());
+        for sent in 0..most {
+            let mut packet = Vec::new();
+            if self.connection.poll_transmit(now, 1, &mut packet).is_none() {
+                return sent;
+            }
+            self.retransmissions
+                .on_sent(&self.connection.stats(), packet.len() as u64);
+            emit(packet.into());
+        }
+        most
     }
 
     pub fn write(&mut self, queue: &mut SendQueue) {

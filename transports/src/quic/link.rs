@@ -11,25 +11,31 @@ use std::{
 };
 
 use bytes::Bytes;
-use profiles::rto::QuicStreams;
+use profiles::{Section, rto::QuicStreams};
 use quinn_proto::{
     ClientConfig, DatagramEvent, Endpoint, EndpointConfig, EndpointEvent, Incoming,
-    RandomConnectionIdGenerator, ServerConfig, TransportConfig,
+    RandomConnectionIdGenerator, ServerConfig,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use ring::hmac;
 
-use super::channel::Channel;
+use super::{
+    channel::Channel,
+    congestion::ProbePermit,
+    options::{self, KEEP_ALIVE},
+};
 use crate::{
-    Config, Credentials, PeerId, SetupError,
+    Config, Credentials, Effective, PeerId, SetupError,
     datagram::Output,
     framing::Ended,
     queue::SendQueue,
-    security::{PATIENCE, session::Role},
+    security::{PATIENCE, RecentPackets, session::Role},
 };
 
 /// The least time between two handshakes with one peer, since each costs a signature.
 const COOL_DOWN: Duration = Duration::from_millis(50);
+/// As for TCP. It bounds the probes that quinn keeps until they are acknowledged.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(15 * 60);
 const BURST: usize = 64;
 
 pub struct Link {
@@ -47,8 +53,12 @@ pub struct Link {
     handshake_timeout: Duration,
     /// Resets, refusals and the last words of connections.
     strays: Vec<Bytes>,
-    /// Packets declared lost on connections that have ended.
-    lost_earlier: u64,
+    /// On connections that have ended.
+    resent_earlier: u64,
+    recent: RecentPackets,
+    permit: ProbePermit,
+    last_heard: Instant,
+    next_probe: Instant,
     deadline: Option<Instant>,
     /// Whether a packet or a message has come since the last transmit.
     pub touched: bool,
@@ -59,22 +69,29 @@ impl Link {
         peer: PeerId,
         config: &Config,
         credentials: &Credentials,
-        transport: &Arc<TransportConfig>,
+        effective: &Effective,
         now: Instant,
     ) -> Result<Self, SetupError> {
         let unusable = |error| SetupError::Invalid(format!("TLS does not suit QUIC: {error}"));
+        let permit = ProbePermit::default();
+        let transport = options::transport_config(
+            &config.profile.quic,
+            effective,
+            config.datagram_bytes(),
+            permit.clone(),
+        )?;
         let (mut client, mut server) = (None, None);
         match Role::new(credentials, config.id, peer)? {
             Role::Client(tls) => {
                 let tls = QuicClientConfig::try_from(tls).map_err(unusable)?;
                 client
                     .insert(ClientConfig::new(Arc::new(tls)))
-                    .transport_config(transport.clone());
+                    .transport_config(transport);
             }
             Role::Server(tls) => {
                 let tls = QuicServerConfig::try_from(tls).map_err(unusable)?;
                 let server = server.insert(ServerConfig::with_crypto(Arc::new(tls)));
-                server.transport_config(transport.clone()).migration(false);
+                server.transport_config(transport).migration(false);
             }
         }
         // The same after a restart, so that the peer believes this end's stateless reset.
@@ -96,7 +113,7 @@ impl Link {
         Ok(Self {
             peer,
             address: config.peers[&peer],
-            queue: SendQueue::new(peer, config.queue_limit),
+            queue: SendQueue::new(peer, config.send_queue(Section::Quic)),
             endpoint: Endpoint::new(Arc::new(endpoint), server.map(Arc::new), false, seed),
             client,
             streams: config.profile.quic.streams,
@@ -105,13 +122,17 @@ impl Link {
             began: None,
             handshake_timeout: config.handshake_timeout(PATIENCE),
             strays: Vec::new(),
-            lost_earlier: 0,
+            resent_earlier: 0,
+            recent: RecentPackets::default(),
+            permit,
+            last_heard: now,
+            next_probe: now,
             deadline: Some(now),
             touched: true,
         })
     }
 
-    /// False if the packet was of no use to any connection.
+    /// False if the packet was of no use to any connection, and no duplicate of one that was.
     pub fn handle(&mut self, packet: &[u8], now: Instant, out: &mut Output) -> bool {
         self.touched = true;
         let mut reply = Vec::new();
@@ -127,6 +148,9 @@ impl Link {
                         .is_some_and(|channel| {
                             let before = frames_received(channel);
                             channel.connection.handle_event(event);
+                            channel
+                                .retransmissions
+                                .on_progress(&channel.connection.stats());
                             frames_received(channel) > before || channel.connection.is_closed()
                         })
                 }
@@ -137,8 +161,13 @@ impl Link {
             };
         self.strays
             .extend((!reply.is_empty()).then(|| reply.into()));
+        if is_sound {
+            self.recent.note(packet);
+            self.last_heard = now;
+            self.next_probe = now + 2 * KEEP_ALIVE;
+        }
         self.settle(now, out);
-        is_sound
+        is_sound || self.recent.has(packet)
     }
 
     fn answer(&mut self, incoming: Incoming, now: Instant, refusal: &mut Vec<u8>) -> bool {
@@ -195,9 +224,9 @@ impl Link {
         let Some(mut channel) = channel else {
             return;
         };
-        self.lost_earlier += channel.connection.stats().path.lost_packets;
+        self.resent_earlier += channel.retransmissions.count;
         channel.connection.close(now, 0u8.into(), Bytes::new());
-        send_burst(&mut channel, now, |packet| self.strays.push(packet));
+        channel.transmit(BURST, now, |packet| self.strays.push(packet));
         self.endpoint
             .handle_event(channel.handle, EndpointEvent::drained());
     }
@@ -222,10 +251,25 @@ impl Link {
         }
     }
 
+    /// quinn's probe timeout backs off without bound, and its keep-alives wait for the congestion
+    /// window. So after a long partition, it would stay silent for about as long again.
+    fn probe_if_silent(&mut self, now: Instant, out: &mut Output) {
+        let Some(channel) = self.channel.as_mut().filter(|_| self.next_probe <= now) else {
+            return;
+        };
+        if now > self.last_heard + GIVE_UP_AFTER {
+            return self.close(now, out);
+        }
+        self.next_probe = now + KEEP_ALIVE;
+        self.permit.grant();
+        channel.connection.ping();
+    }
+
     pub fn transmit(&mut self, now: Instant, out: &mut Output, mut emit: impl FnMut(Bytes)) {
         if !std::mem::take(&mut self.touched) && self.deadline.is_none_or(|at| at > now) {
             return;
         }
+        self.probe_if_silent(now, out);
         if self.handshake_deadline(now).is_some_and(|at| at <= now) {
             self.call(now);
         }
@@ -239,12 +283,13 @@ impl Link {
         }
         self.take_strays(&mut emit);
         let call = self.handshake_deadline(now);
+        let probe = self.channel.is_some().then_some(self.next_probe);
         let channels = self.channel.iter_mut().chain(&mut self.handshake);
-        let timers = channels.filter_map(|channel| match send_burst(channel, now, &mut emit) {
+        let timers = channels.filter_map(|channel| match channel.transmit(BURST, now, &mut emit) {
             BURST => Some(now),
             _ => channel.connection.poll_timeout(),
         });
-        self.deadline = timers.chain(call).min();
+        self.deadline = timers.chain(call).chain(probe).min();
     }
 
     pub fn take_strays(&mut self, emit: impl FnMut(Bytes)) {
@@ -260,13 +305,9 @@ impl Link {
         self.queue.is_empty() && self.channel.iter_mut().all(|channel| channel.drain())
     }
 
-    /// QUIC resends the data of the packets that it declares lost, not the packets.
-    pub fn lost_packets(&self) -> u64 {
-        let current = self
-            .channel
-            .iter()
-            .map(|one| one.connection.stats().path.lost_packets);
-        self.lost_earlier + current.sum::<u64>()
+    pub fn retransmissions(&self) -> u64 {
+        let current = self.channel.iter().map(|one| one.retransmissions.count);
+        self.resent_earlier + current.sum::<u64>()
     }
 }
 
@@ -278,15 +319,4 @@ fn frames_received(channel: &Channel) -> u64 {
     let blocked = rx.data_blocked + rx.stream_data_blocked + rx.streams_blocked_uni;
     let upkeep = rx.new_connection_id + rx.retire_connection_id + rx.new_token;
     common + credit + blocked + upkeep + rx.ack_frequency + rx.immediate_ack
-}
-
-fn send_burst(channel: &mut Channel, now: Instant, mut emit: impl FnMut(Bytes)) -> usize {
-    let next = || {
-        let mut packet = Vec::new();
-        channel
-            .connection
-            .poll_transmit(now, 1, &mut packet)
-            .map(|_| emit(packet.into()))
-    };
-    std::iter::from_fn(next).take(BURST).count()
 }

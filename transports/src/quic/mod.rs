@@ -1,14 +1,17 @@
 //! QUIC by quinn-proto and rustls: one connection for each pair of peers.
 
 mod channel;
+mod congestion;
 mod link;
 mod options;
+mod retransmissions;
 
 use std::{collections::BTreeMap, time::Instant};
 
 use bytes::Bytes;
 use link::Link;
 pub(crate) use options::preview;
+use profiles::Section;
 
 use crate::{
     Config, Counters, Effective, Event, PeerId, SendError, SetupError,
@@ -32,8 +35,9 @@ impl Quic {
                 "quic always has TLS, so it needs credentials".to_owned(),
             ));
         };
-        let transport = options::transport_config(&config.profile, config.datagram_bytes())?;
-        let link = |&peer| Ok((peer, Link::new(peer, config, credentials, &transport, now)?));
+        let mut effective = preview(&config.profile, config.datagram_bytes());
+        effective.windows.send_queue = Some(config.send_queue(Section::Quic));
+        let link = |&peer| Ok((peer, Link::new(peer, config, credentials, &effective, now)?));
         Ok(Self {
             links: config
                 .peers
@@ -42,7 +46,7 @@ impl Quic {
                 .collect::<Result<_, SetupError>>()?,
             out: Output::default(),
             now,
-            effective: preview(&config.profile),
+            effective,
         })
     }
 }
@@ -91,7 +95,7 @@ impl DatagramProtocol for Quic {
     }
 
     fn counters(&self) -> Counters {
-        let retransmissions = self.links.values().map(Link::lost_packets).sum();
+        let retransmissions = self.links.values().map(Link::retransmissions).sum();
         Counters {
             retransmissions,
             ..self.out.counters

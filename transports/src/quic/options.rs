@@ -3,14 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use profiles::{
-    Protocol, RtoProfile, Span, Timers,
-    rto::{QuicCongestion, QuicStreams},
+    ByteSize, Protocol, RtoProfile, Span, Timers, Windows,
+    rto::{QuicCongestion, QuicSection, QuicStreams},
 };
 use quinn_proto::{
     AckFrequencyConfig, TransportConfig, VarInt,
     congestion::{BbrConfig, ControllerFactory, CubicConfig, NewRenoConfig},
 };
 
+use super::congestion::{Factory, ProbePermit};
 use crate::{Effective, SetupError, security};
 
 /// RFC 9002's.
@@ -19,11 +20,19 @@ const STOCK_INITIAL_RTT: Span = Span::from_millis(333);
 const STOCK_ACK_DELAY: Span = Span::from_millis(25);
 const LEAST_ACK_DELAY: Span = Span::from_millis(1);
 /// By the answer to these, an end learns that the other has restarted.
-const KEEP_ALIVE: Duration = Duration::from_secs(1);
-const WINDOW_BYTES: u32 = 4 << 20;
-const OPEN_STREAMS: u32 = 1024;
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(1);
+const STOCK_BUFFER: ByteSize = ByteSize(4 << 20);
 
-pub(crate) fn preview(profile: &RtoProfile) -> Effective {
+/// In bytes, for every controller. Left alone, quinn's BBR would start at 16 times the others'.
+fn initial_window(asked: &QuicSection, datagram_bytes: usize) -> usize {
+    match asked.windows.initial_window {
+        Some(packets) => usize::from(packets) * datagram_bytes,
+        // RFC 9002's. quinn's own is for 1,200 bytes, and too small for two jumbo frames.
+        None => 14_720.clamp(2 * datagram_bytes, 10 * datagram_bytes),
+    }
+}
+
+pub(crate) fn preview(profile: &RtoProfile, datagram_bytes: usize) -> Effective {
     let asked = &profile.quic;
     let ack_delay = asked.timers.ack_delay.unwrap_or(STOCK_ACK_DELAY);
     let mut effective = Effective {
@@ -32,12 +41,20 @@ pub(crate) fn preview(profile: &RtoProfile) -> Effective {
             ack_delay: Some(ack_delay.clamp(LEAST_ACK_DELAY, STOCK_ACK_DELAY)),
             ..Timers::default()
         },
+        windows: Windows {
+            buffer: asked.windows.buffer.or(Some(STOCK_BUFFER)),
+            send_queue: None,
+            initial_window: Some((initial_window(asked, datagram_bytes) / datagram_bytes) as u16),
+            idle_restart: asked.windows.idle_restart.or(Some(false)),
+        },
         congestion_control: Some(asked.congestion.to_string()),
         security: Some(security::TLS.to_owned()),
         ordered: asked.streams == QuicStreams::PerPeer,
         ..Effective::default()
     };
-    effective.note_departures(Protocol::Quic, &asked.timers, |key| match key {
+    effective.set_name("streams", asked.streams);
+    effective.set_count("packet_threshold", asked.packet_threshold);
+    effective.note_timers(Protocol::Quic, &asked.timers, |key| match key {
         "ack_delay" => "quinn takes 1ms to 25ms",
         _ => "QUIC's probe timeout has no bounds",
     });
@@ -45,18 +62,26 @@ pub(crate) fn preview(profile: &RtoProfile) -> Effective {
 }
 
 pub(super) fn transport_config(
-    profile: &RtoProfile,
+    asked: &QuicSection,
+    effective: &Effective,
     datagram_bytes: usize,
+    permit: ProbePermit,
 ) -> Result<Arc<TransportConfig>, SetupError> {
-    let timers = preview(profile).timers;
-    // RFC 9002's. quinn's own is for 1,200 bytes, and too small for two jumbo frames.
-    let window = 14_720.clamp(2 * datagram_bytes, 10 * datagram_bytes) as u64;
-    let controller: Arc<dyn ControllerFactory + Send + Sync> = match profile.quic.congestion {
+    let Effective {
+        timers, windows, ..
+    } = effective;
+    let window = initial_window(asked, datagram_bytes) as u64;
+    let inner: Arc<dyn ControllerFactory + Send + Sync> = match asked.congestion {
         QuicCongestion::Cubic => Arc::new(CubicConfig::default().initial_window(window).clone()),
         QuicCongestion::Reno => Arc::new(NewRenoConfig::default().initial_window(window).clone()),
-        QuicCongestion::Bbr => Arc::new(BbrConfig::default()),
+        QuicCongestion::Bbr => Arc::new(BbrConfig::default().initial_window(window).clone()),
         other => return Err(SetupError::Invalid(format!("quinn has no {other}"))),
     };
+    let controller = Arc::new(Factory {
+        inner,
+        idle_restart: windows.idle_restart == Some(true),
+        permit,
+    });
     // The sender asks its peer for the delay, by the ACK frequency extension.
     let ack_frequency = timers
         .ack_delay
@@ -64,23 +89,32 @@ pub(super) fn transport_config(
         .map(|delay| {
             let mut config = AckFrequencyConfig::default();
             config.max_ack_delay(Some(delay.0));
+            // As without the extension, where quinn's default for it is 2.
+            config.reordering_threshold(VarInt::from_u32(1));
             config
         });
+    let buffer = windows.buffer.unwrap_or(STOCK_BUFFER).0 as u32;
+    // quinn sets memory aside for each stream that a peer may open.
+    let open_streams = match asked.streams {
+        QuicStreams::PerPeer => 4,
+        _ => (buffer / 4096).clamp(1024, 16_384),
+    };
     let mut config = TransportConfig::default();
     config
         .initial_rtt(timers.initial.unwrap_or(STOCK_INITIAL_RTT).0)
         .ack_frequency_config(ack_frequency)
         .congestion_controller_factory(controller)
+        .packet_threshold(asked.packet_threshold.into())
         .initial_mtu(datagram_bytes as u16)
         .min_mtu(datagram_bytes as u16)
         .mtu_discovery_config(None)
         .max_idle_timeout(None)
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_concurrent_bidi_streams(VarInt::from_u32(0))
-        .max_concurrent_uni_streams(OPEN_STREAMS.into())
+        .max_concurrent_uni_streams(open_streams.into())
         .datagram_receive_buffer_size(None)
-        .receive_window(WINDOW_BYTES.into())
-        .stream_receive_window(WINDOW_BYTES.into())
-        .send_window(WINDOW_BYTES.into());
+        .receive_window(buffer.into())
+        .stream_receive_window(buffer.into())
+        .send_window(buffer.into());
     Ok(Arc::new(config))
 }

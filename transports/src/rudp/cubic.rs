@@ -3,8 +3,8 @@
 //! Slow start ends once a queue has stood for a round trip, in the spirit of HyStart. Otherwise it
 //! would fill a deep queue, and a flow that came later would take many seconds to get its share.
 //!
-//! It departs in one thing: the window never falls below the initial ten packets. A round of
-//! consensus fits into those, so loss that is not congestion does not throttle it. On a path that
+//! It departs in one thing: the window never falls below ten packets, or a lower initial window. A
+//! round of consensus fits into ten, so loss that is not congestion does not throttle it. On a path that
 //! holds fewer than some twenty packets, it therefore takes more than TCP would. A peer that
 //! answers nothing is sent ten packets for each timeout, which backs off.
 
@@ -29,13 +29,16 @@ struct Epoch {
     /// The window that the curve levels off at, and after how many seconds.
     plateau: f64,
     seconds_to_plateau: f64,
-    /// What Reno would have by now.
+    /// What Reno would have by now: the RFC's W_est.
     reno: f64,
+    /// The window before it was reduced: the RFC's cwnd_prior.
+    prior: f64,
 }
 
 #[derive(Debug)]
 pub struct Cubic {
     window: f64,
+    initial_window: f64,
     /// Slow start ends here.
     threshold: f64,
     epoch: Option<Epoch>,
@@ -47,9 +50,10 @@ pub struct Cubic {
 }
 
 impl Cubic {
-    pub fn new() -> Self {
+    pub fn new(initial_window: u16) -> Self {
         Self {
-            window: LEAST_WINDOW,
+            window: initial_window.into(),
+            initial_window: initial_window.into(),
             threshold: f64::INFINITY,
             epoch: None,
             timed_out: None,
@@ -59,7 +63,28 @@ impl Cubic {
     }
 
     pub fn window(&self) -> f64 {
-        self.timed_out.map_or(self.window, |_| LEAST_WINDOW)
+        self.timed_out.map_or(self.window, |_| self.least_window())
+    }
+
+    fn least_window(&self) -> f64 {
+        LEAST_WINDOW.min(self.initial_window)
+    }
+
+    /// RFC 5681, §4.1. The threshold remembers most of the window, as in RFC 2861.
+    pub fn restart_after_idle(&mut self) {
+        self.threshold = self.threshold.max(0.75 * self.window);
+        self.window = self.window.min(self.initial_window);
+        self.level_curve_at_threshold();
+    }
+
+    /// §4.8: congestion avoidance after a slow start begins with K = 0, at the window that it has then.
+    fn level_curve_at_threshold(&mut self) {
+        if let Some(epoch) = &mut self.epoch {
+            epoch.busy_seconds = 0.0;
+            epoch.seconds_to_plateau = 0.0;
+            epoch.plateau = self.threshold;
+            epoch.reno = self.threshold;
+        }
     }
 
     fn is_recovering(&self, sent: Instant) -> bool {
@@ -73,7 +98,8 @@ impl Cubic {
             if self.window >= SMALL_WINDOW {
                 self.on_lost(sent, now);
             }
-            self.window = LEAST_WINDOW;
+            self.window = self.least_window();
+            self.level_curve_at_threshold();
         }
         // With so little under way, no queue is this flow's own: the path may have become longer.
         if under_way < SMALL_WINDOW || now - sent < self.least_round_trip {
@@ -95,7 +121,13 @@ impl Cubic {
         let in_a_round_trip = epoch.busy_seconds + (now - sent).as_secs_f64();
         let curve = C * (in_a_round_trip - epoch.seconds_to_plateau).powi(3) + epoch.plateau;
         let target = curve.clamp(self.window, 1.5 * self.window);
-        epoch.reno += RENO_GROWTH * packets / self.window;
+        // §4.3: once it has made up for the reduction, it grows as fast as Reno does.
+        let alpha = if epoch.reno < epoch.prior {
+            RENO_GROWTH
+        } else {
+            1.0
+        };
+        epoch.reno += alpha * packets / self.window;
         self.window = epoch
             .reno
             .max(self.window + (target - self.window) * packets / self.window);
@@ -126,7 +158,8 @@ impl Cubic {
 
     fn begin_epoch(&mut self, window: f64, plateau: f64, now: Instant) {
         self.queued_since = None;
-        self.window = LEAST_WINDOW.max(window);
+        let prior = self.window;
+        self.window = self.least_window().max(window);
         self.threshold = self.window;
         self.epoch = Some(Epoch {
             start: now,
@@ -135,6 +168,7 @@ impl Cubic {
             plateau,
             seconds_to_plateau: ((plateau - self.window).max(0.0) / C).cbrt(),
             reno: self.window,
+            prior,
         });
     }
 
@@ -152,7 +186,7 @@ mod tests {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
         let window_after = |third_round_trip| {
-            let mut cubic = Cubic::new();
+            let mut cubic = Cubic::new(10);
             for (sent, taken) in [(0, 20), (20, 48), (70, third_round_trip)] {
                 cubic.on_delivered(130.0, 400.0, at(sent), at(sent + taken));
             }
@@ -161,12 +195,44 @@ mod tests {
         assert_eq!([20, 48].map(window_after), [400.0, 100.0]);
     }
 
+    /// Delivers a full window in each of so many `rounds` of 1 ms, from `first` on.
+    fn deliver(cubic: &mut Cubic, start: Instant, first: u64, rounds: u64) {
+        let at = |millis| start + Duration::from_millis(millis);
+        for round in first..first + rounds {
+            for _ in 0..cubic.window() as u64 {
+                cubic.on_delivered(1.0, cubic.window(), at(round), at(round + 1));
+            }
+        }
+    }
+
+    #[test]
+    fn on_a_short_path_it_grows_as_reno_does_once_past_its_earlier_window() {
+        let start = Instant::now();
+        let mut cubic = Cubic::new(100);
+        cubic.on_lost(start, start);
+        deliver(&mut cubic, start, 1, 50);
+        assert_eq!(cubic.window().round(), 96.0);
+        deliver(&mut cubic, start, 51, 57);
+        assert_eq!(cubic.window().round(), 150.0);
+    }
+
+    #[test]
+    fn after_a_timeout_the_curve_is_level_where_slow_start_ends() {
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        let mut cubic = Cubic::new(1_000);
+        cubic.on_timeout(at(1));
+        cubic.on_delivered(1.0, 1.0, at(2), at(3));
+        let epoch = cubic.epoch.unwrap();
+        assert_eq!((epoch.plateau, epoch.seconds_to_plateau), (700.0, 0.0));
+    }
+
     #[test]
     fn a_timeout_costs_the_window_only_if_what_was_sent_before_it_is_lost() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
         for (sent, window) in [(1, 101.0), (6, LEAST_WINDOW)] {
-            let mut cubic = Cubic::new();
+            let mut cubic = Cubic::new(10);
             cubic.on_delivered(90.0, 10.0, at(0), at(1));
             cubic.on_timeout(at(5));
             assert_eq!(cubic.window(), LEAST_WINDOW);

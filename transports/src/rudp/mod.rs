@@ -40,7 +40,7 @@ use std::{
 use bytes::Bytes;
 use link::Link;
 use profiles::{
-    Protocol, RtoProfile, Section, Span, Timers,
+    ByteSize, Protocol, RtoProfile, Section, Span, Timers,
     rto::{RudpCongestion, RudpSection},
 };
 
@@ -54,10 +54,43 @@ const STOCK_INITIAL: Span = Span::from_millis(250);
 /// Longer than a round of consensus on a LAN, so that the next message carries the ACK.
 const STOCK_ACK_DELAY: Span = Span::from_millis(10);
 
-/// The most messages from the oldest unacknowledged one on. Both ends rely on it.
-const WINDOW_MESSAGES: u64 = 4096;
-/// No further message is begun while so much is unacknowledged. Both ends rely on it.
-const WINDOW_BYTES: usize = 4 << 20;
+/// It fits a memif ring.
+const STOCK_WINDOW_PACKETS: usize = 1_000;
+const STOCK_INITIAL_WINDOW: u16 = 10;
+
+/// How much of a session's messages can be unacknowledged. The receiver refuses what is beyond its
+/// own, and so bounds its memory.
+#[derive(Debug, Clone, Copy)]
+struct MessageWindow {
+    /// The most messages from the oldest unacknowledged one on.
+    messages: u64,
+    /// No further message is begun while so much is unacknowledged.
+    bytes: usize,
+}
+
+impl MessageWindow {
+    /// What every peer has at least.
+    const LEAST: Self = Self::of(4 << 20);
+
+    const fn of(bytes: usize) -> Self {
+        Self {
+            messages: bytes as u64 / 1024,
+            bytes,
+        }
+    }
+
+    fn under(options: &RudpSection) -> Self {
+        let buffer = options.windows.buffer.unwrap_or_default();
+        Self::of(buffer.0.max(Self::LEAST.bytes))
+    }
+}
+
+/// The most packets under way.
+fn window_packets(options: &RudpSection, packet_bytes: usize) -> usize {
+    let by_buffer = options.windows.buffer.map(|it| it.0.div_ceil(packet_bytes));
+    let stated = options.window.map(usize::from).into_iter().chain(by_buffer);
+    stated.min().unwrap_or(STOCK_WINDOW_PACKETS)
+}
 
 /// What all links of an endpoint go by.
 #[derive(Debug, Clone, Copy)]
@@ -66,6 +99,9 @@ struct Settings {
     group: u64,
     packet_bytes: usize,
     window_packets: usize,
+    message_window: MessageWindow,
+    initial_window: u16,
+    idle_restart: bool,
     initial: Duration,
     min: Duration,
     max: Duration,
@@ -83,11 +119,16 @@ fn options(protocol: Protocol, profile: &RtoProfile) -> RudpSection {
     if protocol == Protocol::Udp {
         options = RudpSection::default();
         options.timers = profile.rudp.timers;
+        options.windows = profile.rudp.windows;
     }
     options
 }
 
-pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effective, SetupError> {
+pub(crate) fn preview(
+    protocol: Protocol,
+    profile: &RtoProfile,
+    packet_bytes: usize,
+) -> Result<Effective, SetupError> {
     if protocol.section() != Section::Rudp {
         return Err(SetupError::Invalid(format!(
             "{protocol} is no kind of RUDP"
@@ -106,17 +147,57 @@ pub(crate) fn preview(protocol: Protocol, profile: &RtoProfile) -> Result<Effect
             ..asked
         };
     }
-    effective.note_departures(protocol, &asked, |_| "nothing is retransmitted");
+    effective.note_timers(protocol, &asked, |_| "nothing is retransmitted");
     let options = options(protocol, profile);
     if options != profile.rudp {
+        let note = "udp: rudp's options are not applicable: nothing is acknowledged";
         effective
             .departures
-            .push("udp: rudp's options are not applicable: nothing is acknowledged".to_owned());
+            .insert("options".to_owned(), note.to_owned());
     }
+    if protocol != Protocol::Udp {
+        read_back(&mut effective, &options, packet_bytes);
+    }
+    let asked = options.windows;
+    let actual = effective.windows;
+    let why = match protocol {
+        Protocol::Udp => "nothing is acknowledged",
+        _ => "rudp.window holds fewer packets",
+    };
+    effective.note(protocol, "buffer", asked.buffer, actual.buffer, why);
+    let why = "there is no congestion control";
+    effective.note(
+        protocol,
+        "initial_window",
+        asked.initial_window,
+        actual.initial_window,
+        why,
+    );
+    effective.note(
+        protocol,
+        "idle_restart",
+        asked.idle_restart,
+        actual.idle_restart,
+        why,
+    );
+    Ok(effective)
+}
+
+fn read_back(effective: &mut Effective, options: &RudpSection, packet_bytes: usize) {
+    let asked = options.windows;
+    let packets = window_packets(options, packet_bytes);
+    let most = asked.buffer.unwrap_or(ByteSize(MessageWindow::LEAST.bytes));
+    effective.windows.buffer = Some(most.min(ByteSize(packets * packet_bytes)));
     if options.congestion != RudpCongestion::None {
         effective.congestion_control = Some(options.congestion.to_string());
+        effective.windows.initial_window = asked.initial_window.or(Some(STOCK_INITIAL_WINDOW));
+        effective.windows.idle_restart = asked.idle_restart.or(Some(false));
     }
-    Ok(effective)
+    effective.set_count("window", packets);
+    effective.set_switch("selective", options.selective);
+    effective.set_switch("gaps", options.gaps);
+    effective.set_count("probes", options.probes);
+    effective.set_count("copies", options.copies);
 }
 
 /// RUDP, or plain UDP in RUDP's packets, as a datagram protocol.
@@ -144,13 +225,21 @@ impl Rudp {
             let why = format!("RUDP needs packets of 1,000 bytes or more, not {packet_bytes}");
             return Err(SetupError::Invalid(why));
         }
-        let effective = preview(protocol, &config.profile)?;
+        let mut effective = preview(protocol, &config.profile, packet_bytes)?;
+        let send_queue = config.send_queue(Section::Rudp);
+        effective.windows.send_queue = Some(send_queue);
         let (timers, options) = (effective.timers, options(protocol, &config.profile));
         let settings = Settings {
             is_reliable: protocol != Protocol::Udp,
             group: config.group,
             packet_bytes,
-            window_packets: options.window.into(),
+            window_packets: window_packets(&options, packet_bytes),
+            message_window: MessageWindow::under(&options),
+            initial_window: effective
+                .windows
+                .initial_window
+                .unwrap_or(STOCK_INITIAL_WINDOW),
+            idle_restart: effective.windows.idle_restart == Some(true),
             initial: timers.initial.unwrap_or(STOCK_INITIAL).0,
             min: timers.min.unwrap_or(Span::ZERO).0,
             max: timers.max.unwrap_or(Span::MAX).0,
@@ -162,7 +251,7 @@ impl Rudp {
             congestion: options.congestion,
         };
         let link = |&peer| {
-            let queue = SendQueue::new(peer, config.queue_limit);
+            let queue = SendQueue::new(peer, send_queue);
             (peer, Link::new(peer, settings, queue, nonce, now))
         };
         Ok(Self {

@@ -44,6 +44,7 @@ pub struct Path {
     /// Since the last acknowledgement.
     probes_sent: u8,
     next_number: u32,
+    last_sent: Option<Instant>,
 }
 
 impl Path {
@@ -51,7 +52,8 @@ impl Path {
         Self {
             settings,
             round_trip: RoundTrip::new(settings),
-            congestion: (settings.congestion == RudpCongestion::Cubic).then(Cubic::new),
+            congestion: (settings.congestion == RudpCongestion::Cubic)
+                .then(|| Cubic::new(settings.initial_window)),
             under_way: VecDeque::new(),
             bytes_under_way: 0,
             overtaken: VecDeque::new(),
@@ -59,6 +61,7 @@ impl Path {
             has_seen_reordering: false,
             probes_sent: 0,
             next_number: 0,
+            last_sent: None,
         }
     }
 
@@ -83,6 +86,16 @@ impl Path {
 
     /// Numbers a packet that asks for an acknowledgement.
     pub fn on_sent(&mut self, packet: &mut Packet, now: Instant) {
+        let last_sent = self.last_sent.replace(now);
+        if let Some(congestion) = self
+            .congestion
+            .as_mut()
+            .filter(|_| self.settings.idle_restart)
+        {
+            if last_sent.is_some_and(|last| now > last + self.round_trip.timeout()) {
+                congestion.restart_after_idle();
+            }
+        }
         while self.under_way.len() >= self.settings.window_packets
             || self.blocked_until().is_some_and(|until| until <= now)
         {

@@ -6,13 +6,11 @@ use bytes::Bytes;
 use rangemap::RangeSet;
 
 use super::{
-    WINDOW_BYTES, WINDOW_MESSAGES,
+    MessageWindow,
     packet::{MAX_RANGES, Segment, Shape},
 };
 use crate::MAX_MESSAGE_BYTES;
 
-/// The most that a sender within its window can have half finished.
-const PARTIAL_BYTES: usize = WINDOW_BYTES + MAX_MESSAGE_BYTES;
 /// Without retransmission, half a message is worth keeping only against reordering.
 const UNRELIABLE_PARTIALS: usize = 64;
 
@@ -35,9 +33,10 @@ struct Partial {
     missing: u16,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Receiver {
     is_reliable: bool,
+    window: MessageWindow,
     /// Every message below this has been delivered, or given up.
     mark: u64,
     ahead: RangeSet<u64>,
@@ -46,11 +45,20 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(is_reliable: bool) -> Self {
+    pub fn new(is_reliable: bool, window: MessageWindow) -> Self {
         Self {
             is_reliable,
-            ..Self::default()
+            window,
+            mark: 0,
+            ahead: RangeSet::new(),
+            partials: BTreeMap::new(),
+            partial_bytes: 0,
         }
+    }
+
+    /// The most that a sender within its window can have half finished.
+    fn most_partial_bytes(&self) -> usize {
+        self.window.bytes + MAX_MESSAGE_BYTES
     }
 
     /// What has been delivered: all below a mark, and the newest runs above it.
@@ -73,12 +81,12 @@ impl Receiver {
             return Arrival::Damaged;
         };
         if !self.is_reliable {
-            self.raise_mark((message + 1).saturating_sub(WINDOW_MESSAGES));
+            self.raise_mark((message + 1).saturating_sub(self.window.messages));
         }
         if message < self.mark || self.ahead.contains(&message) {
             return Arrival::Duplicate;
         }
-        if message - self.mark >= WINDOW_MESSAGES {
+        if message - self.mark >= self.window.messages {
             return Arrival::Refused;
         }
         let arrival = match shape.count {
@@ -124,7 +132,7 @@ impl Receiver {
     }
 
     fn make_room(&mut self, length: usize) -> bool {
-        let fits = |this: &Self| this.partial_bytes + length <= PARTIAL_BYTES;
+        let fits = |this: &Self| this.partial_bytes + length <= this.most_partial_bytes();
         while let Some(&oldest) = self.partials.keys().next() {
             if self.is_reliable || (fits(self) && self.partials.len() < UNRELIABLE_PARTIALS) {
                 break;
@@ -170,21 +178,21 @@ mod tests {
     fn a_flood_of_half_finished_messages_takes_bounded_memory() {
         for is_reliable in [true, false] {
             for length in [2_000, 1 << 20, MAX_MESSAGE_BYTES] {
-                let mut receiver = Receiver::new(is_reliable);
+                let mut receiver = Receiver::new(is_reliable, MessageWindow::LEAST);
                 let arrivals = (0..5_000).map(|message| receiver.take(first_half(message, length)));
                 let refused = arrivals
                     .filter(|arrival| *arrival == Arrival::Refused)
                     .count();
                 assert_eq!(refused > 0, is_reliable);
                 let held: usize = receiver.partials.values().map(|one| one.data.len()).sum();
-                assert!(held <= PARTIAL_BYTES && receiver.partials.len() as u64 <= WINDOW_MESSAGES);
+                assert!(held <= (4 + 16) << 20 && receiver.partials.len() <= 4096);
             }
         }
     }
 
     #[test]
     fn segments_that_disagree_on_their_message_are_refused() {
-        let mut receiver = Receiver::new(true);
+        let mut receiver = Receiver::new(true, MessageWindow::LEAST);
         assert_eq!(receiver.take(first_half(0, 2_000)), Arrival::Partial);
         assert_eq!(receiver.take(first_half(0, 9_000)), Arrival::Refused);
     }

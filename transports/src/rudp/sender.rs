@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 
 use super::{
-    Settings, WINDOW_BYTES, WINDOW_MESSAGES,
+    Settings,
     packet::{MAX_OVERHEAD_BYTES, Piece, Reason, SEGMENT_HEADER_BYTES, Segment, Shape},
     path::{Path, Verdict},
 };
@@ -248,7 +248,8 @@ impl Sender {
     }
 
     fn has_room(&self) -> bool {
-        self.bytes < WINDOW_BYTES && self.next_message - self.oldest() < WINDOW_MESSAGES
+        let window = self.settings.message_window;
+        self.bytes < window.bytes && self.next_message - self.oldest() < window.messages
     }
 
     fn begin(&mut self, data: Bytes) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use profiles::rto::RudpCongestion;
 
 use super::{
-    Settings, WINDOW_MESSAGES,
+    MessageWindow, Settings,
     arrivals::Arrivals,
     packet::{Packet, Reason, SEGMENT_HEADER_BYTES},
     path::{Path, Verdict},
@@ -54,7 +54,7 @@ impl Session {
             remote,
             path: Path::new(settings),
             sender: Sender::new(settings),
-            receiver: Receiver::new(settings.is_reliable),
+            receiver: Receiver::new(settings.is_reliable, settings.message_window),
             arrivals: Arrivals::default(),
             redundancy: Redundancy::new(settings.copies),
             is_probing: false,
@@ -135,7 +135,7 @@ impl Session {
         };
         self.owed.packets += 1;
         let is_piling_up = self.owed.packets >= every.min(self.settings.window_packets / 2)
-            || self.owed.segments >= WINDOW_MESSAGES / 4;
+            || self.owed.segments >= MessageWindow::LEAST.messages / 4;
         let due = if is_urgent || is_piling_up {
             now
         } else {

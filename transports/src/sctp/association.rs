@@ -1,8 +1,12 @@
 //! One association, from its handshake to its end.
 
-use std::io::{self, ErrorKind};
+use std::{
+    io::{self, ErrorKind},
+    time::{Duration, Instant},
+};
 
 use bytes::{Buf, Bytes, BytesMut};
+use profiles::Timers;
 
 use super::{
     EMPTY_MESSAGE_PPID, ffi,
@@ -25,6 +29,10 @@ pub struct Association {
     socket: Socket,
     finisher: Finisher,
     ordered: bool,
+    /// In bytes, if the congestion window is to shrink after idle, which usrsctp never does itself.
+    restart_window: Option<u32>,
+    /// When it was last seen with data to send or to be acknowledged, if that matters.
+    last_busy: Option<Instant>,
     /// The rest of the message that usrsctp is taking.
     sending: Option<Bytes>,
     receiving: BytesMut,
@@ -33,11 +41,12 @@ pub struct Association {
 impl Association {
     /// Starts the handshake. Both ends do, as SCTP allows, so that neither has to listen.
     pub fn open(settings: &Settings) -> io::Result<Self> {
-        let socket = Socket::new()?;
-        options::apply(&socket, &settings.profile)?;
-        options::set_mtu(&socket, settings.datagram_bytes)?;
-        socket.connect()?;
+        let socket = options::connect(settings)?;
+        let initial_window = socket.get::<ffi::sctp_status>(ffi::SCTP_STATUS)?.cwnd;
+        let restarts = settings.profile.windows.idle_restart == Some(true);
         Ok(Self {
+            restart_window: restarts.then_some(initial_window),
+            last_busy: None,
             socket,
             finisher: Finisher::new(settings.datagram_bytes),
             ordered: settings.profile.ordered,
@@ -48,6 +57,38 @@ impl Association {
 
     pub fn handle_packet(&self, packet: &[u8]) {
         self.socket.input(packet);
+    }
+
+    fn status(&self) -> Option<ffi::sctp_status> {
+        self.socket.get(ffi::SCTP_STATUS).ok()
+    }
+
+    /// Keeps the timeout at so many `round_trips` or more. On a steady long path, SRTT + 4 × RTTVAR
+    /// is so near the round trip that the least queue fires the timer, and costs the whole window.
+    pub fn follow_round_trip(&self, stated: &Timers, round_trips: u8) {
+        if let Some(status) = self.status() {
+            let least = status.srtt.saturating_mul(round_trips.into());
+            // It fails only for an association that has ended, which `read` reports.
+            let _ = options::raise_timers(&self.socket, stated, least);
+        }
+    }
+
+    /// RFC 9260, §7.2.1, in one step as RFC 5681 has it. `has_data` is whether any is queued.
+    pub fn restart_if_idle(&mut self, has_data: bool, now: Instant) {
+        let Some(window) = self.restart_window else {
+            return;
+        };
+        let Some(status) = self.status().filter(|it| has_data || it.unackdata > 0) else {
+            return;
+        };
+        let rto = Duration::from_millis(status.rto.into());
+        let was_idle = self
+            .last_busy
+            .replace(now)
+            .is_some_and(|last| now > last + rto);
+        if was_idle && status.unackdata == 0 {
+            let _ = options::lower_window(&self.socket, window);
+        }
     }
 
     /// Moves messages from `next` into usrsctp until its buffer is full.
@@ -117,8 +158,7 @@ impl Association {
     }
 
     pub fn is_drained(&self) -> bool {
-        let status = self.socket.get::<ffi::sctp_status>(ffi::SCTP_STATUS);
-        self.sending.is_none() && status.map_or(true, |status| status.unackdata == 0)
+        self.sending.is_none() && self.status().is_none_or(|status| status.unackdata == 0)
     }
 
     /// Ends the association. The ABORT for the peer is left for `transmit`.

@@ -13,9 +13,11 @@ pub const SCTP_NODELAY: c_int = 0x04;
 pub const SCTP_PEER_ADDR_PARAMS: c_int = 0x0a;
 pub const SCTP_DELAYED_SACK: c_int = 0x0f;
 pub const SCTP_FRAGMENT_INTERLEAVE: c_int = 0x10;
+pub const SCTP_MAX_BURST: c_int = 0x19;
 pub const SCTP_EXPLICIT_EOR: c_int = 0x1b;
 pub const SCTP_EVENT: c_int = 0x1e;
 pub const SCTP_RECVRCVINFO: c_int = 0x1f;
+pub const SCTP_MAX_CWND: c_int = 0x32;
 pub const SCTP_STATUS: c_int = 0x100;
 
 pub const SCTP_SENDV_SNDINFO: c_uint = 1;
@@ -50,6 +52,9 @@ pub struct sockaddr_storage([libc::c_ulong; 128 / size_of::<libc::c_ulong>()]);
 /// The type holds integers only.
 pub unsafe trait Plain: Default {}
 
+// SAFETY: it is an integer.
+unsafe impl Plain for c_int {}
+
 macro_rules! plain_structs {
     ($($name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
         #[repr(C)]
@@ -65,6 +70,7 @@ macro_rules! plain_structs {
 
 plain_structs! {
     sctp_rtoinfo { assoc_id: u32, initial: u32, max: u32, min: u32 }
+    sctp_assoc_value { assoc_id: u32, value: u32 }
     sctp_sack_info { assoc_id: u32, delay: u32, freq: u32 }
     sctp_initmsg { num_ostreams: u16, max_instreams: u16, max_attempts: u16, max_init_timeo: u16 }
     sctp_event { assoc_id: u32, kind: u16, on: u8 }
@@ -84,7 +90,7 @@ plain_structs! {
     sctp_status {
         assoc_id: u32, state: i32, rwnd: u32, unackdata: u16, penddata: u16, instrms: u16,
         outstrms: u16, fragmentation_point: u32, primary_address: sockaddr_storage,
-        primary_values: [u32; 6],
+        primary_assoc_id: u32, primary_state: i32, cwnd: u32, srtt: u32, rto: u32, mtu: u32,
     }
 }
 
@@ -96,6 +102,8 @@ unsafe extern "C" {
     pub fn usrsctp_enable_crc32c_offload();
     pub fn usrsctp_sysctl_set_sctp_auto_asconf(value: u32) -> c_int;
     pub fn usrsctp_sysctl_set_sctp_ecn_enable(value: u32) -> c_int;
+    pub fn usrsctp_sysctl_set_sctp_initial_cwnd(value: u32) -> c_int;
+    pub fn usrsctp_sysctl_get_sctp_max_chunks_on_queue() -> u32;
     pub fn usrsctp_sysctl_set_sctp_max_chunks_on_queue(value: u32) -> c_int;
     pub fn usrsctp_sysctl_set_sctp_max_retran_chunk(value: u32) -> c_int;
     pub fn usrsctp_handle_timers(elapsed_milliseconds: u32);

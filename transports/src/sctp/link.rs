@@ -130,8 +130,11 @@ impl Link {
         self.set_up(false, out);
     }
 
-    pub fn transmit(&mut self, packets: &mut Vec<(PeerId, Bytes)>, out: &mut Output) {
+    pub fn transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>, out: &mut Output) {
         let (peer, queue) = (self.peer, &mut self.queue);
+        if let State::Open(association, _) = &mut self.state {
+            association.restart_if_idle(!queue.is_empty(), now);
+        }
         match &mut self.state {
             State::Open(association, None) => association.write(MESSAGE_PPID, || queue.pop()),
             State::Open(association, Some(tls)) => {

@@ -18,7 +18,10 @@ use association::Association;
 use bytes::Bytes;
 use link::Link;
 use options::Settings;
-use profiles::{RtoProfile, Section, rto::SctpSection};
+use profiles::{
+    RtoProfile, Section,
+    rto::{SctpSection, SctpStack},
+};
 pub use stack::SCTP_PORT;
 
 use crate::{
@@ -41,12 +44,24 @@ const TICK: Duration = Duration::from_millis(1);
 /// With nothing to acknowledge or resend, only handshakes and heartbeats are timed.
 const IDLE_TICK: Duration = Duration::from_millis(25);
 
-pub(crate) fn preview(profile: &RtoProfile, secure: bool) -> Result<Effective, SetupError> {
+pub(crate) fn preview(
+    profile: &RtoProfile,
+    secure: bool,
+    datagram_bytes: usize,
+) -> Result<Effective, SetupError> {
     profile.check(Section::Sctp)?;
+    if profile.sctp.stack != SctpStack::Usrsctp {
+        return Err(SetupError::Unavailable(
+            "this version cannot use the kernel's SCTP; set sctp.stack=usrsctp".to_owned(),
+        ));
+    }
     if secure {
         check_for_tls(&profile.sctp)?;
     }
-    Ok(options::apply(&stack::Socket::new()?, &profile.sctp)?)
+    Ok(options::read_back(&Settings {
+        profile: profile.sctp.clone(),
+        datagram_bytes,
+    })?)
 }
 
 /// SCTP as a datagram protocol. It needs real time, since usrsctp reads the clock itself.
@@ -71,7 +86,9 @@ impl Sctp {
             datagram_bytes: config.datagram_bytes(),
         };
         let secure = config.credentials.is_some();
-        let mut effective = preview(&config.profile, secure)?;
+        let mut effective = preview(&config.profile, secure, settings.datagram_bytes)?;
+        let send_queue = config.send_queue(Section::Sctp);
+        effective.windows.send_queue = Some(send_queue);
         effective.security = secure.then(|| security::TLS.to_owned());
         let now = Instant::now();
         stack::advance_clock(now);
@@ -81,7 +98,7 @@ impl Sctp {
                 .credentials
                 .as_ref()
                 .map(|keys| Role::new(keys, config.id, peer));
-            let queue = SendQueue::new(peer, config.queue_limit);
+            let queue = SendQueue::new(peer, send_queue);
             links.insert(
                 peer,
                 Link::new(peer, queue, tls.transpose()?, Association::open(&settings)?),
@@ -108,6 +125,10 @@ impl Sctp {
                 link.touched = true;
                 link.reopen_if_due(&self.settings, now);
                 link.read(&mut self.scratch, now, &mut self.out);
+                let round_trips = self.settings.profile.min_round_trips;
+                if let Some(association) = link.association().filter(|_| round_trips > 0) {
+                    association.follow_round_trip(&self.effective.timers, round_trips);
+                }
             }
         }
         if self.busy_until <= now && !self.links.values().all(Link::is_idle) {
@@ -163,7 +184,7 @@ impl DatagramProtocol for Sctp {
         let before = packets.len();
         for link in self.links.values_mut() {
             if std::mem::take(&mut link.touched) {
-                link.transmit(packets, &mut self.out);
+                link.transmit(now, packets, &mut self.out);
             }
         }
         if packets.len() > before {
@@ -187,7 +208,7 @@ impl DatagramProtocol for Sctp {
     fn abort(&mut self, packets: &mut Vec<(PeerId, Bytes)>) {
         for link in self.links.values_mut() {
             link.close(self.last_tick, &mut self.out);
-            link.transmit(packets, &mut self.out);
+            link.transmit(self.last_tick, packets, &mut self.out);
         }
     }
 

@@ -3,12 +3,20 @@
 use std::io;
 
 use libc::{IPPROTO_SCTP, SOL_SOCKET, c_int};
-use profiles::{Protocol, Span, Timers, rto::SctpSection};
+use profiles::{ByteSize, Protocol, Span, Timers, Windows, rto::SctpSection};
 
-use super::{ffi, packet::COMMON_HEADER_BYTES, stack::Socket};
+use super::{
+    ffi,
+    packet::COMMON_HEADER_BYTES,
+    stack::{self, Socket},
+};
 use crate::Effective;
 
-const BUFFER_BYTES: c_int = 1 << 20;
+const STOCK_BUFFER: ByteSize = ByteSize(1 << 20);
+/// usrsctp's.
+const STOCK_INITIAL_WINDOW: u16 = 3;
+/// usrsctp bounds chunks as well as bytes. It is allowed one for each so many bytes of the buffer.
+const BYTES_PER_CHUNK: usize = 256;
 /// RFC 9260 allows no more.
 const MAX_ACK_DELAY_MS: u32 = 500;
 
@@ -23,7 +31,17 @@ pub struct Settings {
     pub datagram_bytes: usize,
 }
 
-pub fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
+/// Makes a socket with `settings`, and starts its handshake.
+pub fn connect(settings: &Settings) -> io::Result<Socket> {
+    let socket = Socket::new()?;
+    apply(&socket, &settings.profile)?;
+    set_mtu(&socket, settings.datagram_bytes)?;
+    let initial_window = settings.profile.windows.initial_window;
+    socket.connect(initial_window.unwrap_or(STOCK_INITIAL_WINDOW))?;
+    Ok(socket)
+}
+
+fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<()> {
     set_timers(socket, asked)?;
     never_give_up(socket)?;
     let abort_on_close = libc::linger {
@@ -31,8 +49,11 @@ pub fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
         l_linger: 0,
     };
     socket.set(SOL_SOCKET, libc::SO_LINGER, abort_on_close)?;
-    socket.set(SOL_SOCKET, libc::SO_SNDBUF, BUFFER_BYTES)?;
-    socket.set(SOL_SOCKET, libc::SO_RCVBUF, BUFFER_BYTES)?;
+    let ByteSize(buffer) = asked.windows.buffer.unwrap_or(STOCK_BUFFER);
+    socket.set(SOL_SOCKET, libc::SO_SNDBUF, buffer as c_int)?;
+    socket.set(SOL_SOCKET, libc::SO_RCVBUF, buffer as c_int)?;
+    stack::allow_chunks((buffer.max(STOCK_BUFFER.0) / BYTES_PER_CHUNK) as u32);
+    set_value(socket, ffi::SCTP_MAX_BURST, asked.max_burst.into())?;
     for (option, on) in [
         (ffi::SCTP_NODELAY, true),
         (ffi::SCTP_RECVRCVINFO, true),
@@ -47,11 +68,36 @@ pub fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
         kind: ffi::SCTP_ASSOC_CHANGE,
         on: 1,
     };
-    socket.set(IPPROTO_SCTP, ffi::SCTP_EVENT, association_changes)?;
-    read_back(socket, asked)
+    socket.set(IPPROTO_SCTP, ffi::SCTP_EVENT, association_changes)
 }
 
-pub fn set_mtu(socket: &Socket, datagram_bytes: usize) -> io::Result<()> {
+fn set_value(socket: &Socket, option: c_int, value: u32) -> io::Result<()> {
+    socket.set(
+        IPPROTO_SCTP,
+        option,
+        ffi::sctp_assoc_value { assoc_id: 0, value },
+    )
+}
+
+/// Lowers the congestion window to `bytes`, from where it may grow again.
+pub fn lower_window(socket: &Socket, bytes: u32) -> io::Result<()> {
+    set_value(socket, ffi::SCTP_MAX_CWND, bytes)?;
+    set_value(socket, ffi::SCTP_MAX_CWND, 0)
+}
+
+/// Gives the association the timers `stated`, each raised to `least` milliseconds.
+pub fn raise_timers(socket: &Socket, stated: &Timers, least: u32) -> io::Result<()> {
+    let raised = |timer: Option<Span>| timer.map_or(0, whole_millis).max(least);
+    let rto = ffi::sctp_rtoinfo {
+        assoc_id: 0,
+        initial: raised(stated.initial),
+        max: raised(stated.max),
+        min: raised(stated.min),
+    };
+    socket.set(IPPROTO_SCTP, ffi::SCTP_RTOINFO, rto)
+}
+
+fn set_mtu(socket: &Socket, datagram_bytes: usize) -> io::Result<()> {
     let path = ffi::sctp_paddrparams {
         flags: ffi::SPP_PMTUD_DISABLE,
         pathmtu: datagram_bytes.saturating_sub(COMMON_HEADER_BYTES) as u32,
@@ -103,7 +149,14 @@ fn never_give_up(socket: &Socket) -> io::Result<()> {
     socket.set(IPPROTO_SCTP, ffi::SCTP_INITMSG, handshake)
 }
 
-fn read_back(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
+/// What `settings` come to. The packets of the socket that is asked are never carried.
+pub fn read_back(settings: &Settings) -> io::Result<Effective> {
+    let asked = &settings.profile;
+    let socket = connect(settings)?;
+    let status: ffi::sctp_status = socket.get(ffi::SCTP_STATUS)?;
+    let burst: ffi::sctp_assoc_value = socket.get(ffi::SCTP_MAX_BURST)?;
+    let buffer: c_int = socket.get_at(SOL_SOCKET, libc::SO_SNDBUF)?;
+    let initial_window = Some((f64::from(status.cwnd) / f64::from(status.mtu)).round() as u16);
     let rto: ffi::sctp_rtoinfo = socket.get(ffi::SCTP_RTOINFO)?;
     let sack: ffi::sctp_sack_info = socket.get(ffi::SCTP_DELAYED_SACK)?;
     let span = |millis: u32| Some(Span::from_millis(millis.into()));
@@ -114,11 +167,30 @@ fn read_back(socket: &Socket, asked: &SctpSection) -> io::Result<Effective> {
             max: span(rto.max),
             ack_delay: span(sack.delay),
         },
+        windows: Windows {
+            buffer: Some(ByteSize(buffer as usize)),
+            send_queue: None,
+            initial_window,
+            idle_restart: asked.windows.idle_restart.or(Some(false)),
+        },
         congestion_control: Some("rfc4960".to_owned()),
         ordered: asked.ordered,
         ..Effective::default()
     };
-    effective.note_departures(Protocol::Sctp, &asked.timers, |key| match key {
+    effective.set_switch("ordered", asked.ordered);
+    effective.set_count("sack_frequency", sack.freq as usize);
+    effective.set_count("max_burst", burst.value as usize);
+    effective.set_count("min_round_trips", asked.min_round_trips);
+    effective.set_name("stack", asked.stack);
+    let why = "usrsctp keeps it within sctp.max_burst";
+    effective.note(
+        Protocol::Sctp,
+        "initial_window",
+        asked.windows.initial_window,
+        initial_window,
+        why,
+    );
+    effective.note_timers(Protocol::Sctp, &asked.timers, |key| match key {
         "ack_delay" => "usrsctp takes whole milliseconds from 1 to 500",
         _ => "usrsctp takes whole milliseconds, up to a day",
     });

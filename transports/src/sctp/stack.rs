@@ -33,8 +33,6 @@ static STACK: LazyLock<Mutex<Stack>> = LazyLock::new(|| {
         ffi::usrsctp_enable_crc32c_offload();
         ffi::usrsctp_sysctl_set_sctp_auto_asconf(0);
         ffi::usrsctp_sysctl_set_sctp_ecn_enable(0);
-        // The stock 512 chunks are fewer than a full buffer holds.
-        ffi::usrsctp_sysctl_set_sctp_max_chunks_on_queue(4096);
         // Else 30 resends of a chunk abort the association: under S50, an outage of 1.5 s.
         ffi::usrsctp_sysctl_set_sctp_max_retran_chunk(0);
     }
@@ -75,6 +73,16 @@ pub fn advance_clock(now: Instant) {
         stack.clock += Duration::from_millis(elapsed);
         // SAFETY: the library is initialised and locked.
         unsafe { ffi::usrsctp_handle_timers(elapsed.min(i32::MAX as u64 / 2) as u32) };
+    }
+}
+
+/// Raises the limit on an association's chunks, which holds for the whole process, to `chunks`.
+pub fn allow_chunks(chunks: u32) {
+    let _stack = lock(&STACK);
+    // SAFETY: the library is initialised and locked.
+    unsafe {
+        let allowed = ffi::usrsctp_sysctl_get_sctp_max_chunks_on_queue();
+        ffi::usrsctp_sysctl_set_sctp_max_chunks_on_queue(allowed.max(chunks));
     }
 }
 
@@ -146,8 +154,12 @@ impl Socket {
     }
 
     pub fn get<T: ffi::Plain>(&self, name: c_int) -> io::Result<T> {
+        self.get_at(libc::IPPROTO_SCTP, name)
+    }
+
+    pub fn get_at<T: ffi::Plain>(&self, level: c_int, name: c_int) -> io::Result<T> {
         let (mut value, mut length) = (T::default(), size_of::<T>() as socklen_t);
-        let (level, out) = (libc::IPPROTO_SCTP, (&raw mut value).cast());
+        let out = (&raw mut value).cast();
         // SAFETY: usrsctp writes at most `length` bytes, and any bytes make a `T`.
         self.call(|raw| unsafe {
             ffi::usrsctp_getsockopt(raw, level, name, out, &mut length) as _
@@ -155,8 +167,8 @@ impl Socket {
         Ok(value)
     }
 
-    /// Starts the handshake.
-    pub fn connect(&self) -> io::Result<()> {
+    /// Starts the handshake, with a congestion window of so many packets.
+    pub fn connect(&self, initial_window: u16) -> io::Result<()> {
         let mut address = ffi::sockaddr_conn {
             sconn_family: ffi::AF_CONN,
             sconn_port: SCTP_PORT.to_be(),
@@ -165,8 +177,12 @@ impl Socket {
         let length = size_of_val(&address) as socklen_t;
         // SAFETY: `address` is `length` bytes long, and usrsctp copies it.
         self.call(|raw| unsafe { ffi::usrsctp_bind(raw, &mut address, length) as _ })?;
-        // SAFETY: as above.
-        match self.call(|raw| unsafe { ffi::usrsctp_connect(raw, &mut address, length) as _ }) {
+        // SAFETY: as above. The window is a setting of the process, so both are under one lock.
+        let connected = self.call(|raw| unsafe {
+            ffi::usrsctp_sysctl_set_sctp_initial_cwnd(initial_window.into());
+            ffi::usrsctp_connect(raw, &mut address, length) as _
+        });
+        match connected {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
             _ => Ok(()),
         }

@@ -25,8 +25,9 @@ pub struct Credentials {
     pub certificate: Vec<u8>,
     /// The one certificate that each peer may show.
     pub pins: BTreeMap<PeerId, Vec<u8>>,
-    /// A file to append session secrets to, as Wireshark reads them. Only its owner can read it.
-    pub key_log: Option<PathBuf>,
+    /// Files to append session secrets to, as Wireshark reads them. One that does not exist is
+    /// made for its owner alone.
+    pub key_logs: Vec<PathBuf>,
 }
 
 impl Credentials {
@@ -36,13 +37,14 @@ impl Credentials {
             key,
             certificate,
             pins,
-            key_log: None,
+            key_logs: Vec::new(),
         }
     }
 
-    /// The same, with `key_log`.
-    pub fn logging_to(self, key_log: Option<PathBuf>) -> Self {
-        Self { key_log, ..self }
+    /// The same, with these key logs too.
+    pub fn logging_to(mut self, key_logs: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.key_logs.extend(key_logs);
+        self
     }
 
     /// Makes a fresh key for each of `peers`, in their order, and pins them all for each.

@@ -43,11 +43,7 @@ impl Dtls {
         config: &Config,
         credentials: &Credentials,
     ) -> Result<Self, SetupError> {
-        let key_log = credentials
-            .key_log
-            .as_deref()
-            .map(KeyLog::open)
-            .transpose()?;
+        let key_log = KeyLog::open(&credentials.key_logs)?;
         let context = dtls_session::context(credentials, key_log).map_err(refused)?;
         let mut links = BTreeMap::new();
         for &peer in config.peers.keys() {

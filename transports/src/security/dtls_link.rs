@@ -10,7 +10,7 @@ use bytes::Bytes;
 use openssl::ssl::SslContext;
 
 use super::{
-    PATIENCE,
+    PATIENCE, RecentPackets,
     dtls_session::{Broken, Session},
 };
 use crate::{Config, PeerId};
@@ -27,6 +27,17 @@ const RECORD_HEADER_BYTES: usize = 13;
 /// The nonce and the tag of AES-GCM.
 const SEAL_BYTES: usize = 8 + 16;
 pub(super) const OVERHEAD_BYTES: usize = RECORD_HEADER_BYTES + SEAL_BYTES;
+
+/// OpenSSL's, in records.
+const REPLAY_WINDOW: u64 = 64;
+/// Epoch 1, sequence number 0.
+const FIRST_SEALED_RECORD: u64 = 1 << 48;
+
+/// The epoch and the sequence number of the first record.
+fn record_number(datagram: &[u8]) -> u64 {
+    let number = datagram.get(3..).and_then(|rest| rest.first_chunk());
+    number.map_or(0, |bytes| u64::from_be_bytes(*bytes))
+}
 
 /// The random value of a ClientHello, if `datagram` begins with one.
 pub(crate) fn client_random(datagram: &[u8]) -> Option<&[u8; 32]> {
@@ -64,6 +75,9 @@ pub(super) struct Link {
     handshake_timeout: Duration,
     /// The last words of handshakes that failed.
     alerts: Vec<Bytes>,
+    recent: RecentPackets,
+    /// The epoch and sequence number of the newest record that was accepted.
+    newest_record: u64,
     pub rejected: u64,
 }
 
@@ -81,6 +95,8 @@ impl Link {
             began: [None; 2],
             handshake_timeout: config.handshake_timeout(PATIENCE),
             alerts: Vec::new(),
+            recent: RecentPackets::default(),
+            newest_record: 0,
             rejected: 0,
         }
     }
@@ -117,7 +133,10 @@ impl Link {
 
     fn shake_hands(&mut self, datagram: &[u8]) {
         match self.handshake.as_mut().map(|one| one.shake_hands(datagram)) {
-            Some(Ok(true)) => self.session = self.handshake.take(),
+            Some(Ok(true)) => {
+                self.session = self.handshake.take();
+                self.newest_record = 0;
+            }
             Some(Err(Broken)) => {
                 self.rejected += 1;
                 self.alerts = self
@@ -136,7 +155,18 @@ impl Link {
         if let Some(Err(Broken)) = opened {
             self.session = None;
         }
-        self.rejected += u64::from(!matches!(opened, Some(Ok(1..))));
+        let number = record_number(datagram);
+        if let Some(Ok(1..)) = opened {
+            self.recent.note(datagram);
+            self.newest_record = self.newest_record.max(number);
+            return;
+        }
+        // OpenSSL cannot tell whether it has had a record so far behind, and drops it.
+        let is_stale = number >= FIRST_SEALED_RECORD
+            && self.newest_record.saturating_sub(number) >= REPLAY_WINDOW;
+        if !is_stale && !self.recent.has(datagram) {
+            self.rejected += 1;
+        }
     }
 
     pub fn handle(&mut self, datagram: &[u8], now: Instant, deliver: impl FnMut(&[u8])) {

@@ -2,32 +2,32 @@
 
 use std::{
     fmt::Write as _,
-    fs::{File, Permissions},
+    fs::File,
     io::{self, Write},
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
 };
 
 #[derive(Debug)]
-pub(super) struct KeyLog(File);
+pub(super) struct KeyLog(Vec<File>);
 
 impl KeyLog {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .mode(0o600)
-            .open(path)?;
-        if file.metadata()?.is_file() {
-            file.set_permissions(Permissions::from_mode(0o600))?;
-        }
-        Ok(Self(file))
+    /// `None` without `paths`.
+    pub fn open(paths: &[PathBuf]) -> io::Result<Option<Self>> {
+        let mut options = File::options();
+        options.append(true).create(true).mode(0o600);
+        let files = paths.iter().map(|path| options.open(path));
+        let files = files.collect::<io::Result<Vec<_>>>()?;
+        Ok((!files.is_empty()).then_some(Self(files)))
     }
 
     /// One write for each line, so that processes can share the file. A full disk must not break
     /// a handshake.
     pub fn append(&self, line: &str) {
-        let _ = (&self.0).write_all(format!("{line}\n").as_bytes());
+        let line = format!("{line}\n");
+        for mut file in &self.0 {
+            let _ = file.write_all(line.as_bytes());
+        }
     }
 }
 

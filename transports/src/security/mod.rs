@@ -7,7 +7,9 @@ mod credentials;
 mod dtls;
 pub(crate) mod dtls_link;
 mod dtls_session;
+mod duplicates;
 mod key_log;
+
 pub(crate) mod session;
 pub(crate) mod tls;
 
@@ -15,6 +17,7 @@ use std::time::Duration;
 
 pub use credentials::Credentials;
 pub use dtls::Dtls;
+pub(crate) use duplicates::RecentPackets;
 
 /// The application protocol that every handshake names, by which a dissector knows it.
 pub const ALPN: &[u8] = b"transport-lab/1";

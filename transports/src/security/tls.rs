@@ -66,8 +66,8 @@ fn identity(credentials: &Credentials) -> (Vec<CertificateDer<'static>>, Private
 }
 
 fn key_log(credentials: &Credentials) -> Result<Arc<dyn rustls::KeyLog>, SetupError> {
-    Ok(match &credentials.key_log {
-        Some(path) => Arc::new(KeyLog::open(path)?),
+    Ok(match KeyLog::open(&credentials.key_logs)? {
+        Some(key_log) => Arc::new(key_log),
         None => Arc::new(NoKeyLog),
     })
 }

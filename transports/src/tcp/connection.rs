@@ -25,6 +25,7 @@ use crate::{
 mod info {
     pub const OPTIONS: usize = 5;
     pub const UNACKED: usize = 24;
+    pub const SND_CWND: usize = 80;
     pub const TOTAL_RETRANS: usize = 100;
     pub const BYTES_RECEIVED: usize = 128;
     pub const SEGS_OUT: usize = 136;
@@ -33,6 +34,16 @@ mod info {
     pub const BYTES_SENT: usize = 200;
     pub const LENGTH: usize = 208;
     pub const TIMESTAMPS_OPTION: u8 = 1;
+}
+
+fn tcp_info(socket: &TcpStream) -> [u8; info::LENGTH] {
+    sockopt::get(socket, libc::IPPROTO_TCP, libc::TCP_INFO).unwrap_or([0; info::LENGTH])
+}
+
+/// In packets.
+pub(super) fn congestion_window(socket: &TcpStream) -> u16 {
+    let packets = u32::from_ne_bytes(sockopt::field(&tcp_info(socket), info::SND_CWND));
+    packets.try_into().unwrap_or(u16::MAX)
 }
 
 /// A TCP stream, bare or under TLS.
@@ -115,13 +126,8 @@ impl Connection {
         Poll::Ready(Ok(()))
     }
 
-    fn info(&self) -> [u8; info::LENGTH] {
-        sockopt::get(self.stream.socket(), libc::IPPROTO_TCP, libc::TCP_INFO)
-            .unwrap_or([0; info::LENGTH])
-    }
-
     pub fn is_drained(&self) -> bool {
-        let info = self.info();
+        let info = tcp_info(self.stream.socket());
         let is_zero = |offset| sockopt::field(&info, offset) == [0; 4];
         self.framer.is_empty()
             && self.stream.is_flushed()
@@ -131,7 +137,7 @@ impl Connection {
 
     /// The kernel's counts of segments and payload, with the headers added.
     pub fn wire_counters(&self) -> Counters {
-        let info = self.info();
+        let info = tcp_info(self.stream.socket());
         let narrow = |offset| u64::from(u32::from_ne_bytes(sockopt::field(&info, offset)));
         let wide = |offset| u64::from_ne_bytes(sockopt::field(&info, offset));
         let timestamps = info[info::OPTIONS] & info::TIMESTAMPS_OPTION != 0;

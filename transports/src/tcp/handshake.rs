@@ -9,7 +9,7 @@ use std::{
     io::{self, ErrorKind},
     net::SocketAddr,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -24,10 +24,10 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::{
-    connection::{Connection, Stream},
+    connection::{Connection, Stream, congestion_window},
     options,
 };
-use crate::{Config, PeerId, SetupError, security::tls};
+use crate::{Config, Effective, PeerId, Protocol, SetupError, security::tls};
 
 const MAGIC_AND_VERSION: &[u8] = b"TLAB\x01";
 const HELLO_BYTES: usize = 17;
@@ -56,6 +56,8 @@ pub(super) struct Greeter {
     connectors: BTreeMap<PeerId, TlsConnector>,
     /// Calls that were answered by someone other than the peer.
     pub refused_answers: AtomicU64,
+    /// Of the first connection. It comes from the route, so no socket knows it before.
+    initial_window: OnceLock<u16>,
 }
 
 impl Greeter {
@@ -72,7 +74,17 @@ impl Greeter {
             acceptor,
             connectors,
             refused_answers: AtomicU64::new(0),
+            initial_window: OnceLock::new(),
         })
+    }
+
+    /// Adds what only a connection can tell.
+    pub fn read_back(&self, effective: &mut Effective) {
+        let asked = self.config.profile.tcp.windows.initial_window;
+        let actual = self.initial_window.get().copied();
+        effective.windows.initial_window = actual;
+        let why = "only the option initcwnd of a route sets it";
+        effective.note(Protocol::Tcp, "initial_window", asked, actual, why);
     }
 
     pub fn dials(&self, peer: PeerId) -> bool {
@@ -104,6 +116,8 @@ impl Greeter {
         };
         options::apply(&socket, &config.profile.tcp).map_err(io::Error::other)?;
         let stream = socket.connect(address).await?;
+        self.initial_window
+            .get_or_init(|| congestion_window(&stream));
         let mut stream: Box<dyn Stream> = match self.connectors.get(&peer) {
             Some(tls) => Box::new(TlsStream::from(
                 tls.connect(tls::server_name(), stream).await?,
@@ -126,6 +140,8 @@ impl Greeter {
     async fn answer_in_time(&self, stream: TcpStream) -> Option<(PeerId, Connection)> {
         let config = &self.config;
         options::apply(&stream, &config.profile.tcp).ok()?;
+        self.initial_window
+            .get_or_init(|| congestion_window(&stream));
         let mut callers: Vec<_> = config
             .peers
             .keys()

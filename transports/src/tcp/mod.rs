@@ -1,9 +1,10 @@
 //! The kernel's TCP: one connection for each pair of peers, with length-prefixed messages.
 
+mod buffers;
 mod connection;
 mod handshake;
+mod namespace;
 mod options;
-mod route;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -16,8 +17,8 @@ use std::{
 use bytes::Bytes;
 use connection::Connection;
 use handshake::Greeter;
+pub use namespace::NamespaceSettings;
 use profiles::{Protocol, RtoProfile, Section};
-pub use route::{account_for_route, min_rto_for_route};
 use socket2::{Domain, Type};
 use tokio::{
     net::TcpListener,
@@ -73,6 +74,8 @@ impl Tcp {
             .credentials
             .as_ref()
             .map(|_| security::TLS.to_owned());
+        let send_queue = config.send_queue(Section::Tcp);
+        effective.windows.send_queue = Some(send_queue);
         let mut tcp = Self {
             effective,
             listener: TcpListener::from_std(listener)?,
@@ -84,7 +87,7 @@ impl Tcp {
             counters: Counters::default(),
         };
         for &peer in config.peers.keys() {
-            let queue = SendQueue::new(peer, config.queue_limit);
+            let queue = SendQueue::new(peer, send_queue);
             let connection = None;
             tcp.links.insert(peer, Link { queue, connection });
             tcp.dial_if_ours(peer);
@@ -132,7 +135,10 @@ impl Tcp {
         }
         while let Poll::Ready(Some(outcome)) = self.handshakes.poll_join_next(cx) {
             match outcome.ok().flatten() {
-                Some((peer, connection)) => self.replace_connection(peer, Some(connection)),
+                Some((peer, connection)) => {
+                    self.greeter.read_back(&mut self.effective);
+                    self.replace_connection(peer, Some(connection));
+                }
                 None => self.counters.rejected += 1,
             }
         }

@@ -1,18 +1,23 @@
 //! Applies a profile to a kernel socket, as far as the kernel allows, and reads back the result.
 
-use std::{os::fd::AsFd, time::Duration};
+use std::{fs, os::fd::AsFd, time::Duration};
 
 use libc::{IPPROTO_TCP, c_int};
 use profiles::{Protocol, Span, Timers, names::UnknownName, rto::TcpSection};
 use rustix::time::{ClockId, clock_getres};
 use socket2::{SockRef, TcpKeepalive};
 
+use super::buffers;
 use crate::{Effective, SetupError, sockopt};
 
 /// Linux has these three since 6.15.
 const TCP_RTO_MAX_MS: c_int = 44;
 const TCP_RTO_MIN_US: c_int = 45;
 const TCP_DELACK_MAX_US: c_int = 46;
+
+pub(super) const IDLE_RESTART: &str = "tcp_slow_start_after_idle";
+pub(super) const FRTO: &str = "tcp_frto";
+pub(super) const AUTOCORKING: &str = "tcp_autocorking";
 
 /// The kernel's constants. Those for `min`, `max` and `ack_delay` are also the most it takes.
 const STOCK_INITIAL: Span = Span::from_millis(1_000);
@@ -93,7 +98,7 @@ pub(super) fn apply(socket: &impl AsFd, asked: &TcpSection) -> Result<Effective,
         ordered: true,
         ..Effective::default()
     };
-    effective.note_departures(Protocol::Tcp, &timers, |key| match key {
+    effective.note_timers(Protocol::Tcp, &timers, |key| match key {
         "initial" => "the kernel fixes it",
         "max" if max.is_some() => "the kernel takes 1s to 120s",
         "min" | "ack_delay" if min.is_some() => {
@@ -101,16 +106,91 @@ pub(super) fn apply(socket: &impl AsFd, asked: &TcpSection) -> Result<Effective,
         }
         _ => "a socket can set it only from Linux 6.15 on",
     });
+    account_for_min(&mut effective, asked);
+
+    let buffer = buffers::apply(&socket, asked.windows.buffer)?;
+    effective.windows.buffer = buffer;
+    effective.note(
+        Protocol::Tcp,
+        "buffer",
+        asked.windows.buffer,
+        buffer,
+        buffers::WHY_NOT,
+    );
+    read_back_switches(&mut effective, asked);
+    effective.set_switch("nodelay", socket.tcp_nodelay()?);
+
     let congestion = match &asked.congestion {
         Some(name) => set_congestion_control(&socket, name)?,
         None => set_congestion_control(&socket, "cubic").or_else(|cause| {
-            let note = format!("tcp: congestion is reno, not cubic: {cause}");
-            effective.departures.push(note);
+            let why = cause.to_string();
+            effective.note(
+                Protocol::Tcp,
+                "congestion",
+                Some("cubic"),
+                Some("reno"),
+                &why,
+            );
             set_congestion_control(&socket, "reno")
         })?,
     };
     effective.congestion_control = Some(congestion);
     Ok(effective)
+}
+
+/// From Linux 6.7 on, an acknowledgement is held a tick less than the minimum RTO at most.
+pub(super) fn account_for_min(effective: &mut Effective, asked: &TcpSection) {
+    let Timers { min, ack_delay, .. } = effective.timers;
+    let cap = min.map(|min| Span(min.0.saturating_sub(kernel_tick())));
+    if kernel_version() >= [6, 7] && cap < ack_delay {
+        effective.timers.ack_delay = cap;
+        let why = "the kernel keeps it a tick below min";
+        effective.note(Protocol::Tcp, "ack_delay", asked.timers.ack_delay, cap, why);
+    }
+}
+
+fn kernel_version() -> [u32; 2] {
+    let kernel = rustix::system::uname();
+    let release = kernel.release().to_string_lossy();
+    let mut numbers = release
+        .split(['.', '-'])
+        .map(|part| part.parse().unwrap_or(0));
+    [numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)]
+}
+
+/// The last number of a sysctl under `net.ipv4`, in this thread's network namespace.
+pub(super) fn sysctl(name: &str) -> Option<usize> {
+    let text = fs::read_to_string(format!("/proc/sys/net/ipv4/{name}")).ok()?;
+    text.split_whitespace().last()?.parse().ok()
+}
+
+/// No socket can set these: see [`NamespaceSettings`](super::NamespaceSettings).
+fn read_back_switches(effective: &mut Effective, asked: &TcpSection) {
+    let mut read = |key, name, asked| {
+        let actual = sysctl(name).map(|value| value != 0);
+        let why = format!("only the sysctl net.ipv4.{name} sets it");
+        effective.note(Protocol::Tcp, key, asked, actual, &why);
+        actual
+    };
+    let idle_restart = read("idle_restart", IDLE_RESTART, asked.windows.idle_restart);
+    let frto = read("frto", FRTO, asked.frto);
+    let autocorking = read("autocorking", AUTOCORKING, asked.autocorking);
+    effective.windows.idle_restart = idle_restart;
+    for (key, state) in [("frto", frto), ("autocorking", autocorking)] {
+        if let Some(is_on) = state {
+            effective.set_switch(key, is_on);
+        }
+    }
+
+    effective.set_switch("quickack", false);
+    let why = "only the option quickack of a route sets it for good";
+    effective.note(
+        Protocol::Tcp,
+        "quickack",
+        Some(asked.quickack),
+        Some(false),
+        why,
+    );
 }
 
 fn set_congestion_control(socket: &SockRef<'_>, name: &str) -> Result<String, SetupError> {

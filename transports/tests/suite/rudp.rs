@@ -229,7 +229,7 @@ proptest! {
     ) {
         let mut pair = Pair::new(Protocol::Rudp, "Default", false);
         for config in &mut pair.configs {
-            config.profile.rudp.window = window;
+            config.profile.rudp.window = Some(window);
             config.profile.apply(&Vec::from_iter(options.iter().map(|one| one.parse().unwrap())));
         }
         pair.ends = vec![pair.start(0), pair.start(1)];

@@ -38,7 +38,7 @@ fn secrets_are_logged_for_their_owner_alone() {
     for protocol in SECURE {
         let folder = tempfile::tempdir().unwrap();
         let (path, mut pair) = (folder.path().join("keys"), Pair::new(protocol, "S50", true));
-        pair.configs[0].credentials.as_mut().unwrap().key_log = Some(path.clone());
+        pair.configs[0].credentials.as_mut().unwrap().key_logs = vec![path.clone()];
         pair.ends[0] = pair.start(0);
         pair.link();
         let label = if protocol == Protocol::Rudp {

@@ -24,7 +24,7 @@ fn each_timer_is_in_force_or_named_with_what_is() {
                 Some(actual) => format!("{protocol}: {key} is {actual}, not 50ms"),
                 None => format!("{protocol}: {key} (50ms) is not applicable"),
             };
-            let is_named = effective.departures.iter().any(|d| d.starts_with(&note));
+            let is_named = effective.departures.values().any(|d| d.starts_with(&note));
             assert_eq!(
                 is_named,
                 actual != Some(Span::from_millis(50)),
@@ -87,7 +87,7 @@ fn rudp_refuses_what_it_could_not_work_with() {
     };
     assert!(refusal(Protocol::Tcp, 1_472, |_| {}).contains("no kind of RUDP"));
     assert!(refusal(Protocol::Rudp, 999, |_| {}).contains("1,000 bytes or more"));
-    assert!(refusal(Protocol::Rudp, 1_472, |it| it.rudp.window = 0).contains("window is 0"));
+    assert!(refusal(Protocol::Rudp, 1_472, |it| it.rudp.window = Some(0)).contains("window is 0"));
     assert!(
         refusal(Protocol::Rudp, 1_472, |it| it.rudp.timers.max =
             Some(Span::ZERO))

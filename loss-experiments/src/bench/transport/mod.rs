@@ -168,7 +168,7 @@ fn run_trial(lab: &mut Lab<'_>, case: &mut Case, totals: &mut Totals) -> Result<
     let effective = lab
         .bring_up(&mut case.config, parts.into())?
         .unwrap_or_default();
-    for departure in effective.departures {
+    for departure in effective.departures.into_values() {
         lab.warnings.add(WarningCode::SettingChanged, departure);
     }
     lab.patience += 3 * case.trial.duration + 24 * case.trial.longest_round_trip;

@@ -1,0 +1,145 @@
+//! quinn's congestion controllers, with two things that they lack: a restart after idle, and room
+//! for a probe when the window is full of packets that a partition has swallowed.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use quinn_proto::{
+    RttEstimator,
+    congestion::{Controller, ControllerFactory},
+};
+
+/// A link is idle after a round trip and this without data, as under Linux's stock RTO.
+const IDLE_AFTER: Duration = Duration::from_millis(200);
+/// No longer datagram is a mere acknowledgement or keep-alive.
+const UPKEEP_BYTES: u64 = 64;
+
+/// Lets the next datagram pass whatever the window is.
+#[derive(Debug, Clone, Default)]
+pub(super) struct ProbePermit(Arc<AtomicBool>);
+
+impl ProbePermit {
+    pub fn grant(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) struct Factory {
+    pub inner: Arc<dyn ControllerFactory + Send + Sync>,
+    pub idle_restart: bool,
+    pub permit: ProbePermit,
+}
+
+impl ControllerFactory for Factory {
+    fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
+        Box::new(Wrapper {
+            inner: self.inner.clone().build(now, mtu),
+            permit: self.permit.clone(),
+            restart: self.idle_restart.then_some(IdleRestart {
+                last_data: now,
+                srtt: Duration::ZERO,
+                window: u64::MAX,
+            }),
+        })
+    }
+}
+
+/// RFC 5681, §4.1: after idle, slow start from the initial window up to the old one.
+#[derive(Clone, Copy)]
+struct IdleRestart {
+    last_data: Instant,
+    srtt: Duration,
+    window: u64,
+}
+
+struct Wrapper {
+    inner: Box<dyn Controller>,
+    permit: ProbePermit,
+    restart: Option<IdleRestart>,
+}
+
+impl Controller for Wrapper {
+    fn on_sent(&mut self, now: Instant, bytes: u64, last_packet_number: u64) {
+        self.permit.0.store(false, Ordering::Relaxed);
+        if let Some(restart) = self.restart.as_mut().filter(|_| bytes > UPKEEP_BYTES) {
+            if now > restart.last_data + restart.srtt + IDLE_AFTER {
+                restart.window = self.inner.initial_window();
+            }
+            restart.last_data = now;
+        }
+        self.inner.on_sent(now, bytes, last_packet_number);
+    }
+
+    fn on_ack(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        bytes: u64,
+        mut app_limited: bool,
+        rtt: &RttEstimator,
+    ) {
+        if let Some(restart) = &mut self.restart {
+            restart.srtt = rtt.get();
+            restart.window = restart.window.saturating_add(bytes);
+            // The controller's own window is not in use, so it must not grow.
+            app_limited |= restart.window < self.inner.window();
+        }
+        self.inner.on_ack(now, sent, bytes, app_limited, rtt);
+    }
+
+    fn on_end_acks(
+        &mut self,
+        now: Instant,
+        in_flight: u64,
+        app_limited: bool,
+        largest_acked: Option<u64>,
+    ) {
+        self.inner
+            .on_end_acks(now, in_flight, app_limited, largest_acked);
+    }
+
+    fn on_congestion_event(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        is_persistent: bool,
+        lost_bytes: u64,
+    ) {
+        self.inner
+            .on_congestion_event(now, sent, is_persistent, lost_bytes);
+    }
+
+    fn on_mtu_update(&mut self, mtu: u16) {
+        self.inner.on_mtu_update(mtu);
+    }
+
+    fn window(&self) -> u64 {
+        if self.permit.0.load(Ordering::Relaxed) {
+            return u64::MAX;
+        }
+        let after_idle = self.restart.map_or(u64::MAX, |restart| restart.window);
+        self.inner.window().min(after_idle)
+    }
+
+    fn clone_box(&self) -> Box<dyn Controller> {
+        Box::new(Self {
+            inner: self.inner.clone_box(),
+            permit: self.permit.clone(),
+            restart: self.restart,
+        })
+    }
+
+    fn initial_window(&self) -> u64 {
+        self.inner.initial_window()
+    }
+
+    fn into_any(self: Box<Self>) -> Box<dyn Any> {
+        self
+    }
+}
