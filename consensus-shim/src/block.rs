@@ -65,8 +65,9 @@ impl Block {
     /// The same block, from the hashes of its requests alone.
     pub fn of_digests(view: View, parent: BlockRef, digests: Vec<Digest>) -> Self {
         let views = [view.0.to_be_bytes(), parent.view.0.to_be_bytes()];
-        let header = [views.as_flattened(), &parent.id.0];
-        let id = Digest::of(header.into_iter().chain(digests.iter().map(|d| &d.0[..])));
+        // In one piece, which lets SHA-256 work on two of its blocks at a time.
+        let body: Vec<[u8; 32]> = digests.iter().map(|digest| digest.0).collect();
+        let id = Digest::of([views.as_flattened(), &parent.id.0, body.as_flattened()]);
         Self {
             reference: BlockRef { view, id },
             parent,

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use openssl::sha::Sha256;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
 /// A replica, counted from 0 and written `r0`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -71,8 +71,10 @@ impl Digest {
     /// The hash of `parts`, one after the other.
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let mut hasher = Sha256::new();
-        parts.into_iter().for_each(|part| hasher.update(part));
-        Self(hasher.finalize().into())
+        for part in parts {
+            hasher.update(part);
+        }
+        Self(hasher.finish())
     }
 
     /// The first 64 bits: enough to tell hashes apart where nobody searches for a collision.

@@ -167,6 +167,8 @@ fn a_block_has_one_hash_in_both_its_forms() {
     let whole = Block::new(View(1), BlockRef::GENESIS, vec![request()]);
     let hashes = Block::of_digests(View(1), BlockRef::GENESIS, vec![request().digest()]);
     assert_eq!(whole.reference(), hashes.reference());
+    // As Python's hashlib makes it of the documented layout.
+    assert_eq!(whole.reference().id.fingerprint(), 0xa3d7_784f_7c7f_7bd9);
 }
 
 proptest! {

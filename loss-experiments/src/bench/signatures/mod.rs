@@ -158,7 +158,7 @@ pub fn measure(
 
     within("repeats", config.repeats, 1..=100)?;
     let (goes_on, steps) = (|| !interrupt.load(Ordering::Relaxed), plans.len() + 1);
-    let (committees, mut best) = (no_commit::Committees::deal(faults)?, None);
+    let (committees, mut best) = (no_commit::Committees::deal(faults, interrupt)?, None);
     for pass in 0..config.repeats {
         let mut rows = Vec::new();
         for (done, plan) in plans.iter().enumerate().take_while(|_| goes_on()) {

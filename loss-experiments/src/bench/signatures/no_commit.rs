@@ -1,6 +1,6 @@
 //! Wendy's aggregate signatures beside BGLS, as in its Figure 6.
 
-use std::time::Duration;
+use std::{sync::atomic::AtomicBool, time::Duration};
 
 use consensus_shim::{
     Claim, Committee, Digest, KeyPlan, Keys, LeaderPolicy, ReplicaId, SignatureScheme, View,
@@ -12,7 +12,7 @@ use super::{
     broken,
     timing::{medians, timed},
 };
-use crate::{LabError, lab::entropy};
+use crate::{LabError, dealer, lab::entropy};
 
 const VIEW: View = View(1 << 40);
 
@@ -52,10 +52,13 @@ pub struct ShareRow {
 
 type Signers = Vec<Box<dyn DifferenceScheme>>;
 
-fn signers(count: u16, bits: u8) -> Result<Signers, LabError> {
+fn plan(count: u16, bits: u8) -> KeyPlan {
     let mut plan = KeyPlan::new(SignatureScheme::Secp256k1, count);
     plan.difference_bits = Some(bits);
-    let keys = Keys::deal(plan, entropy()?);
+    plan
+}
+
+fn signers(keys: Vec<Keys>) -> Result<Signers, LabError> {
     let roster = keys[0].roster().map_err(|_| broken("keys"))?;
     let signers = keys
         .into_iter()
@@ -70,19 +73,20 @@ pub(super) struct Committees<'a> {
 }
 
 impl<'a> Committees<'a> {
-    pub fn deal(faults: &'a [u16]) -> Result<Self, LabError> {
-        let bits = [LeaderPolicy::Rotating, LeaderPolicy::Fixed]
-            .map(|policy| Committee::new(1, policy).difference_bits());
-        let sizes = faults
-            .iter()
-            .max()
-            .into_iter()
-            .flat_map(|f| bits.map(|bits| (2 * f + 1, bits)));
-        let by_bits = sizes.map(|(count, bits)| Ok((bits, signers(count, bits)?)));
-        Ok(Self {
-            faults,
-            by_bits: by_bits.collect::<Result<_, LabError>>()?,
-        })
+    /// Some keys are missing if `interrupt` is set.
+    pub fn deal(faults: &'a [u16], interrupt: &AtomicBool) -> Result<Self, LabError> {
+        let mut by_bits = Vec::new();
+        if let Some(most) = faults.iter().max() {
+            for policy in [LeaderPolicy::Rotating, LeaderPolicy::Fixed] {
+                let bits = Committee::new(1, policy).difference_bits();
+                let Some(keys) = dealer::deal(plan(2 * most + 1, bits), entropy()?, interrupt)
+                else {
+                    break;
+                };
+                by_bits.push((bits, signers(keys)?));
+            }
+        }
+        Ok(Self { faults, by_bits })
     }
 
     pub fn measure(&self, time: Duration) -> Result<(Vec<NoCommitRow>, Vec<ShareRow>), LabError> {
@@ -150,7 +154,7 @@ fn proofs(
 fn shares(time: Duration) -> Result<Vec<ShareRow>, LabError> {
     let bgls = Bgls::new(1).ok_or_else(|| broken("BGLS signature"))?;
     let row = |bits| {
-        let signer = signers(1, bits)?.remove(0);
+        let signer = signers(Keys::deal(plan(1, bits), entropy()?))?.remove(0);
         let largest_difference = signer.limit() - 1;
         let [sign_us, bgls_sign_us] = medians(
             time,
