@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::{Replica, latest::Latest, no_commit::NoCommit};
 use crate::{
-    Block, BlockContents, Committee, Message, Proposal, Statement, View, signature::Ballot,
-    wire::Wire,
+    Block, BlockContents, Committee, Message, Proposal, SignedTimeout, Statement, View,
+    signature::Ballot, wire::Wire,
 };
 
 #[derive(Debug)]
@@ -15,6 +15,8 @@ pub(super) struct Leader {
     /// The highest certified view that each replica reported after a view change, as it signed it.
     pub new_views: Latest<(View, Bytes)>,
     pub no_commit: Option<NoCommit>,
+    /// In Jolteon: a quorum's timeouts, and the view that they lead to.
+    pub timeout_certificate: Option<(View, Vec<SignedTimeout>)>,
     /// When to propose a batch that is not full.
     pub batch_deadline: Option<Instant>,
     /// When to stop waiting for the reports of more than a quorum.
@@ -30,6 +32,7 @@ impl Leader {
         Self {
             new_views: Latest::new(committee),
             no_commit: None,
+            timeout_certificate: None,
             batch_deadline: None,
             opening_deadline: None,
             news_in: View::MAX,
@@ -77,7 +80,7 @@ impl Replica {
         block.complete(|digest| self.pool.get(digest));
         let mut timeouts = Vec::new();
         if parent.view.next() < view {
-            timeouts = self.timeout_certificate(view).unwrap_or_default();
+            timeouts = self.timeout_certificate(view).unwrap_or_default().to_vec();
             self.keep_shares(view, parent.view);
         }
         let reported = timeouts.iter().map(|one| one.certified).max();

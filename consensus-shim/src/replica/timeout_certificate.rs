@@ -35,12 +35,21 @@ impl Replica {
         View(failed.0 + HORIZON_VIEWS).min(self.settings.committee.end_of_term(failed))
     }
 
-    /// A quorum's timeouts that lead to `view`, if the protocol certifies them.
-    pub(super) fn timeout_certificate(&self, view: View) -> Option<Vec<SignedTimeout>> {
-        if !self.certifies_timeouts() {
-            return None;
-        }
+    /// The one that this replica has made, as the leader of `view`.
+    pub(super) fn timeout_certificate(&self, view: View) -> Option<&[SignedTimeout]> {
+        let (leads_to, timeouts) = self.leader.timeout_certificate.as_ref()?;
+        (*leads_to == view).then_some(timeouts)
+    }
+
+    /// Keeps the first that this leader can make for its view, whatever it learns later.
+    pub(super) fn certify_timeouts(&mut self) {
+        let view = self.pacemaker.view();
         let committee = self.settings.committee;
+        let opens_its_term = committee.starts_term(view) && committee.leader(view) == self.id;
+        if !self.certifies_timeouts() || !opens_its_term || self.timeout_certificate(view).is_some()
+        {
+            return;
+        }
         let mut timeouts = Vec::new();
         for (signer, given_up, (certified, signature)) in self.pacemaker.timeouts.iter() {
             // None reports more than this replica's highest, since it has learned each.
@@ -53,10 +62,10 @@ impl Replica {
                 });
             }
             if timeouts.len() == committee.quorum() {
-                return Some(timeouts);
+                self.leader.timeout_certificate = Some((view, timeouts));
+                return;
             }
         }
-        None
     }
 
     /// Verifies the timeout certificate in a proposal for `view`, if it has one, and follows it

@@ -34,7 +34,9 @@ impl Replica {
     ) -> Handled {
         require(certificate.is_some() == self.certifies_timeouts())?;
         let certified = certificate.as_ref().map(|it| it.block.view);
-        let is_obsolete = self.settings.committee.next_term(view) <= self.voted.view;
+        // A leader that has its certificate need not verify more.
+        let next_term = self.settings.committee.next_term(view);
+        let is_obsolete = self.timeout_certificate(next_term).is_some();
         if !is_obsolete && self.pacemaker.timeouts.is_news(from, view) {
             let certified = certified.unwrap_or_default();
             self.verify(from, Statement::Timeout(view, certified), &signature)?;
@@ -95,6 +97,7 @@ impl Replica {
         if let Some(view) = self.pacemaker.view_to_change_to() {
             self.change_view(view);
         }
+        self.certify_timeouts();
     }
 
     fn give_up(&mut self, view: View) {

@@ -2,7 +2,10 @@
 
 use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings, View, wire::Kind};
 
-use crate::cluster::{Cluster, MS, Node, links_without, perfect_links, settings};
+use crate::{
+    cluster::{Cluster, MS, Node, links_without, perfect_links, settings},
+    keys::VERIFICATIONS,
+};
 
 fn fixed() -> Settings {
     settings(Consensus::HotStuff, 4, LeaderPolicy::Fixed)
@@ -129,6 +132,19 @@ fn jolteons_new_leader_proposes_on_the_first_timeouts() {
     };
     // Wendy's waits for a hop of new-view messages after them.
     assert_eq!(outage(Consensus::Wendy) - outage(Consensus::Jolteon), MS);
+}
+
+#[test]
+fn jolteons_new_leader_verifies_no_timeout_once_it_has_its_certificate() {
+    let mut cluster = Cluster::new(settings(Consensus::Jolteon, 7, LeaderPolicy::Fixed));
+    cluster.crashed.insert(0);
+    // The requests take a hop, and the first timeouts another. Those for the leader alone are on their way.
+    cluster.run(102 * MS + MS / 2);
+    assert_eq!(cluster.status(1).tallies.view_changes, 1);
+    let before = VERIFICATIONS.get();
+    cluster.crashed.extend(2..7);
+    cluster.run(MS);
+    assert_eq!(VERIFICATIONS.get(), before);
 }
 
 #[test]
