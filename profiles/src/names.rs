@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// A name that is none of the known ones.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct UnknownName {
@@ -58,9 +60,11 @@ impl fmt::Display for UnknownName {
     }
 }
 
-/// The form in which names are compared: lower case, with `-` and `_` alike.
+/// The form in which names are compared: lower case, with `-` and `_` alike, and an accent the same
+/// whether it is a character of its own or not.
 pub fn fold(name: &str) -> String {
-    name.trim().to_lowercase().replace('-', "_")
+    let composed: String = name.trim().nfc().collect();
+    composed.to_lowercase().replace('-', "_")
 }
 
 /// Finds `given` in a table of names.

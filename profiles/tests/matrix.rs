@@ -44,6 +44,8 @@ fn a_matrix_reads_the_same_however_a_spreadsheet_saved_it() {
         // An unused triangle of zeros.
         ",a,b,c\na,0,1.5,20\nb,0,0,300\nc,0,0,0",
         ",a,b,c\na,0,0,0\nb,1.5,0,\nc,20,300,0",
+        // The names after the times.
+        "a,b,c,site\n0,1.5,20,a\n1.5,0,300,b\n20,300,0,c",
         // Padding.
         "RTT,\ta,\tb,\tc\na,\t0,\t1.5,\t20\nb,\t1.5,\t0,\t300\nc,\t20,\t300,\t0",
         "RTT;\t\ta;\tb;\tc;\t\na;\t0;\t1,5;\t20;\t\nb;\t1,5;\t0;\t300;\t\nc;\t20;\t300;\t0;\t",
@@ -133,10 +135,7 @@ fn a_bad_matrix_is_refused_with_file_line_and_cause() {
             "One-way delays\nRTT,a,b\na,0,1\nb,1,0",
             "line 2: the corner, titles and notes speak of both",
         ),
-        (
-            "RTT (秒),a,b\na,0,1\nb,1,0",
-            "line 1: the unit \"秒\" is unknown",
-        ),
+        ("RTT (秒),a,b\na,0,1\nb,1,0", "line 1: \"秒\" may be a unit"),
         (
             ",a,b,Cost\na,0,1,7\nb,1,0,8",
             "line 1: Cost has no row; if it is no site",
@@ -165,6 +164,7 @@ fn a_bad_matrix_is_refused_with_file_line_and_cause() {
             "{\"a\": {\"a\": 0, \"b\": 10},\n\"b\": {\"a\": 10, \"b\": 0}}",
             "line 1: the file is JSON",
         ),
+        ("RTT_US,a,b\na,0,1\nb,1,0", "line 1: \"US\" may be a unit"),
         ("", "line 1: expected a row that names"),
     ] {
         let error = refusal("m.csv", csv);
@@ -197,7 +197,8 @@ fn the_corner_a_title_or_a_comment_gives_the_unit_and_says_one_way() {
         ("half the round trip", 4.0),
         // None of these says anything of the cells.
         ("Region(s)", 2.0),
-        ("RTT (US)", 2.0),
+        ("Latency in US", 2.0),
+        ("RTT (US) in ms", 2.0),
         ("RTT (min)", 2.0),
         ("Latency in us-east-1\n", 2.0),
         ("Regions: eu, us\n", 2.0),
@@ -249,6 +250,12 @@ fn sites_may_be_numbered_alike_or_named_like_a_summary() {
     );
     let alike = ",a,b,c,d\na,,50,50,50\nb,50,,50,50\nc,50,50,,50\nd,50,50,50,";
     assert_eq!(matrix(alike).sites.len(), 4);
+}
+
+#[test]
+fn an_accent_is_the_same_composed_or_not() {
+    let csv = ",Oslo,São Paulo\nOslo,0,210\nSa\u{303}o Paulo,210,0";
+    assert_eq!(matrix(csv).sites, ["Oslo", "São Paulo"]);
 }
 
 #[test]
@@ -343,10 +350,7 @@ fn a_file_reads_the_same_in_each_encoding() {
     // So few letters do not tell the code page, and the unit must not fall back to ms.
     std::fs::write(&path, b"RTT (\xb5s),a,b\na,0,210\nb,210,0\n").unwrap();
     let error = NetworkProfile::load(path.to_str().unwrap()).unwrap_err();
-    assert!(
-        error.to_string().ends_with("save the file as UTF-8"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("may be a unit"), "{error}");
 }
 
 proptest! {

@@ -57,12 +57,6 @@ struct Word<'a> {
 impl Heading {
     /// Round trips in milliseconds, unless the texts say otherwise.
     pub fn read(corner: &str, titles: &[String], notes: &[String]) -> Result<Self, String> {
-        let texts = titles.iter().map(String::as_str).chain([corner]);
-        if let Some(unit) = texts.filter_map(foreign_unit).next() {
-            return Err(format!(
-                "the unit {unit:?} is unknown; write s, ms or us, and save the file as UTF-8"
-            ));
-        }
         let unit = stated(units, corner, titles, notes).map_err(|[one, other]| {
             let name = |unit| Span(unit).to_string().replace('1', "");
             format!(
@@ -72,6 +66,13 @@ impl Heading {
                 name(other)
             )
         })?;
+        let mut texts = titles.iter().map(String::as_str).chain([corner]);
+        if let (None, Some(symbol)) = (unit, texts.find_map(unclear_unit)) {
+            return Err(format!(
+                "{symbol:?} may be a unit, but is none that is known; write (s), (ms) or (us) in \
+                 the corner"
+            ));
+        }
         let path = stated(paths, corner, titles, notes).map_err(|_| {
             "the corner, titles and notes speak of both round trips and one-way delays; leave \
              one, as in \"RTT (ms)\" or \"one-way (ms)\""
@@ -163,20 +164,24 @@ fn units(text: &str) -> BTreeSet<Duration> {
     units
 }
 
-/// A symbol in a unit's place that cannot be `ms`: another script's second, or a garbled `µs`.
-fn foreign_unit(text: &str) -> Option<&str> {
-    let words = words(text);
-    let is_foreign = |pair: &&[Word]| {
+/// A symbol in a unit's place that cannot be `ms`: another script's second, a `µs` in the wrong
+/// code page, or `US`, which may as well be the country.
+fn unclear_unit(text: &str) -> Option<&str> {
+    let is_unclear = |pair: &&[Word]| {
         let previous = pair[0].text.to_lowercase();
+        let follows_quantity = QUANTITIES.contains(&previous.as_str());
         let word = &pair[1];
         let symbol = word.text.trim_end_matches('s');
-        (previous == "in" || QUANTITIES.contains(&previous.as_str()))
-            && (word.is_last || word.after.starts_with([')', ']']))
-            && symbol.chars().count() == 1
-            && !symbol.is_ascii()
-            && word.unit().is_none()
+        let is_foreign = symbol.chars().count() == 1 && !symbol.is_ascii();
+        let ends_phrase = word.is_last || word.after.starts_with([')', ']']);
+        if word.text == "US" {
+            ends_phrase && follows_quantity
+        } else {
+            ends_phrase && is_foreign && (follows_quantity || previous == "in")
+        }
     };
-    words.windows(2).find(is_foreign).map(|pair| pair[1].text)
+    let words = words(text);
+    words.windows(2).find(is_unclear).map(|pair| pair[1].text)
 }
 
 impl Word<'_> {

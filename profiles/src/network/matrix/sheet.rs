@@ -76,11 +76,12 @@ impl Sheet {
         // may be a decimal mark.
         let readings = [b',', b'|', b'\t', b';']
             .into_iter()
+            .filter(|delimiter| csv.as_bytes().contains(delimiter))
             .filter_map(|delimiter| {
                 let (comments, records): (Vec<_>, Vec<_>) = records(csv, delimiter)
                     .into_iter()
                     .partition(|record| record.cells[0].starts_with('#'));
-                let layout = Layout::find(&records)?;
+                let (layout, records) = find_table(records)?;
                 Some((delimiter, layout, comments, records))
             });
         let (delimiter, layout, comments, records) = readings
@@ -107,6 +108,30 @@ impl Sheet {
             header: header_row(header, layout.name_column, &rows),
             rows,
         })
+    }
+}
+
+/// The rows' names come before their times, or else in the last column.
+fn find_table(records: Vec<Record>) -> Option<(Layout, Vec<Record>)> {
+    let layout = Layout::find(&records)?;
+    let width = records.iter().map(|record| record.cells.len()).max()?;
+    if layout.sites > 0 || width > MAX_SITES + 1 {
+        return Some((layout, records));
+    }
+    let last_first = |record: &Record| {
+        let others = record.cells.iter().take(width - 1).cloned();
+        let cells = [record.cell(width - 1).to_owned()]
+            .into_iter()
+            .chain(others);
+        Record {
+            line: record.line,
+            cells: cells.collect(),
+        }
+    };
+    let rotated: Vec<_> = records.iter().map(last_first).collect();
+    match Layout::find(&rotated) {
+        Some(other) if other.sites > 1 => Some((other, rotated)),
+        _ => Some((layout, records)),
     }
 }
 
