@@ -78,6 +78,7 @@ pub fn report() {
             run["config"]["proto"] = json!(["tcp", "sctp", "quic", "rudp"][point % 4]);
             run["config"]["loss"] = json!(format!("{}%", point / 4 % 10));
             run["config"]["batch"] = json!(1 + point / 40);
+            run["config"]["seed"] = json!(index % 5);
             let own = folder.path().join(index.to_string());
             fs::create_dir(&own)
                 .and_then(|()| fs::write(own.join("run.json"), run.to_string()))

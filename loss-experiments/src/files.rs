@@ -7,11 +7,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::ser::{Formatter, PrettyFormatter};
 use tempfile::NamedTempFile;
 
 use crate::LabError;
+
+/// Of a file that the lab stored. A result grows by about 100 MB for each day that its run lasts.
+const MAX_STORED_BYTES: u64 = 1 << 30;
+const DRAFT_PREFIX: &str = ".transport-lab-draft-";
 
 /// Why a stored file cannot be used. Each text begins with its path.
 #[derive(Debug, thiserror::Error)]
@@ -30,9 +34,42 @@ impl From<StoredError> for LabError {
     }
 }
 
+/// Reads a file that the lab stored. Neither a device nor a pipe is one, and they may never end.
+pub(crate) fn read_stored(path: &Path) -> Result<Vec<u8>, StoredError> {
+    let name = path.display();
+    let unreadable = |error: io::Error| match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory => {
+            StoredError::Missing(format!("{name}: {error}"))
+        }
+        _ => StoredError::Damaged(format!("{name}: {error}")),
+    };
+    let metadata = fs::metadata(path).map_err(unreadable)?;
+    if !metadata.is_file() {
+        return Err(StoredError::Damaged(format!(
+            "{name} is not a regular file"
+        )));
+    }
+    if metadata.len() > MAX_STORED_BYTES {
+        return Err(StoredError::Damaged(format!(
+            "{name} is larger than the limit of 1GiB"
+        )));
+    }
+    fs::read(path).map_err(unreadable)
+}
+
 /// Reads a JSON file that must be of `format`, which `format_of` finds in it.
 pub(crate) fn load_json<T: DeserializeOwned>(
     path: &Path,
+    format: u32,
+    format_of: impl Fn(&T) -> u32,
+) -> Result<T, StoredError> {
+    parse_json(path, &read_stored(path)?, format, format_of)
+}
+
+/// The same for `bytes` that were read from `path`.
+pub(crate) fn parse_json<T: DeserializeOwned>(
+    path: &Path,
+    bytes: &[u8],
     format: u32,
     format_of: impl Fn(&T) -> u32,
 ) -> Result<T, StoredError> {
@@ -41,13 +78,7 @@ pub(crate) fn load_json<T: DeserializeOwned>(
         format: u32,
     }
     let name = path.display();
-    let bytes = fs::read(path).map_err(|error| match error.kind() {
-        ErrorKind::NotFound | ErrorKind::NotADirectory => {
-            StoredError::Missing(format!("{name}: {error}"))
-        }
-        _ => StoredError::Damaged(format!("{name}: {error}")),
-    })?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let damage = match serde_json::from_slice(text) {
         Ok(value) if format_of(&value) == format => return Ok(value),
         Ok(_) => "its format is unknown".to_owned(),
@@ -81,6 +112,37 @@ pub(crate) fn folder_of(path: &Path) -> PathBuf {
     Path::new(".").join(path).with_file_name("")
 }
 
+/// `path` if nothing is there, else the first of `path-2`, `path-3` and so on that is free.
+pub(crate) fn unused_path(path: &Path) -> PathBuf {
+    let mut candidate = path.to_owned();
+    let mut count = 1;
+    while candidate.symlink_metadata().is_ok() {
+        count += 1;
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!("-{count}"));
+        candidate = name.into();
+    }
+    candidate
+}
+
+/// A path in JSON, which has no way to write a name that is not UTF-8.
+pub(crate) fn lossy<S: Serializer>(path: &Path, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(&path.display())
+}
+
+/// The same for one that may be missing.
+pub(crate) fn lossy_if_any<S: Serializer>(
+    path: &Option<PathBuf>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(out)
+}
+
+/// The same for several.
+pub(crate) fn each_lossy<S: Serializer>(paths: &[PathBuf], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
 /// What follows the last slash: a profile's name, whichever path led to it.
 pub(crate) fn without_folder(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
@@ -95,6 +157,7 @@ pub(crate) fn path_of(file: &File) -> PathBuf {
 pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
     let as_the_umask_allows = Permissions::from_mode(0o666);
     tempfile::Builder::new()
+        .prefix(DRAFT_PREFIX)
         .permissions(as_the_umask_allows)
         .tempfile_in(folder_of(path))
 }
@@ -102,7 +165,11 @@ pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
 /// Removes the drafts that a killed process has left in `folder`.
 pub(crate) fn remove_drafts(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(b".tmp") {
+        if entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(DRAFT_PREFIX)
+        {
             let _ = fs::remove_file(entry.path());
         }
     }

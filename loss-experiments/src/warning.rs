@@ -50,6 +50,8 @@ named_enum! {
         TraceIncomplete = "trace-incomplete",
         /// The file of samples stops early.
         SamplesIncomplete = "samples-incomplete",
+        /// A recording is not whole because writing it failed, and not because of its limit.
+        RecordingFailed = "recording-failed",
         /// The recordings' times are from several clocks.
         SeveralClocks = "several-clocks",
         /// A real host stopped answering.

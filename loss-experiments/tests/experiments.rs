@@ -76,6 +76,13 @@ fn a_file_as_people_save_it_means_the_same() {
 }
 
 #[test]
+fn a_rate_may_be_in_thousands_or_millions() {
+    let all = configs(b"rate = ['10k', '2.01 K', '1M', '500/s', 0.5, 1e3]");
+    let rates: Vec<_> = all.iter().map(|config| config.rate.unwrap()).collect();
+    assert_eq!(rates, [1e4, 2_010.0, 1e6, 500.0, 0.5, 1e3]);
+}
+
+#[test]
 fn a_profile_is_looked_for_beside_its_experiment() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("net.toml"), "delay = '3ms'").unwrap();

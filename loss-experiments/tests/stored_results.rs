@@ -49,11 +49,15 @@ fn a_newer_format_is_refused_by_its_version() {
 }
 
 #[test]
-fn a_sweep_of_format_1_is_resumed_and_reported_on() {
+fn a_sweep_of_version_0_1_is_reported_on_and_not_completed_with_other_runs() {
     let experiment = Experiment::load(&format!("{SAMPLES}/format-1/experiment.toml")).unwrap();
     let folder = Path::new(SAMPLES).join("format-1/sweep");
-    let sweep = Sweep::plan(&experiment, Some(&folder), Shard::ALL).unwrap();
-    assert_eq!((sweep.finished.len(), sweep.pending.len()), (1, 7));
+    let refusal = Sweep::plan(&experiment, Some(&folder), Shard::ALL).unwrap_err();
+    assert!(
+        refusal
+            .to_string()
+            .contains("a sweep of transport-lab 0.1.0")
+    );
 
     let (out, mut options) = (tempfile::tempdir().unwrap(), ReportOptions::default());
     options.out = Some(out.path().to_owned());

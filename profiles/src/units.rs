@@ -321,7 +321,10 @@ impl Bandwidth {
 
     /// How long it takes to send so many bytes.
     pub fn time_for(self, bytes: usize) -> Duration {
-        let nanos = |rate| (bytes as u64 * 8_000_000_000).div_ceil(rate);
+        let nanos = |rate: u64| {
+            let exact = (bytes as u128 * 8_000_000_000).div_ceil(u128::from(rate));
+            u64::try_from(exact).unwrap_or(u64::MAX)
+        };
         Duration::from_nanos(self.0.map_or(0, nanos))
     }
 }

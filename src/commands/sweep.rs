@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::atomic::Ordering, time::Duration};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use loss_experiments::{
-    LabError, RunResult,
+    LabError, RunResult, WarningCode,
     experiment::{Experiment, SweepFlags},
     report::{self, ReportOptions},
     result::RunStatus,
@@ -43,7 +43,7 @@ pub struct Args {
     /// The heading of the report
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
-    /// Checks every point, but no host, and prints the grid and the time that it will take
+    /// Checks every point, but no host, and prints the grid, its time and the warnings known ahead
     #[arg(long)]
     dry_run: bool,
     /// Runs only part I of N; `report` joins the parts
@@ -54,11 +54,22 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
-    let sweep = Sweep::plan(
+    let mut sweep = Sweep::plan(
         &args.experiment()?,
         args.out.as_deref(),
         args.shard.unwrap_or(Shard::ALL),
     )?;
+    if args.dry_run {
+        match sweep.check_inventories() {
+            // A sweep may be planned on one machine and run from another.
+            Err(LabError::Unavailable(why)) => {
+                sweep
+                    .warnings
+                    .push(format!("the inventory was not checked: {why}"));
+            }
+            outcome => outcome?,
+        }
+    }
     output::note_warnings(&sweep.warnings);
     if args.dry_run {
         return output::show(json, &as_json(&sweep), || grid(&sweep)).map(|()| Exit::DONE);
@@ -89,8 +100,12 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     outline["finished"] = statuses.len().into();
     outline["stalled"] = count(RunStatus::Stalled).into();
     outline["failed"] = count(RunStatus::Failed).into();
+    outline["incomplete"] = progress.incomplete.into();
     outline["interrupted"] = is_interrupted.into();
     outline["report"] = json!(report);
+    if let Some(report) = &report {
+        output::note_warnings(&report.warnings);
+    }
     output::show(json, &outline, || {
         report
             .as_ref()
@@ -100,7 +115,15 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     if is_interrupted {
         output::note("interrupted; the same command resumes");
     }
-    Ok(if count(RunStatus::Failed) > 0 && !is_interrupted {
+    if progress.incomplete > 0 {
+        output::note(&format!(
+            "the recordings of {} could not be written in full; once there is room, the same \
+             command does those again",
+            output::counted(progress.incomplete, "run")
+        ));
+    }
+    let has_failed = count(RunStatus::Failed) > 0 || progress.incomplete > 0;
+    Ok(if has_failed && !is_interrupted {
         Exit::FAILED
     } else {
         Exit::done_unless(is_interrupted)
@@ -144,6 +167,7 @@ fn as_json(sweep: &Sweep) -> Value {
         "runs": sweep.pending.len() + sweep.finished.len(),
         "finished": sweep.finished.len(),
         "estimated_s": time_left(sweep).as_secs_f64(),
+        "warnings": sweep.warnings,
     })
 }
 
@@ -189,6 +213,8 @@ struct Progress<'a> {
     sweep: &'a Sweep,
     bar: ProgressBar,
     statuses: Vec<RunStatus>,
+    /// How many runs could not write their recordings.
+    incomplete: usize,
     /// What the runs that have ended were to take, and all of them.
     done: Duration,
     total: Duration,
@@ -206,6 +232,7 @@ impl<'a> Progress<'a> {
             sweep,
             bar,
             statuses: sweep.finished.clone(),
+            incomplete: 0,
             done: Duration::ZERO,
             total,
         }
@@ -225,6 +252,9 @@ impl<'a> Progress<'a> {
             Step::Saved(job, result) => {
                 self.done += self.sweep.time_for(job);
                 self.statuses.push(result.status);
+                if result.warnings.has(WarningCode::RecordingFailed) {
+                    self.incomplete += 1;
+                }
                 let line = self.line(job, result);
                 self.bar.suspend(|| output::note(&line));
             }
@@ -256,11 +286,16 @@ impl<'a> Progress<'a> {
     fn line(&self, job: Job, result: &RunResult) -> String {
         let outcome = match &result.reason {
             Some(reason) => format!("{}: {reason}", result.status),
-            None => format!(
-                "{} requests/s, p99 {} ms",
-                figure(result.throughput_tps),
-                figure(result.latency_ms.p99)
-            ),
+            None => {
+                let rate = figure(result.throughput_tps);
+                match result.latency_ms.p99 {
+                    None => format!(
+                        "{rate} requests/s, median {} ms",
+                        figure(result.latency_ms.p50)
+                    ),
+                    p99 => format!("{rate} requests/s, p99 {} ms", figure(p99)),
+                }
+            }
         };
         let lost = result.nodes.iter().filter(|node| node.lost);
         let outcome = lost.fold(outcome, |text, node| {

@@ -19,6 +19,8 @@ mod package;
 mod profiles;
 mod protocols;
 mod report;
+mod report_files;
+mod report_judgement;
 mod runs;
 mod signatures;
 mod simulation;

@@ -6,17 +6,19 @@ use serde_json::{Value, json};
 
 use crate::support::{Lab, SIMULATED};
 
-const SAMPLE: &str =
+pub const SAMPLE: &str =
     include_str!("../../loss-experiments/tests/samples/format-1/sweep/point-1-repeat-1/run.json");
 
 /// Stores the sample as a run of its own under `all`, with the fields at these paths changed.
 pub fn store(lab: &Lab, changes: Value) {
     let mut result: Value = serde_json::from_str(SAMPLE).unwrap();
     result["sweep"].take();
+    let count = fs::read_dir(lab.path("all")).map_or(0, Iterator::count);
+    result["config"]["seed"] = count.into();
+    result["warning_codes"] = json!([]);
     for (path, value) in changes.as_object().unwrap() {
         *result.pointer_mut(&format!("/{path}")).unwrap() = value.clone();
     }
-    let count = fs::read_dir(lab.path("all")).map_or(0, Iterator::count);
     let folder = lab.path(&format!("all/{count}"));
     fs::create_dir_all(&folder)
         .and_then(|()| fs::write(folder.join("run.json"), result.to_string()))
@@ -133,7 +135,7 @@ fn two_paths_to_one_profile_are_repeats_and_two_profiles_of_one_name_are_not() {
     ];
     for (index, path) in paths.iter().enumerate() {
         lab.execute(&format!(
-            "run --json {SIMULATED} --rto {path} --rate 50 --warmup 0 --duration 1s --out all/{index}"
+            "run --json {SIMULATED} --seed {index} --rto {path} --rate 50 --warmup 0 --duration 1s --out all/{index}"
         ))
         .json(0);
     }
@@ -320,22 +322,4 @@ fn titles_and_names_stay_text() {
                 && !cells.iter().any(|cell| cell.starts_with(['=', '@']))
         );
     }
-}
-
-#[test]
-fn a_new_report_removes_its_own_outdated_figures_and_no_other_file() {
-    let lab = Lab::new();
-    store(&lab, json!({}));
-    lab.execute("report --json all").json(0);
-    fs::copy(
-        lab.path("all/figures/latency-scatter.svg"),
-        lab.path("all/figures/mine.svg"),
-    )
-    .unwrap();
-    store(&lab, json!({"config/batch": 7}));
-    lab.execute("report --json all").json(0);
-    assert_eq!(
-        ["latency-scatter.svg", "mine.svg"].map(|it| lab.path("all/figures").join(it).exists()),
-        [false, true]
-    );
 }

@@ -6,15 +6,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    fs::{FlockOperation, flock},
+    process::{Pid, Signal, kill_process},
+};
 
 use crate::{
     report::rows,
-    support::{Finished, Lab, wait_for},
+    support::{Finished, Lab, SIMULATED, wait_for},
 };
 
 const SMALL: &str =
     "sweep --json --proto tcp,rudp --rate 200 --warmup 0 --duration 300ms --repeats 2";
+
+/// No test reaches these hosts.
+const INVENTORY: &str = "[near]\n127.0.0.[1:4]\n[replicas:children]\nnear\n[clients]\n127.0.0.5";
 
 /// The text of each result, by its folder.
 fn results(folder: &Path) -> BTreeMap<String, String> {
@@ -196,7 +202,7 @@ fn an_inventory_counts_by_where_it_is_however_its_path_is_written() {
     let lab = Lab::new();
     for site in ["near", "far"] {
         fs::create_dir(lab.path(site)).unwrap();
-        fs::write(lab.path(&format!("{site}/hosts")), "").unwrap();
+        fs::write(lab.path(&format!("{site}/hosts")), INVENTORY).unwrap();
         fs::write(lab.path(&format!("{site}/e.toml")), "inventory = 'hosts'").unwrap();
     }
     let [near, the_same, far] = ["near", "far/../near", "far"].map(|site| {
@@ -205,6 +211,125 @@ fn an_inventory_counts_by_where_it_is_however_its_path_is_written() {
     });
     assert_eq!(near, the_same);
     assert_ne!(near, far);
+}
+
+#[test]
+fn a_dry_run_refuses_an_inventory_with_too_few_hosts() {
+    let lab = Lab::new();
+    fs::write(lab.path("none"), "[clients]\n127.0.0.5").unwrap();
+    fs::write(lab.path("four"), INVENTORY).unwrap();
+    lab.execute("sweep --dry-run --inventory none")
+        .assert_refused(
+            2,
+            "the group replicas of none needs 4 or more hosts, and has 0",
+        );
+    lab.execute("sweep --dry-run --inventory four -n 7,4")
+        .assert_refused(2, "needs 7 or more hosts, and has 4");
+}
+
+#[test]
+fn a_dry_run_warns_of_what_is_known_ahead_and_counts_each_paths_warmup() {
+    let dry_run = |flags| Lab::new().execute(&format!("sweep --json --dry-run {flags}"));
+    let finished =
+        dry_run("-n 30 --blocks payloads --payload 512 --rate 100,20k --bandwidth 1gbit");
+    let plan = finished.json(0);
+    assert_eq!(plan["warnings"].as_array().unwrap().len(), 1);
+    assert!(
+        finished
+            .stderr
+            .contains("at rate 20k: the leader would need 2.")
+    );
+
+    let seconds = |flags| dry_run(flags).json(0)["estimated_s"].as_f64().unwrap();
+    let (short, long) = (seconds("--delay 1ms"), seconds("--delay 100ms"));
+    assert!(long > short + 10.0);
+    assert!((seconds("--delay 1ms,100ms") - short - long).abs() < 1e-6);
+}
+
+#[test]
+fn a_comma_that_may_be_part_of_a_number_is_refused_and_a_list_stays_a_list() {
+    let dry_run = |flags| Lab::new().execute(&format!("sweep --json --dry-run {flags}"));
+    for flags in [
+        "--payload 1,024",
+        "--payload 512,1,024",
+        "--payload 16,384",
+        "--payload 1,500",
+        "--payload 1,5KiB",
+        "--rate 10,000",
+        "--rate 2,5k",
+        "--loss 0,05%",
+        "--proto rudp --set rudp.window=1,000",
+    ] {
+        dry_run(flags).assert_refused(2, "is ambiguous");
+    }
+    for flags in [
+        "--loss 0,5%",
+        "--loss 0,0.5%",
+        "--payload 100,200",
+        "--payload 0,128",
+        "--payload 64,512",
+        "--payload 512,1KiB",
+        "--batch 1,100",
+        "--rate 500,1k",
+    ] {
+        assert_eq!(dry_run(flags).json(0)["runs"], 6, "{flags}");
+    }
+    let lab = Lab::new();
+    let mut spaced = lab.command("sweep --json --dry-run --payload");
+    let spaced = spaced.arg("1, 500").output().unwrap();
+    assert_eq!(Finished::from(spaced).json(0)["runs"], 6);
+    dry_run("--rate 10x").assert_refused(2, r#"such as 500, 0.5 or 10k, not "10x""#);
+    dry_run("--batch 50,1k").assert_refused(2, r#"a whole number in digits, not "1k""#);
+}
+
+#[test]
+fn runs_whose_recordings_did_not_fit_are_done_again_and_those_at_their_limit_are_not() {
+    let lab = Lab::new();
+    // The report has room, and the trace has none.
+    let script = r#"mkdir -p out/point-1-repeat-1 && cd out &&
+        mount -t tmpfs -o size=128k tmpfs point-1-repeat-1 || exit 9
+        cd ..; "$@" >first; [ $? = 1 ] || exit 8
+        mount -o remount,size=32m out/point-1-repeat-1 && "$@" && "$@" >/dev/null &&
+        ls out/point-1-repeat-1 >files"#;
+    let flags = "--repeats 2 --rate 500 --warmup 0 --duration 1s --out out";
+    let recordings = "--trace --capture --capture-limit 64KiB";
+    let later = lab.execute_within(
+        script,
+        &format!("sweep --json {SIMULATED} {flags} {recordings}"),
+    );
+    assert_eq!(later.json(0)["incomplete"], 0);
+    let [first, files] = ["first", "files"].map(|name| fs::read_to_string(lab.path(name)).unwrap());
+    assert!(first.contains(r#""incomplete": 1"#), "{first}");
+    assert_eq!(
+        files,
+        "capture.pcapng\nrun.incomplete\nrun.json\ntrace.csv\n"
+    );
+    assert_eq!(later.stderr.matches("left]").count(), 2 + 1);
+}
+
+#[test]
+fn a_run_that_another_process_holds_loses_nothing() {
+    let lab = Lab::new();
+    let command = format!("sweep --json {SIMULATED} --repeats 1 --rate 50 --duration 1s --out out");
+    lab.execute(&command).json(0);
+    let folder = lab.path("out/point-1-repeat-1");
+    fs::remove_file(folder.join("run.json")).unwrap();
+    let names = ["trace.csv", ".transport-lab-draft-abc", ".tmp-notes"];
+    for name in names {
+        fs::write(folder.join(name), "under way").unwrap();
+    }
+    let holder = fs::File::open(&folder).unwrap();
+    flock(&holder, FlockOperation::LockExclusive).unwrap();
+    lab.execute(&command)
+        .assert_refused(1, "in use by another run");
+    assert_eq!(names.map(|name| folder.join(name).exists()), [true; 3]);
+
+    flock(&holder, FlockOperation::Unlock).unwrap();
+    lab.execute(&command).json(0);
+    assert_eq!(
+        names.map(|name| folder.join(name).exists()),
+        [false, false, true]
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod fault;
 mod forecast;
 mod network;
 mod presignatures;
+mod rate;
 mod real_hosts;
 mod resolve;
 mod transport;
@@ -137,8 +138,8 @@ pub struct RunConfig {
     /// Closed loop: requests that each client keeps under way [default: 4 × batch]
     #[arg(long, value_name = "N", help_heading = "Load")]
     pub in_flight: Option<usize>,
-    /// Open loop: requests a second in all, in place of --in-flight
-    #[arg(long, value_name = "N", help_heading = "Load")]
+    /// Open loop: requests a second in all, such as 500 or 10k, in place of --in-flight
+    #[arg(long, value_name = "N", value_parser = rate::parse, help_heading = "Load")]
     pub rate: Option<f64>,
     /// Bytes in each request, such as 512 or 64KiB; with --blocks hashes, in each reply too
     #[arg(long, default_value = "0", value_name = "SIZE", help_heading = "Load")]
@@ -166,12 +167,14 @@ pub struct RunConfig {
 
     /// An Ansible inventory with the groups `replicas` and `clients`: runs on those hosts
     #[arg(long, value_name = "FILE", help_heading = "Real hosts")]
+    #[serde(serialize_with = "crate::files::lossy_if_any")]
     pub inventory: Option<PathBuf>,
     /// Allows tc-netem on those hosts, for the lab's packets alone; it needs root there
     #[arg(long, help_heading = "Real hosts")]
     pub host_netem: bool,
     /// For --backend sim: what things cost, as `bench signatures --json` prints it [default: built in]
     #[arg(long, value_name = "FILE", help_heading = "Network")]
+    #[serde(serialize_with = "crate::files::lossy_if_any")]
     pub costs: Option<PathBuf>,
     /// What this run's nodes are charged by it, so that a result does not depend on the file.
     #[arg(skip)]

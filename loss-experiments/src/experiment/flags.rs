@@ -1,6 +1,6 @@
 //! The flags of `run` on the command line of a sweep, where commas make an axis.
 
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, error::ErrorKind};
 
 use super::{
     Axis,
@@ -56,6 +56,17 @@ impl FromArgMatches for SweepFlags {
                 if is_operand {
                     flags.operand = Some(text.clone());
                 }
+                if may_be_one_number(key, text) {
+                    return Err(clap::Error::raw(
+                        ErrorKind::ValueValidation,
+                        format!(
+                            "--{key} {text} is ambiguous: a comma makes a list here, and may be \
+                             part of a number. Write a number without one, as in 1024 or \
+                             0.5, or a list with a space after each, as in '{}'",
+                            text.replace(',', ", ")
+                        ),
+                    ));
+                }
                 let choices = choices(if is_operand { "true" } else { text }, arity);
                 flags.axes.push(Axis {
                     key: key.to_owned(),
@@ -71,6 +82,37 @@ impl FromArgMatches for SweepFlags {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
+}
+
+/// Whether a comma in `text` more likely groups thousands or marks decimals than parts two values.
+/// By form alone `100,200` could be one number too, but lists like it are what commas are for.
+fn may_be_one_number(key: &str, text: &str) -> bool {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    let pieces: Vec<_> = text.split(',').collect();
+    pieces.windows(2).any(|pair| {
+        let before = pair[0].rsplit('=').next().unwrap_or_default().trim_start();
+        let unit = pair[1].trim_start_matches(|c: char| c.is_ascii_digit());
+        let after = &pair[1][..pair[1].len() - unit.len()];
+        if !is_number(before) || !is_number(after) {
+            return false;
+        }
+        // 1,024 and 0,05%: nobody writes a value of a list so.
+        if after.len() > 1 && after.starts_with('0') {
+            return true;
+        }
+        if pieces.len() > 2 || before == "0" {
+            return false;
+        }
+        // 8,192 and 16,384.
+        let joined = format!("{before}{after}").parse();
+        if after.len() == 3 && joined.is_ok_and(u32::is_power_of_two) {
+            return true;
+        }
+        // 1,500 and 1,5KiB, where the first value would be a few bytes, or requests a second.
+        ["payload", "rate"].contains(&key)
+            && before.len() == 1
+            && (after.len() == 3 || unit.starts_with(char::is_alphabetic))
+    })
 }
 
 /// In `min=20ms,50ms`, a value without a key has that of the one before.

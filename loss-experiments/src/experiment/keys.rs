@@ -1,6 +1,11 @@
 //! The flags of `run`, as the keys of an experiment.
 
-use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
+use std::{
+    error::Error,
+    num::{IntErrorKind, ParseIntError},
+};
+
+use clap::{Arg, ArgAction, Args, Command, FromArgMatches, error::ContextKind};
 use profiles::names;
 
 use crate::RunConfig;
@@ -75,17 +80,22 @@ impl Keys {
         let matches = self.0.try_get_matches_from_mut(words);
         matches
             .and_then(|matches| RunConfig::from_arg_matches(&matches))
-            .map_err(|error| {
-                let whole = || {
-                    error
-                        .to_string()
-                        .lines()
-                        .next()
-                        .unwrap_or_default()
-                        .replace("error: ", "")
-                };
-                std::error::Error::source(&error).map_or_else(whole, ToString::to_string)
-            })
+            .map_err(|error| cause_of(&error))
+    }
+}
+
+fn cause_of(error: &clap::Error) -> String {
+    let Some(source) = error.source() else {
+        let whole = error.to_string();
+        let first_line = whole.lines().next().unwrap_or_default();
+        return first_line.replace("error: ", "");
+    };
+    // The standard library's words do not name the value, and a sweep has many.
+    let kind = source.downcast_ref().map(ParseIntError::kind);
+    match (kind, error.get(ContextKind::InvalidValue)) {
+        (Some(IntErrorKind::PosOverflow), Some(value)) => format!("{value} is too large"),
+        (Some(_), Some(value)) => format!("expected a whole number in digits, not \"{value}\""),
+        _ => source.to_string(),
     }
 }
 

@@ -58,10 +58,7 @@ impl Experiment {
         }
 
         let all: Vec<_> = grids.iter().flat_map(|grid| product(grid)).collect();
-        let (varying, usual) = (
-            varying_keys(&all),
-            as_json(&RunConfig::default().resolve()?),
-        );
+        let varying = varying_keys(&all);
         let (mut points, mut seen) = (Vec::new(), BTreeSet::new());
         for choices in all {
             let mut label = texts_by_key(&choices);
@@ -74,7 +71,7 @@ impl Experiment {
                 .map_err(LabError::BadInput)
                 .and_then(RunConfig::resolve);
             let config = config.map_err(|error| self.blame(error, &choices, &label))?;
-            let identity = Sha256::digest(departures(as_json(&config), &usual).to_string()).into();
+            let identity = Sha256::digest(as_json(&config).to_string()).into();
             if seen.insert(identity) {
                 points.push(Point {
                     config,
@@ -190,17 +187,4 @@ fn as_json(config: &RunConfig) -> Value {
     // The profile has all that came of these.
     json["set"].take();
     json
-}
-
-/// Only what differs from `usual`, so that a setting that a later version adds changes nothing.
-fn departures(value: Value, usual: &Value) -> Value {
-    let Value::Object(fields) = value else {
-        return value;
-    };
-    let differing = fields
-        .into_iter()
-        .filter(|(key, value)| *value != usual[key]);
-    differing
-        .map(|(key, value)| (key.clone(), departures(value, &usual[&key])))
-        .collect()
 }

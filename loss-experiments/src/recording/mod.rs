@@ -29,6 +29,8 @@ use crate::{LabError, RunConfig, WarningCode, Warnings, files};
 
 /// Of a trace or of samples, as spooled.
 const OTHER_LIMIT: ByteSize = ByteSize(2 << 30);
+/// The text of [`WarningCode::RecordingFailed`].
+pub(crate) const FAILED: &str = "not all that was recorded could be stored; check the free space";
 
 named_enum! {
     /// Each by the name of its file.
@@ -161,6 +163,7 @@ impl Recordings {
             if let Err(error) = written {
                 let text = format!("{kind} could not be written: {error}");
                 warnings.add(kind.incomplete(), text);
+                warnings.add(WarningCode::RecordingFailed, FAILED);
             }
         }
         for (kind, why) in stops {
@@ -168,6 +171,7 @@ impl Recordings {
                 let limit = kind.limit(self.limit);
                 format!("{kind} stops early, at its limit of {limit}; the run went on")
             } else {
+                warnings.add(WarningCode::RecordingFailed, FAILED);
                 format!("{kind} stops early: {why}")
             };
             warnings.add(kind.incomplete(), text);

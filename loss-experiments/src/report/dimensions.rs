@@ -3,8 +3,9 @@
 use profiles::NetworkProfile;
 
 use super::{
-    corpus::{Corpus, Point},
-    settings::{Key, Settings},
+    corpus::Corpus,
+    point::Point,
+    settings::{Key, Role, Settings},
 };
 use crate::RunConfig;
 
@@ -46,8 +47,25 @@ pub(super) fn of(points: &[Point]) -> Vec<Key> {
             .any(|point| point.settings.0.get(key) != first.0.get(key))
     };
     let keys = first.0.keys().cloned();
-    keys.filter(|key| differs(key) && !follows_the_batch(key) && !comes_with_the_network(key))
-        .collect()
+    let mut keys: Vec<_> = keys
+        .filter(|key| differs(key) && !follows_the_batch(key) && !comes_with_the_network(key))
+        .collect();
+    if warmup_only_follows(&keys, points) {
+        keys.retain(|key| key.name != "warmup");
+    }
+    keys
+}
+
+/// Whether points that differ in choices alone always have the same warm-up, or each its default.
+fn warmup_only_follows(varying: &[Key], points: &[Point]) -> bool {
+    let warmup = Key::new("warmup");
+    let mut conditions = varying.to_vec();
+    conditions.retain(|key| *key != warmup && key.role() != Role::Choice);
+    Corpus::group(points, &conditions).values().all(|group| {
+        let first = group[0].settings.value(&warmup);
+        let is_same = |point: &&Point| point.settings.value(&warmup) == first;
+        group.iter().all(is_same) || group.iter().all(|point| point.has_usual_warmup)
+    })
 }
 
 /// Those of a run with no flag but the network profile `name`, if that is built in.

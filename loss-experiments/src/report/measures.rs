@@ -19,13 +19,14 @@ const fn measure(column: &'static str, read: fn(&RunResult) -> Option<f64>) -> M
 pub(super) const THROUGHPUT: &str = "throughput_tps";
 pub(super) const MEAN: &str = "mean_ms";
 pub(super) const P50: &str = "p50_ms";
+pub(super) const P90: &str = "p90_ms";
 pub(super) const P99: &str = "p99_ms";
 
 pub(super) const ALL: &[Measure] = &[
     measure(THROUGHPUT, |run| run.throughput_tps),
     measure(MEAN, |run| run.latency_ms.mean),
     measure(P50, |run| run.latency_ms.p50),
-    measure("p90_ms", |run| run.latency_ms.p90),
+    measure(P90, |run| run.latency_ms.p90),
     measure(P99, |run| run.latency_ms.p99),
     measure("p999_ms", |run| run.latency_ms.p999),
     measure("max_ms", |run| run.latency_ms.max),

@@ -1,29 +1,32 @@
 //! From stored results to a page, its figures and their data.
 
 mod chart;
+mod checksums;
 mod corpus;
+mod costs;
 mod dimensions;
 mod figures;
+mod grouper;
 mod measures;
 mod numbers;
 mod outliers;
+mod output;
 mod page;
+mod point;
 mod ranking;
 mod settings;
 mod signatures;
 mod statistics;
 mod tables;
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use checksums::Contents;
 use corpus::Corpus;
 pub use numbers::{counted, figure, grouped};
+use output::{FIGURES, Files, PAGE, RESULTS, SUMMARY};
 use serde::Serialize;
-pub(crate) use signatures::plot_signatures;
+pub(crate) use signatures::{check_signatures_folder, write_signatures};
 
 use crate::{LabError, files};
 
@@ -32,7 +35,8 @@ use crate::{LabError, files};
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct ReportOptions {
-    /// The folder for the report [default: the first of those read]
+    /// The folder for the report [default: the first of those read, or joint-report in it if it
+    /// has a report of its own]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Its heading [default: the experiment's title]
@@ -48,12 +52,16 @@ pub struct ReportOptions {
 #[non_exhaustive]
 pub struct Report {
     /// The page.
+    #[serde(serialize_with = "files::lossy")]
     pub report: PathBuf,
     /// A row for each run.
+    #[serde(serialize_with = "files::lossy")]
     pub results: PathBuf,
     /// A row for each point.
+    #[serde(serialize_with = "files::lossy")]
     pub summary: PathBuf,
     /// Each has its data beside it, as CSV.
+    #[serde(serialize_with = "files::each_lossy")]
     pub figures: Vec<PathBuf>,
     /// How many runs it covers.
     pub runs: usize,
@@ -61,7 +69,7 @@ pub struct Report {
     pub points: usize,
     /// Which did best, for each condition.
     pub answers: Vec<Answer>,
-    /// Results that were skipped or are missing.
+    /// Results that were skipped, are missing, or are kept apart.
     pub warnings: Vec<String>,
 }
 
@@ -77,75 +85,60 @@ pub struct Answer {
     pub verdict: String,
 }
 
-/// Reports on every result in or under `folders`.
+/// Reports on every result in or under `folders`. It replaces no file of the user's, edited ones
+/// included: if one is in the way, it writes nothing.
 pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, LabError> {
     let corpus = Corpus::load(folders, options.filter_outliers)?;
-    let out = options.out.as_ref().unwrap_or(&corpus.home);
-    let (rankings, sections) = (ranking::all(&corpus), figures::all(&corpus));
-    let figures = write_figures(out, sections.iter().flat_map(|section| &section.charts))?;
-    let [report, results, summary] =
-        ["report.html", "results.csv", "summary.csv"].map(|name| out.join(name));
-    files::replace(&results, &tables::of_runs(&corpus))?;
-    files::replace(&summary, &tables::of_points(&corpus))?;
-    let title = options
-        .title
-        .as_ref()
-        .or(corpus.title.as_ref())
-        .map_or("transport-lab report", |it| it);
-    files::replace(
-        &report,
-        page::of(title, &corpus, &rankings, &sections).0.as_bytes(),
-    )?;
+    let contents = if corpus.is_joint {
+        Contents::JointReport
+    } else {
+        Contents::Report
+    };
+    let out = match &options.out {
+        Some(out) => out.clone(),
+        None if corpus.is_joint => output::joint_folder(&corpus.home)?,
+        None => corpus.home.clone(),
+    };
+    let rankings = ranking::all(&corpus);
+    let sections = figures::all(&corpus);
+    let title = options.title.as_deref().or(corpus.title.as_deref());
+    let title = title.unwrap_or("transport-lab report");
+    let page = page::of(title, &corpus, &rankings, &sections);
+
+    let charts = || sections.iter().flat_map(|section| &section.charts);
+    let mut files = figure_files(charts());
+    files.insert(RESULTS.to_owned(), tables::of_runs(&corpus));
+    files.insert(SUMMARY.to_owned(), tables::of_points(&corpus));
+    files.insert(PAGE.to_owned(), page.0.into_bytes());
+    let put_aside = output::write(&out, contents, &files)?;
     Ok(Report {
-        report,
-        results,
-        summary,
-        figures,
+        report: out.join(PAGE),
+        results: out.join(RESULTS),
+        summary: out.join(SUMMARY),
+        figures: charts()
+            .map(|it| out.join(figure_file(it, "svg")))
+            .collect(),
         runs: corpus.runs().count(),
         points: corpus.points.len(),
         answers: rankings.iter().map(ranking::Ranking::answer).collect(),
-        warnings: corpus.warnings,
+        warnings: corpus.warnings.iter().cloned().chain(put_aside).collect(),
     })
 }
 
-fn write_figures<'a>(
-    out: &Path,
-    charts: impl Iterator<Item = &'a chart::Chart>,
-) -> Result<Vec<PathBuf>, LabError> {
-    let (folder, mut figures) = (out.join("figures"), Vec::new());
-    fs::create_dir_all(&folder).map_err(|error| files::cannot_write(&folder, &error))?;
+/// Refuses a folder in which a file of the user's is in a report's way.
+pub(crate) fn check_folder(folder: &Path) -> Result<(), LabError> {
+    output::check(folder, Contents::Report, &[PAGE, RESULTS, SUMMARY])
+}
+
+fn figure_file(chart: &chart::Chart, extension: &str) -> String {
+    format!("{FIGURES}/{}.{extension}", chart.name)
+}
+
+fn figure_files<'a>(charts: impl Iterator<Item = &'a chart::Chart>) -> Files {
+    let mut files = Files::new();
     for chart in charts {
-        let path = folder.join(&chart.name).with_extension("svg");
-        files::replace(&path, chart.to_svg().0.as_bytes())?;
-        files::replace(&path.with_extension("csv"), &tables::of_chart(chart))?;
-        figures.push(path);
+        files.insert(figure_file(chart, "svg"), chart.to_svg().0.into_bytes());
+        files.insert(figure_file(chart, "csv"), tables::of_chart(chart));
     }
-    remove_outdated(&folder, &figures);
-    Ok(figures)
-}
-
-/// An earlier report's figures would pass for this one's. The user's own files stay.
-fn remove_outdated(folder: &Path, current: &[PathBuf]) {
-    let current: BTreeSet<_> = current.iter().collect();
-    let is_outdated = |path: &PathBuf| {
-        let is_named_here = |svg: String| svg.contains(&format!("data-figure=\"{}\"", stem(path)));
-        !current.contains(path)
-            && path.extension().is_some_and(|it| it == "svg")
-            && fs::read_to_string(path).is_ok_and(is_named_here)
-    };
-    let paths = fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    for path in paths.filter(is_outdated) {
-        let _ = fs::remove_file(&path).and(fs::remove_file(path.with_extension("csv")));
-    }
-}
-
-fn stem(path: &Path) -> String {
-    path.file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
+    files
 }

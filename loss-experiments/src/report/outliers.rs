@@ -32,7 +32,15 @@ pub(super) fn remove(result: &mut RunResult) -> Option<u64> {
             .sum::<f64>()
             / kept as f64,
     );
-    [ms.p50, ms.p90, ms.p99, ms.p999, ms.max] =
-        [0.5, 0.9, 0.99, 0.999, 1.0].map(|at| quantile(histogram, at));
+    // A percentile for which the run had too few requests stays unknown.
+    for (figure, share) in [
+        (&mut ms.p50, 0.5),
+        (&mut ms.p90, 0.9),
+        (&mut ms.p99, 0.99),
+        (&mut ms.p999, 0.999),
+        (&mut ms.max, 1.0),
+    ] {
+        *figure = figure.and(quantile(histogram, share));
+    }
     Some(before - kept)
 }

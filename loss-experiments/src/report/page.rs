@@ -7,9 +7,10 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{
     corpus::Corpus,
     figures::Section,
-    measures::{P50, P99, THROUGHPUT},
+    measures::{P50, THROUGHPUT},
     numbers::{counted, figure, printable},
-    ranking::{Entry, Ranking},
+    point::Flaw,
+    ranking::{Entry, Metric, Ranking},
     statistics::Estimate,
 };
 use crate::{files::file_name, result::RunStatus};
@@ -130,20 +131,28 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
             .count()
             > 1
     };
+    // The median has a column of its own.
+    let tail = if ranking.tail == Metric::MEDIAN {
+        Metric::P99
+    } else {
+        ranking.tail
+    };
     html! {
         table {
             tr {
-                th { @if ranking.is_by_tail { "By p99" } @else { "Place" } } th {}
-                th.number { "Requests/s" } th.number { "Median, ms" } th.number { "p99, ms" } th { "Runs" }
+                th { @if ranking.metric == Metric::THROUGHPUT { "Place" } @else { "By " (ranking.metric.name) } } th {}
+                th.number { "Requests/s" } th.number { "Median, ms" } th.number { (tail.name) ", ms" } th { "Runs" }
             }
             @for entry in ranking.entries.iter().take(MAX_ITEMS) {
                 tr.best[entry.place == Some(1)] {
                     td { @if let Some(place) = entry.place { (place) @if is_shared(entry) { "\u{a0}(tie)" } } @else { "–" } }
                     td { (entry.name) }
-                    @for column in [THROUGHPUT, P50, P99] { td.number { (with_margin(entry.point.estimate(column))) } }
+                    @for column in [THROUGHPUT, P50, tail.column] { td.number { (with_margin(entry.point.estimate(column))) } }
                     td {
                         (entry.point.runs.len())
-                        @if entry.point.falls_behind() { span.trouble { ", below the rate" } }
+                        @for flaw in Flaw::ALL {
+                            @if entry.point.count_flawed(flaw) > 0 { span.trouble { ", " (entry.point.count_flawed(flaw)) "\u{a0}" (flaw.code()) } }
+                        }
                         @for status in [RunStatus::Stalled, RunStatus::Failed, RunStatus::Interrupted] {
                             @if entry.point.count(status) > 0 { span.trouble { ", " (entry.point.count(status)) "\u{a0}" (status) } }
                         }
@@ -157,7 +166,11 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
 fn with_margin(estimate: Option<Estimate>) -> Markup {
     html! {
         (figure(estimate.map(|it| it.mean)))
-        @if let Some(margin) = estimate.and_then(|it| it.margin()) { span.faint { " ± " (figure(Some(margin))) } }
+        @if let Some(margin) = estimate.and_then(|it| it.symmetric_margin()) {
+            span.faint { " ± " (figure(Some(margin))) }
+        } @else if let Some((_, high)) = estimate.and_then(|it| it.interval()) {
+            span.faint { " (up to " (figure(Some(high))) ")" }
+        }
     }
 }
 
@@ -237,8 +250,10 @@ fn method(corpus: &Corpus) -> Markup {
         @for machine in &corpus.machines { p { "Measured on " (machine) "." } }
         p {
             "A figure is the mean across repeats, ± its 95% interval by Student's t; for a percentile, the mean of "
-            "each run's own. Two tie unless Welch's test tells them apart at 95% and they differ by over 1%. "
-            "A stalled run counts with what it completed, and a failed one not at all. Neither is ranked."
+            "each run's own. Of an interval that would reach below zero, only the upper end is given. Two tie unless "
+            "they differ by over 1% and a t-test tells them apart at 95%: a paired one if their repeats have the same "
+            "seeds, else Welch's. A stalled run counts with what it completed, and a failed one not at all. A point with "
+            "either is not ranked, nor is one with a flawed run: overloaded, distorted, suspended or unsteady."
         }
         p { "Data: " a href="results.csv" { "results.csv" } ", a row a run; " a href="summary.csv" { "summary.csv" } ", a row a point." }
     }

@@ -2,25 +2,59 @@
 
 use super::{
     Answer,
-    corpus::{Corpus, Point},
-    measures::{P99, THROUGHPUT},
+    corpus::Corpus,
+    measures::{P50, P90, P99, THROUGHPUT},
     numbers::figure,
+    point::{Flaw, Point},
     settings::{Key, Role},
-    statistics::Estimate,
 };
+
+/// What points are ranked by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Metric {
+    pub column: &'static str,
+    pub name: &'static str,
+}
+
+impl Metric {
+    pub const THROUGHPUT: Self = Self::new(THROUGHPUT, "throughput");
+    pub const P99: Self = Self::new(P99, "p99");
+    pub const MEDIAN: Self = Self::new(P50, "median");
+    /// Highest first.
+    const PERCENTILES: [Self; 3] = [Self::P99, Self::new(P90, "p90"), Self::MEDIAN];
+
+    const fn new(column: &'static str, name: &'static str) -> Self {
+        Self { column, name }
+    }
+
+    fn of(self, point: &Point) -> Option<f64> {
+        point.estimate(self.column).map(|it| it.mean)
+    }
+
+    /// Less is better.
+    fn cost(self, point: &Point) -> f64 {
+        match self.of(point) {
+            Some(rate) if self == Self::THROUGHPUT => -rate,
+            Some(latency) => latency,
+            None => f64::INFINITY,
+        }
+    }
+}
 
 pub(super) struct Ranking<'a> {
     pub condition: String,
     /// Best first.
     pub entries: Vec<Entry<'a>>,
     /// At a fixed rate all that keep up have one throughput, so the tail decides.
-    pub is_by_tail: bool,
+    pub metric: Metric,
+    /// The highest percentile that every ranked run had enough requests for.
+    pub tail: Metric,
 }
 
 pub(super) struct Entry<'a> {
     pub name: String,
     pub point: &'a Point,
-    /// From 1, and shared by those that tie. `None` for one that stalled, failed or fell behind.
+    /// From 1, and shared by those that tie. `None` for one that stalled, failed or is flawed.
     pub place: Option<usize>,
 }
 
@@ -58,29 +92,35 @@ pub(super) fn all(corpus: &Corpus) -> Vec<Ranking<'_>> {
 
 impl<'a> Ranking<'a> {
     fn new(condition: String, points: &[&'a Point], keys: &[Key]) -> Self {
-        let is_by_tail = points
-            .iter()
-            .all(|point| point.rate.is_some() && point.rate == points[0].rate)
-            && !points.iter().all(|point| point.falls_behind());
-        let places = places(points, is_by_tail);
-        let unplaced = points
-            .iter()
-            .filter(|point| score(point, is_by_tail).is_none());
-        let all = places
+        let sound = || points.iter().filter(|point| point.is_sound());
+        let tail = Metric::PERCENTILES
             .into_iter()
-            .map(|(point, place)| (point, Some(place)))
-            .chain(unplaced.map(|point| (*point, None)));
-        let entries = all
-            .map(|(point, place)| Entry {
-                name: name(point, keys),
-                point,
-                place,
-            })
+            .find(|it| sound().all(|point| point.always_has(it.column)))
+            .unwrap_or(Metric::MEDIAN);
+        let has_one_rate = points
+            .iter()
+            .all(|point| point.rate.is_some() && point.rate == points[0].rate);
+        let metric = if has_one_rate {
+            tail
+        } else {
+            Metric::THROUGHPUT
+        };
+        let entry = |point, place| Entry {
+            name: name(point, keys),
+            point,
+            place,
+        };
+        let mut entries: Vec<_> = places(points, metric)
+            .into_iter()
+            .map(|(point, place)| entry(point, Some(place)))
             .collect();
+        let unplaced = points.iter().filter(|point| !is_ranked(point, metric));
+        entries.extend(unplaced.map(|point| entry(point, None)));
         Self {
             condition,
             entries,
-            is_by_tail,
+            metric,
+            tail,
         }
     }
 
@@ -99,54 +139,50 @@ impl<'a> Ranking<'a> {
             .iter()
             .filter(|entry| entry.place.is_some())
             .collect();
-        let mean =
-            |entry: &Entry<'_>, column| figure(entry.point.estimate(column).map(|it| it.mean));
+        let has_one_run = |entry: &Entry<'_>| {
+            let estimate = entry.point.estimate(self.metric.column);
+            estimate.is_none_or(|it| it.count < 2)
+        };
         let mut sentences = match placed[..] {
+            [] if self.entries.len() > 1 => vec!["None is recommended.".to_owned()],
             [] => Vec::new(),
-            [only] => {
-                let (rate, tail) = (mean(only, THROUGHPUT), mean(only, P99));
-                vec![format!(
-                    "{}: {rate} requests/s, with a p99 of {tail} ms.",
-                    only.name
-                )]
-            }
+            [only] => vec![format!(
+                "{}: {} requests/s, with a {} of {} ms.",
+                only.name,
+                figure(Metric::THROUGHPUT.of(only.point)),
+                self.tail.name,
+                figure(self.tail.of(only.point)),
+            )],
             [first, second, ..]
-                if second.place == first.place
-                    && [first, second].iter().any(|entry| {
-                        entry
-                            .point
-                            .estimate(THROUGHPUT)
-                            .is_none_or(|it| it.count < 2)
-                    }) =>
+                if second.place == first.place && (has_one_run(first) || has_one_run(second)) =>
             {
                 vec![format!(
                     "{} came first, but a single run cannot tell that from chance: take it as a tie.",
                     first.name
                 )]
             }
-            _ => [self.is_by_tail, !self.is_by_tail]
-                .into_iter()
-                .take(if placed[0].point.rate.is_some() { 1 } else { 2 })
-                .map(|is_by_tail| self.winners(is_by_tail))
-                .collect(),
+            [first, ..] if first.point.rate.is_some() => vec![self.winners(self.metric)],
+            _ => vec![self.winners(self.metric), self.winners(self.tail)],
         };
-        for (has_trouble, heading) in [
-            (true, "Did not finish well"),
-            (false, "Fell behind the rate"),
-        ] {
-            let unplaced = self
-                .entries
-                .iter()
-                .filter(|it| it.place.is_none() && it.point.has_trouble() == has_trouble);
-            let names: Vec<_> = unplaced.map(|entry| entry.name.clone()).collect();
-            sentences.extend((!names.is_empty()).then(|| format!("{heading}: {}.", listed(names))));
+        let mut name_all = |heading: &str, is_meant: &dyn Fn(&Point) -> bool| {
+            let meant = self.entries.iter().filter(|entry| is_meant(entry.point));
+            let names: Vec<_> = meant.map(|entry| entry.name.clone()).collect();
+            if !names.is_empty() {
+                sentences.push(format!("{heading}: {}.", listed(names)));
+            }
+        };
+        name_all("Did not finish well", &Point::has_trouble);
+        for flaw in Flaw::ALL {
+            name_all(flaw.heading(), &|point| {
+                !point.has_trouble() && point.flaw() == Some(flaw)
+            });
         }
         sentences.join(" ")
     }
 
-    fn winners(&self, is_by_tail: bool) -> String {
+    fn winners(&self, metric: Metric) -> String {
         let points: Vec<_> = self.entries.iter().map(|entry| entry.point).collect();
-        let mut best = places(&points, is_by_tail);
+        let mut best = places(&points, metric);
         best.retain(|(_, place)| *place == 1);
         let is_best = |entry: &&Entry<'_>| {
             best.iter()
@@ -158,16 +194,12 @@ impl<'a> Ranking<'a> {
             .filter(is_best)
             .map(|entry| entry.name.clone())
             .collect();
-        let (what, unit) = if is_by_tail {
-            ("Lowest p99", "ms")
+        let (what, unit) = if metric == Metric::THROUGHPUT {
+            ("Highest throughput".to_owned(), "requests/s")
         } else {
-            ("Highest throughput", "requests/s")
+            (format!("Lowest {}", metric.name), "ms")
         };
-        let value = figure(
-            best.first()
-                .and_then(|(point, _)| score(point, is_by_tail))
-                .map(|it| it.mean),
-        );
+        let value = figure(best.first().and_then(|(point, _)| metric.of(point)));
         match &names[..] {
             [winner] => format!("{what}: {winner} ({value} {unit})."),
             all if all.len() > 2 && all.len() == self.entries.len() => format!("{what}: all tie."),
@@ -176,26 +208,24 @@ impl<'a> Ranking<'a> {
     }
 }
 
-fn score(point: &Point, is_by_tail: bool) -> Option<Estimate> {
-    point
-        .estimate(if is_by_tail { P99 } else { THROUGHPUT })
-        .filter(|_| !(point.has_trouble() || is_by_tail && point.falls_behind()))
+fn is_ranked(point: &Point, metric: Metric) -> bool {
+    point.is_sound() && metric.of(point).is_some()
 }
 
 /// Each place goes to the best that is left, and to all that cannot be told from it.
-fn places<'a>(points: &[&'a Point], is_by_tail: bool) -> Vec<(&'a Point, usize)> {
+fn places<'a>(points: &[&'a Point], metric: Metric) -> Vec<(&'a Point, usize)> {
     let mut left: Vec<_> = points
         .iter()
-        .filter_map(|point| Some((*point, score(point, is_by_tail)?)))
+        .filter(|point| is_ranked(point, metric))
+        .map(|point| (*point, metric.cost(point)))
         .collect();
-    let sign = if is_by_tail { 1.0 } else { -1.0 };
-    left.sort_by(|(_, a), (_, b)| (sign * a.mean).total_cmp(&(sign * b.mean)));
+    left.sort_by(|a, b| a.1.total_cmp(&b.1));
     let mut placed = Vec::new();
-    while let Some(&(_, best)) = left.first() {
+    while let Some(&(best, _)) = left.first() {
         // One that is behind a clear loser does not tie with the best by being noisy.
         let tied = left
             .iter()
-            .take_while(|(_, score)| !score.differs_from(&best))
+            .take_while(|(point, _)| !point.differs_from(best, metric.column))
             .count();
         let place = placed.len() + 1;
         placed.extend(left.drain(..tied).map(|(point, _)| (point, place)));

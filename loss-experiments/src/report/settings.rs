@@ -10,7 +10,9 @@ use profiles::{Bandwidth, Percent, Protocol, RtoProfile, Span};
 use serde_json::Value as Json;
 
 use super::numbers::printable;
-use crate::{KeyAggregation, RunConfig, config::usual_verification, files::without_folder};
+use crate::{
+    KeyAggregation, RunConfig, RunResult, config::usual_verification, files::without_folder,
+};
 
 /// What a setting is to someone who asks "which should I use?".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,8 +67,10 @@ const KEYS: &[(&str, Role, Unit)] = &[
     ("fault", Role::Network, Unit::None),
     ("backend", Role::Network, Unit::None),
     ("costs", Role::Network, Unit::None),
+    (COSTS_EDITION, Role::Network, Unit::None),
     ("inventory", Role::Network, Unit::None),
     ("host_netem", Role::Network, Unit::None),
+    (VERSION, Role::Network, Unit::None),
     ("replicas", Role::Workload, Unit::None),
     ("batch", Role::Workload, Unit::None),
     ("payload", Role::Workload, Unit::Bytes),
@@ -82,6 +86,10 @@ const KEYS: &[(&str, Role, Unit)] = &[
 
 /// Tells apart runs whose profile files had one name and different contents.
 pub(super) const EDITION: &str = "profile_edition";
+/// The same for tables of costs.
+pub(super) const COSTS_EDITION: &str = "costs_edition";
+/// Of the lab. It is no setting, but it decides what the settings mean.
+pub(super) const VERSION: &str = "version";
 /// What may differ between the repeats of a point.
 const NO_DIMENSIONS: [&str; 8] = [
     "presignatures",
@@ -266,6 +274,12 @@ impl Settings {
         let fields = fields.filter(|(name, _)| !NO_DIMENSIONS.contains(&name.as_str()));
         let mut settings = Self::default();
         fields.for_each(|(name, json)| settings.set(name, &text(json)));
+        settings
+    }
+
+    pub fn of_run(result: &RunResult) -> Self {
+        let mut settings = Self::of(&result.config);
+        settings.set(VERSION, &result.machine.version);
         settings
     }
 

@@ -1,4 +1,4 @@
-//! The figures of `bench signatures`.
+//! The files and figures of `bench signatures`.
 
 use std::path::Path;
 
@@ -6,12 +6,14 @@ use consensus_shim::Verification;
 
 use super::{
     chart::{Axis, Chart, Datum, Kind, Scale, Series, Style},
-    write_figures,
+    checksums::Contents,
+    figure_files,
+    output::{self, SIGNATURES},
 };
 use crate::{
     LabError,
     bench::signatures::{HotPath, HotPathPoint, Row, SignatureBench},
-    files::file_name,
+    files::{self, file_name},
 };
 
 /// A name, and a point of its series if that has one there.
@@ -44,7 +46,20 @@ fn chart(title: &str, [x, y]: [&str; 2], entries: impl IntoIterator<Item = Entry
     }
 }
 
-pub(crate) fn plot_signatures(result: &SignatureBench, out: &Path) -> Result<(), LabError> {
+/// Refuses a folder in which a file of the user's is in the way of [`write_signatures`].
+pub(crate) fn check_signatures_folder(out: &Path) -> Result<(), LabError> {
+    output::check(out, Contents::Signatures, &[SIGNATURES])
+}
+
+/// Writes `signatures.json` and the figures.
+pub(crate) fn write_signatures(result: &SignatureBench, out: &Path) -> Result<(), LabError> {
+    let charts = charts(result);
+    let mut all = figure_files(charts.iter().filter(|chart| !chart.series.is_empty()));
+    all.insert(SIGNATURES.to_owned(), files::to_json(result).into_bytes());
+    output::write(out, Contents::Signatures, &all).map(drop)
+}
+
+fn charts(result: &SignatureBench) -> Vec<Chart> {
     const TIME: &str = "time (µs)";
     let schemes = || result.rows.iter().filter(|row| !row.scheme.contains('/'));
     let of_rows = |title, unit, figure: fn(&Row) -> f64| {
@@ -98,7 +113,7 @@ pub(crate) fn plot_signatures(result: &SignatureBench, out: &Path) -> Result<(),
         [("Wendy", row.sign_us), ("BGLS", row.bgls_sign_us)]
             .map(|(name, time)| (name.to_owned(), bits, Some(time)))
     });
-    let charts = [
+    vec![
         of_rows("Signing a vote", TIME, |row| row.sign_us),
         of_rows("Verifying a vote", TIME, |row| row.verify_vote_us),
         of_rows("Combining a quorum", TIME, |row| row.combine_us),
@@ -141,6 +156,5 @@ pub(crate) fn plot_signatures(result: &SignatureBench, out: &Path) -> Result<(),
             ["largest view difference (bits)", TIME],
             shares,
         ),
-    ];
-    write_figures(out, charts.iter().filter(|chart| !chart.series.is_empty())).map(drop)
+    ]
 }

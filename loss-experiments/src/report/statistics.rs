@@ -29,8 +29,13 @@ impl Estimate {
     }
 
     /// Half of the 95% confidence interval, by Student's t.
-    pub fn margin(&self) -> Option<f64> {
+    fn margin(&self) -> Option<f64> {
         Some(t_975((self.count - 1) as f64)? * self.variance?.sqrt())
+    }
+
+    /// The same, unless it reaches below zero: then the interval is cut there, and has no half.
+    pub fn symmetric_margin(&self) -> Option<f64> {
+        self.margin().filter(|margin| *margin <= self.mean)
     }
 
     /// The interval's ends. Nothing that is measured here is negative.
@@ -51,6 +56,18 @@ impl Estimate {
         gap > NEGLIGIBLE * self.mean.max(other.mean)
             && gap > t_975(freedom).map_or(0.0, |t| t * (own + others).sqrt())
     }
+}
+
+/// Whether the paired t-test tells the first values from the second at 95%.
+pub(super) fn pairs_differ(pairs: &[(f64, f64)]) -> bool {
+    let Some(difference) = Estimate::of(pairs.iter().map(|(one, other)| one - other)) else {
+        return false;
+    };
+    let first: f64 = pairs.iter().map(|pair| pair.0).sum();
+    let second: f64 = pairs.iter().map(|pair| pair.1).sum();
+    let larger_mean = first.max(second) / pairs.len() as f64;
+    let gap = difference.mean.abs();
+    gap > NEGLIGIBLE * larger_mean && difference.margin().is_some_and(|margin| gap > margin)
 }
 
 fn t_975(freedom: f64) -> Option<f64> {
@@ -107,6 +124,21 @@ mod tests {
         assert!(!of(&[1_000.0; 3]).differs_from(&of(&[999.0; 3])));
         assert!(of(&[1_000.0; 3]).differs_from(&of(&[900.0; 3])));
         assert!(!of(&[1.0]).differs_from(&of(&[900.0; 3])));
+    }
+
+    #[test]
+    fn pairs_differ_from_the_paired_threshold_on() {
+        // Differences with a standard deviation of 10, and t = 4.303, give a threshold of 24.84.
+        let pairs = |gap: f64| {
+            [
+                (100.0, 90.0 + gap),
+                (500.0, 500.0 + gap),
+                (900.0, 910.0 + gap),
+            ]
+        };
+        assert!(!pairs_differ(&pairs(24.8)) && pairs_differ(&pairs(24.9)));
+        assert!(!pairs_differ(&[(1_000.0, 999.0), (2_000.0, 1_999.0)]));
+        assert!(!pairs_differ(&[(1.0, 900.0)]));
     }
 
     #[test]

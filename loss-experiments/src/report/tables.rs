@@ -2,9 +2,10 @@
 
 use super::{
     chart::Chart,
-    corpus::{Corpus, Point},
+    corpus::Corpus,
     measures,
-    settings::{EDITION, Key},
+    point::{Flaw, Point},
+    settings::{COSTS_EDITION, EDITION, Key},
 };
 use crate::result::{RunStatus, round};
 
@@ -20,6 +21,7 @@ pub(super) fn of_runs(corpus: &Corpus) -> Vec<u8> {
         "warnings",
         "started_at",
         "folder",
+        "flaws",
     ]);
     table.row(keys(corpus).map(Key::column).chain(own.map(str::to_owned)));
     for (point, run) in corpus.runs() {
@@ -29,12 +31,14 @@ pub(super) fn of_runs(corpus: &Corpus) -> Vec<u8> {
             cell(run.seed),
             run.status.to_string(),
         ];
+        let flaws: Vec<_> = run.flaws.iter().map(|it| it.code().to_string()).collect();
         let remarks = [
             cell(run.outliers_removed),
             cell(run.reason.as_ref()),
             run.warnings.join(" | "),
             run.started_at.clone(),
             folder.display().to_string(),
+            flaws.join(" "),
         ];
         table.row(
             settings(corpus, point)
@@ -46,7 +50,7 @@ pub(super) fn of_runs(corpus: &Corpus) -> Vec<u8> {
     table.finish()
 }
 
-/// `summary.csv`: a row for each point, with the mean and half the 95% interval of each figure.
+/// `summary.csv`: a row for each point, with the mean and the 95% interval of each figure.
 pub(super) fn of_points(corpus: &Corpus) -> Vec<u8> {
     let mut table = Table::new();
     let counts = [
@@ -57,10 +61,12 @@ pub(super) fn of_points(corpus: &Corpus) -> Vec<u8> {
         "outliers_removed",
     ]
     .map(str::to_owned);
-    let figures = measures::ALL
-        .iter()
-        .flat_map(|it| [it.column.to_owned(), format!("{}_ci95", it.column)]);
-    table.row(keys(corpus).map(Key::column).chain(counts).chain(figures));
+    let flaws = Flaw::ALL.map(|flaw| flaw.code().to_string());
+    let figures = measures::ALL.iter().flat_map(|measure| {
+        ["", "_ci95", "_ci95_low", "_ci95_high"].map(|end| format!("{}{end}", measure.column))
+    });
+    let own = counts.into_iter().chain(flaws).chain(figures);
+    table.row(keys(corpus).map(Key::column).chain(own));
     for point in &corpus.points {
         let counts = [
             point.runs.len(),
@@ -76,11 +82,16 @@ pub(super) fn of_points(corpus: &Corpus) -> Vec<u8> {
         let figures = measures::ALL
             .iter()
             .map(|measure| point.estimate(measure.column));
-        let figures = figures.flat_map(|it| [it.map(|it| it.mean), it.and_then(|it| it.margin())]);
+        let figures = figures.flat_map(|estimate| {
+            let (low, high) = estimate.and_then(|it| it.interval()).unzip();
+            let margin = estimate.and_then(|it| it.symmetric_margin());
+            [estimate.map(|it| it.mean), margin, low, high]
+        });
         let cells = counts
             .map(|count| count.to_string())
             .into_iter()
-            .chain([cell(removed)]);
+            .chain([cell(removed)])
+            .chain(Flaw::ALL.map(|flaw| point.count_flawed(flaw).to_string()));
         table.row(
             settings(corpus, point)
                 .chain(cells)
@@ -100,6 +111,7 @@ pub(super) fn of_chart(chart: &Chart) -> Vec<u8> {
         "ci95_low",
         "ci95_high",
         "stalled_or_failed",
+        "flawed",
     ];
     table.row(headings.map(str::to_owned));
     for series in &chart.series {
@@ -116,6 +128,7 @@ pub(super) fn of_chart(chart: &Chart) -> Vec<u8> {
                 cell(low),
                 cell(high),
                 datum.has_trouble.to_string(),
+                datum.is_flawed.to_string(),
             ]);
         }
     }
@@ -123,7 +136,8 @@ pub(super) fn of_chart(chart: &Chart) -> Vec<u8> {
 }
 
 fn keys(corpus: &Corpus) -> impl Iterator<Item = &Key> {
-    let edition = corpus.varying.iter().filter(|key| key.name == EDITION);
+    let is_edition = |key: &&Key| [EDITION, COSTS_EDITION].contains(&key.name.as_str());
+    let edition = corpus.varying.iter().filter(is_edition);
     corpus.points[0].resolved.0.keys().chain(edition)
 }
 

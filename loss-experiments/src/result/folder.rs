@@ -47,6 +47,14 @@ fn missing(path: &Path) -> Vec<PathBuf> {
 impl ResultFolder {
     /// Takes `path`, unless it holds a result or another run has taken it.
     pub fn claim(path: &Path) -> Result<Self, LabError> {
+        Self::claim_after(path, || Ok(()))
+    }
+
+    /// The same, but that `clear` may first make room, once no other run can be using the folder.
+    pub(crate) fn claim_after(
+        path: &Path,
+        clear: impl FnOnce() -> io::Result<()>,
+    ) -> Result<Self, LabError> {
         let made = missing(path);
         if path.exists() && !path.is_dir() {
             return Err(unusable(path, &ErrorKind::NotADirectory.into()));
@@ -61,6 +69,7 @@ impl ResultFolder {
         {
             return Err(refuse("is in use by another run"));
         }
+        clear().map_err(|error| unusable(path, &error))?;
         let mut names = recording::Kind::ALL
             .iter()
             .map(ToString::to_string)
@@ -131,8 +140,11 @@ impl RunResult {
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self, StoredError> {
-        files::load_json(&folder.join(FILE_NAME), FORMAT, |result: &Self| {
-            result.format
-        })
+        let path = folder.join(FILE_NAME);
+        let result = files::load_json(&path, FORMAT, |result: &Self| result.format)?;
+        result.check().map_err(|cause| {
+            StoredError::Damaged(format!("{} is damaged: {cause}", path.display()))
+        })?;
+        Ok(result)
     }
 }

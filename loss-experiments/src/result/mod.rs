@@ -1,6 +1,7 @@
 //! What a run leaves behind: `run.json`. A value that is not known is `None`, never 0.
 
 mod assemble;
+mod check;
 mod folder;
 mod latency;
 mod machine;

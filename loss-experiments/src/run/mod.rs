@@ -148,6 +148,9 @@ fn measure(
                         record
                             .warnings
                             .add(kind.unwrap_or(Kind::Capture).incomplete(), text);
+                        record
+                            .warnings
+                            .add(WarningCode::RecordingFailed, crate::recording::FAILED);
                     }
                     false
                 }

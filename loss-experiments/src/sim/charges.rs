@@ -1,5 +1,7 @@
 //! What a run's virtual CPUs are charged, from a table that `bench signatures` has measured.
 
+use std::path::Path;
+
 use consensus_shim::{Consensus, SignatureScheme};
 use serde::{Deserialize, Serialize};
 
@@ -49,10 +51,42 @@ pub struct Charges {
     pub verify_no_commit_us: f64,
 }
 
+/// As any file that a user names, since a shell's `>` or an editor has written it.
+fn read_table(path: &Path) -> Result<SignatureBench, LabError> {
+    let text = profiles::text::read(path)
+        .map_err(|cause| LabError::BadInput(format!("--costs {}: {cause}", path.display())))?;
+    let format_of = |table: &SignatureBench| table.format;
+    Ok(files::parse_json(path, text.as_bytes(), FORMAT, format_of)?)
+}
+
 impl Charges {
+    /// All that [`Self::of`] looks a table up by: under one table, these decide the charges.
+    pub(crate) fn subject(config: &RunConfig) -> String {
+        let plan = config.key_plan();
+        let mut subject = format!(
+            "{} {}",
+            row_name(plan.scheme, plan.variant),
+            config.replicas
+        );
+        if config.protocol.consensus == Consensus::Wendy {
+            subject += &format!(" {}", config.committee().difference_bits());
+        }
+        subject
+    }
+
+    /// Those that one table gives every run alike.
+    pub(crate) fn of_node(&self) -> Self {
+        Self {
+            packet_us: self.packet_us,
+            request_us: self.request_us,
+            kib_us: self.kib_us,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn of(config: &RunConfig) -> Result<Self, LabError> {
         let table: SignatureBench = match &config.costs {
-            Some(path) => files::load_json(path, FORMAT, |table: &SignatureBench| table.format)?,
+            Some(path) => read_table(path)?,
             None => serde_json::from_str(BUILT_IN).map_err(std::io::Error::from)?,
         };
         let (plan, committee) = (config.key_plan(), config.committee());

@@ -13,10 +13,12 @@ use super::Shard;
 use crate::{
     Backend, LabError,
     files::{self, StoredError},
+    recording,
 };
 
 pub(crate) const FILE_NAME: &str = "sweep.json";
 const FORMAT: u32 = 1;
+pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// For the commands that read one run, and are easily given the folder above it.
 pub(crate) fn refuse_a_sweep(folder: &Path) -> Result<(), LabError> {
@@ -33,8 +35,11 @@ pub(crate) fn refuse_a_sweep(folder: &Path) -> Result<(), LabError> {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     format: u32,
+    /// Of the lab that began the sweep.
+    #[serde(default = "first_version")]
+    version: String,
     pub title: Option<String>,
-    /// Of the points and the number of repeats.
+    /// Of the points, the number of repeats and the version.
     pub fingerprint: String,
     pub runs: usize,
     /// What `auto` came to.
@@ -42,6 +47,11 @@ pub(crate) struct Manifest {
     /// Why, for the warnings of each run.
     #[serde(default)]
     pub notes: Vec<String>,
+}
+
+/// It did not name itself here.
+fn first_version() -> String {
+    "0.1.0".to_owned()
 }
 
 impl Manifest {
@@ -53,6 +63,7 @@ impl Manifest {
     ) -> Self {
         Self {
             format: FORMAT,
+            version: VERSION.to_owned(),
             title,
             fingerprint,
             runs,
@@ -70,16 +81,23 @@ impl Manifest {
     /// That of `folder`, if the experiment with `fingerprint` has begun there. Anyone else's
     /// results are an error.
     pub fn find(folder: &Path, fingerprint: &str) -> Result<Option<Self>, LabError> {
-        let refuse = |why| {
+        let refuse = |why: &str| {
             Err(LabError::BadInput(format!(
                 "{} {why}; choose another --out",
                 folder.display()
             )))
         };
         let has_result = |folder: &Path| folder.join(crate::result::FILE_NAME).exists();
+        // A sweep takes those in a run's folder for its own, and removes them.
+        let has_recordings = |entry: &fs::DirEntry| {
+            let is_there = |kind: &recording::Kind| entry.path().join(kind.to_string()).exists();
+            entry.file_name().to_string_lossy().starts_with("point-")
+                && recording::Kind::ALL.iter().any(is_there)
+        };
         let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
         // In this order, since a shard beside this one writes the manifest before any result.
-        let has_results = has_result(folder) || entries.any(|entry| has_result(&entry.path()));
+        let has_results = has_result(folder)
+            || entries.any(|entry| has_result(&entry.path()) || has_recordings(&entry));
         if !folder.join(FILE_NAME).exists() {
             return if has_results {
                 refuse("already holds other results")
@@ -88,6 +106,11 @@ impl Manifest {
             };
         }
         match Self::load(folder)? {
+            found if found.version != VERSION => refuse(&format!(
+                "holds a sweep of transport-lab {}, whose runs do not mean the same as those of \
+                 {VERSION}. `report` reads it as it is",
+                found.version
+            ).replace("", "")),
             found if found.fingerprint == fingerprint => Ok(Some(found)),
             _ => refuse("holds another experiment, or this one before it was changed"),
         }

@@ -1,14 +1,16 @@
 //! Runs an experiment, and takes it up again where it was left.
 //!
 //! A run is finished once its folder has a `run.json`, which is written whole or not at all. That
-//! is all the state there is, so it does not matter how a sweep was ended.
+//! is all the state there is, so it does not matter how a sweep was ended. A result whose
+//! recordings did not fit on the disk is kept, until the sweep is resumed and does that run again.
 
 mod backend;
 pub(crate) mod manifest;
 mod shard;
 
 use std::{
-    fs,
+    collections::BTreeMap,
+    fs, io,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
@@ -23,13 +25,17 @@ use crate::{
     experiment::{Experiment, Point},
     files::{self, StoredError, file_name},
     lab::Halt,
-    recording,
+    recording, report,
     result::{self, RunStatus, SweepPlace},
     run::record::{Cut, Record},
+    testbed,
 };
 
 /// About what it takes to build a network, link the nodes and store a result.
 const OVERHEAD: Duration = Duration::from_millis(200);
+
+/// How many points are named for one kind of warning.
+const FORECASTS_OF_A_KIND: usize = 5;
 
 /// From one repeat's seed to the next: far enough not to meet another of an axis of seeds.
 const SEED_STEP: u64 = 1_000_000;
@@ -88,7 +94,8 @@ impl Sweep {
         shard: Shard,
     ) -> Result<Self, LabError> {
         let points = experiment.points()?;
-        let start = Sha256::new_with_prefix(experiment.repeats.to_be_bytes());
+        let start = Sha256::new_with_prefix(manifest::VERSION)
+            .chain_update(experiment.repeats.to_be_bytes());
         let hash = points
             .iter()
             .fold(start, |hash, point| hash.chain_update(point.identity));
@@ -103,6 +110,7 @@ impl Sweep {
         );
         let folder = out.map_or_else(|| Path::new("results").join(name), Path::to_owned);
         let begun = Manifest::find(&folder, &fingerprint)?;
+        report::check_folder(&folder)?;
         let mut sweep = Self {
             title: experiment.title.clone(),
             backends: begun
@@ -117,7 +125,23 @@ impl Sweep {
             fingerprint,
         };
         sweep.take_stock()?;
+        sweep.forecast();
         Ok(sweep)
+    }
+
+    /// Checks that each inventory has enough hosts, as a run would, but without reaching any.
+    pub fn check_inventories(&self) -> Result<(), LabError> {
+        let mut needs = BTreeMap::new();
+        for Point { config, .. } in &self.points {
+            if let Some(inventory) = &config.inventory {
+                let most = needs.entry(inventory).or_insert(0);
+                *most = config.replicas.max(*most);
+            }
+        }
+        for (inventory, replicas) in needs {
+            testbed::check_groups(inventory, replicas)?;
+        }
+        Ok(())
     }
 
     /// About how long `job` takes.
@@ -229,6 +253,13 @@ impl Sweep {
             .flat_map(|repeat| (0..points).map(move |point| Job { point, repeat }));
         for job in all.filter(|job| shard.has(job.point, points, job.repeat as usize - 1)) {
             match RunResult::read(&self.folder_of(job)) {
+                Ok(result) if result.warnings.has(WarningCode::RecordingFailed) => {
+                    self.warnings.push(format!(
+                        "the recordings in {} could not be written in full; it is run again",
+                        self.folder_of(job).display()
+                    ));
+                    self.pending.push(job);
+                }
                 Ok(result) => self.finished.push(result.status),
                 Err(StoredError::Missing(_)) => self.pending.push(job),
                 Err(error @ StoredError::Damaged(_)) => {
@@ -241,20 +272,36 @@ impl Sweep {
         Ok(())
     }
 
-    /// A damaged result is put aside, not deleted. The recordings of an unfinished run are.
+    /// Adds what is known of the points before they run: for each kind of warning, the first few.
+    fn forecast(&mut self) {
+        let mut kinds: Vec<(WarningCode, Vec<String>)> = Vec::new();
+        for point in &self.points {
+            for warning in point.config.forecast() {
+                let text = if point.label.is_empty() {
+                    warning.text
+                } else {
+                    format!("at {point}: {warning}")
+                };
+                match kinds.iter_mut().find(|(code, _)| *code == warning.code) {
+                    Some((_, texts)) => texts.push(text),
+                    None => kinds.push((warning.code, vec![text])),
+                }
+            }
+        }
+        for (code, texts) in kinds {
+            let more = texts.len().saturating_sub(FORECASTS_OF_A_KIND);
+            self.warnings
+                .extend(texts.into_iter().take(FORECASTS_OF_A_KIND));
+            if more > 0 {
+                self.warnings
+                    .push(format!("and {more} more of that kind ({code})"));
+            }
+        }
+    }
+
     fn claim(&self, job: Job) -> Result<ResultFolder, LabError> {
         let folder = self.folder_of(job);
-        if let Err(StoredError::Damaged(_)) = RunResult::read(&folder) {
-            let path = folder.join(result::FILE_NAME);
-            fs::rename(&path, path.with_extension("damaged"))?;
-        }
-        if !folder.join(result::FILE_NAME).exists() {
-            files::remove_drafts(&folder);
-            recording::Kind::ALL
-                .iter()
-                .for_each(|kind| drop(fs::remove_file(folder.join(kind.to_string()))));
-        }
-        ResultFolder::claim(&folder)
+        ResultFolder::claim_after(&folder, || clear_unfinished(&folder))
     }
 
     /// By numbers alone, since the same experiment may be written another way when it is resumed.
@@ -266,4 +313,24 @@ impl Sweep {
             job.repeat
         ))
     }
+}
+
+/// Empties the folder of a run that is to be done again. Its result is put aside, not deleted.
+fn clear_unfinished(folder: &Path) -> io::Result<()> {
+    let extension = match RunResult::read(folder) {
+        Err(StoredError::Missing(_)) => None,
+        Err(StoredError::Damaged(_)) => Some("damaged"),
+        Ok(result) if result.warnings.has(WarningCode::RecordingFailed) => Some("incomplete"),
+        // Another shard has done it meanwhile.
+        Ok(_) | Err(StoredError::Newer(_)) => return Ok(()),
+    };
+    if let Some(extension) = extension {
+        let path = folder.join(result::FILE_NAME);
+        fs::rename(&path, files::unused_path(&path.with_extension(extension)))?;
+    }
+    files::remove_drafts(folder);
+    for kind in recording::Kind::ALL {
+        let _ = fs::remove_file(folder.join(kind.to_string()));
+    }
+    Ok(())
 }

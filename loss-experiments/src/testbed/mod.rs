@@ -5,6 +5,7 @@
 
 mod ansible;
 mod dpdk;
+mod groups;
 mod host;
 mod interfaces;
 mod login;
@@ -12,6 +13,7 @@ mod login;
 use std::{collections::BTreeMap, fs::File, io, path::Path, sync::Arc};
 
 use ansible::Outcome;
+pub(crate) use groups::check_groups;
 pub(crate) use host::Host;
 use host::Survey;
 use serde::Deserialize;
@@ -78,18 +80,7 @@ impl Testbed {
             .first()
             .map(|any| [any.replicas.clone(), any.clients.clone()])
             .unwrap_or_default();
-        for (group, names, needed) in [
-            ("replicas", &groups[0], replicas),
-            ("clients", &groups[1], 1),
-        ] {
-            if names.len() < needed.into() {
-                let (inventory, count) = (inventory.display(), names.len());
-                return Err(LabError::BadInput(format!(
-                    "the group {group} of {inventory} needs {needed} or more hosts, and has {count}: [{}]",
-                    names.join(", ")
-                )));
-            }
-        }
+        groups::require(inventory, &groups, replicas)?;
         let mut hash = Sha256::new();
         io::copy(&mut File::open(program)?, &mut hash)?;
         let (build, mut hosts, mut troubles) = (

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     LabError,
     config::{MAX_SIMULATED_REPLICAS, within},
-    files, report,
+    report,
     result::Machine,
 };
 
@@ -152,6 +152,7 @@ pub fn measure(
         Span::ZERO..=Span::from_millis(60_000),
     )?;
     if let Some(out) = &config.out {
+        report::check_signatures_folder(out)?;
         std::fs::create_dir_all(out)
             .map_err(|error| LabError::BadInput(format!("--out {}: {error}", out.display())))?;
     }
@@ -195,11 +196,7 @@ pub fn measure(
     };
     // Part of a table must not replace a whole one.
     if let Some(out) = config.out.as_ref().filter(|_| !result.interrupted) {
-        files::replace(
-            &out.join("signatures.json"),
-            files::to_json(&result).as_bytes(),
-        )?;
-        report::plot_signatures(&result, out)?;
+        report::write_signatures(&result, out)?;
     }
     Ok(result)
 }

@@ -51,9 +51,15 @@ pub(super) struct Datum {
     pub interval: Option<(f64, f64)>,
     /// Whether a run behind it stalled or failed.
     pub has_trouble: bool,
+    /// Whether one was overloaded, distorted, suspended or unsteady.
+    pub is_flawed: bool,
 }
 
 impl Datum {
+    fn is_hollow(&self) -> bool {
+        self.has_trouble || self.is_flawed
+    }
+
     pub fn at(x: f64, y: f64) -> Self {
         Self {
             x,

@@ -170,7 +170,7 @@ impl Plot {
                     @if let Some(interval) = datum.interval {
                         path d=(self.error_bar(x_of(datum), interval)) {}
                     }
-                    path d={ "M" (place) (style.marker) } fill=(if datum.has_trouble { "#fff" } else { style.colour }) {}
+                    path d={ "M" (place) (style.marker) } fill=(if datum.is_hollow() { "#fff" } else { style.colour }) {}
                 }
             }
         }
@@ -270,9 +270,9 @@ impl Chart {
             .iter()
             .map(|series| (series.name.as_str(), self.sample(series)))
             .collect();
-        if self.data().any(|datum| datum.has_trouble) {
+        if self.data().any(Datum::is_hollow) {
             entries.push((
-                "hollow: a run stalled or broke",
+                "hollow: a run stalled, broke or is flawed",
                 html! { circle cx="10" r="3.5" fill="#fff" stroke=(INK) {} },
             ));
         }

@@ -8,8 +8,9 @@ use super::{
 };
 use crate::report::{
     chart::{Axis, Kind, Scale},
-    corpus::{Corpus, Point},
+    corpus::Corpus,
     measures::{MEAN, P50, P99, THROUGHPUT},
+    point::Point,
     settings::{Key, Role, Value},
 };
 

@@ -7,7 +7,8 @@ use crate::{
     RunResult,
     report::{
         chart::{Axis, Chart, Datum, Kind, Scale},
-        corpus::{Corpus, Point},
+        corpus::Corpus,
+        point::Point,
         statistics::quantile,
     },
 };

@@ -10,7 +10,8 @@ use std::collections::BTreeSet;
 
 use super::{
     chart::{Axis, Chart, Kind, Series},
-    corpus::{Corpus, Point},
+    corpus::Corpus,
+    point::Point,
     settings::Settings,
 };
 use crate::files::file_name;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Panel, spread};
 use crate::report::{
     chart::{Datum, Series, Style},
-    corpus::{Corpus, Point},
+    corpus::Corpus,
+    point::Point,
     ranking,
     settings::{Key, Role, Settings},
 };
@@ -101,5 +102,6 @@ pub(super) fn datum(point: &Point, x: f64, column: &str) -> Option<Datum> {
         y: estimate.mean,
         interval: estimate.interval(),
         has_trouble: point.has_trouble(),
+        is_flawed: point.flaw().is_some(),
     })
 }
