@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Lab, SIMULATED};
 
-pub const SAMPLE: &str =
+const SAMPLE: &str =
     include_str!("../../loss-experiments/tests/samples/format-1/sweep/point-1-repeat-1/run.json");
 
 /// Stores the sample as a run of its own under `all`, with the fields at these paths changed.

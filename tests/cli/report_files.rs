@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::{
     report::{rows, store},
+    report_judgement::COSTS,
     support::{Finished, Lab, SIMULATED},
 };
 
@@ -202,6 +203,23 @@ fn a_file_without_an_end_is_refused_unread() {
 }
 
 #[test]
+fn a_table_of_costs_as_other_programs_save_it_charges_the_same() {
+    let lab = Lab::new();
+    let charges = |bytes: Vec<u8>| {
+        put(&lab, "c.json", bytes);
+        let run = format!("run --json {SIMULATED} {SHORT} --costs c.json");
+        lab.execute(&run).json(0)["config"]["charges"].take()
+    };
+    let clean = charges(COSTS.into());
+    let utf16 = [0xfeff].into_iter().chain(COSTS.encode_utf16());
+    assert_eq!(charges(utf16.flat_map(u16::to_le_bytes).collect()), clean);
+    let mut table: serde_json::Value = serde_json::from_str(COSTS).unwrap();
+    table["format"] = 1.0.into();
+    table["rows"][0]["quorum"] = table["rows"][0]["quorum"].as_f64().into();
+    assert_eq!(charges(table.to_string().into()), clean);
+}
+
+#[test]
 fn json_names_a_path_that_is_not_utf_8_as_well_as_it_can() {
     let lab = Lab::new();
     let execute = |arguments: &str, path: &[u8]| {
@@ -214,7 +232,7 @@ fn json_names_a_path_that_is_not_utf_8_as_well_as_it_can() {
     assert_eq!(execute("report --json", b"caf\xe9")["report"], page);
 
     let costs = lab.path("").join(OsStr::from_bytes(b"\xe9.json"));
-    fs::write(costs, crate::report_judgement::COSTS).unwrap();
+    fs::write(costs, COSTS).unwrap();
     let result = execute(
         &format!("run --json {SIMULATED} {SHORT} --costs"),
         b"\xe9.json",

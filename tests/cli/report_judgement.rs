@@ -202,6 +202,16 @@ fn with_too_few_requests_for_a_p99_the_highest_percentile_that_all_have_decides(
 }
 
 #[test]
+fn jitter_of_version_0_1_is_one_dimension() {
+    let lab = Lab::new();
+    for jitter in ["0s", "1ms"] {
+        let (flag, link) = ("config/jitter", "config/network_profile/conditions/jitter");
+        store(&lab, json!({flag: jitter, link: jitter}));
+    }
+    assert_eq!(conditions(&report(&lab)), ["jitter 0s", "jitter 1ms"]);
+}
+
+#[test]
 fn a_warmup_is_a_dimension_only_where_it_was_chosen() {
     let conditions_of = |flags: &str| {
         let lab = Lab::new();

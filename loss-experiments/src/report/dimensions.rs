@@ -50,10 +50,20 @@ pub(super) fn of(points: &[Point]) -> Vec<Key> {
     let mut keys: Vec<_> = keys
         .filter(|key| differs(key) && !follows_the_batch(key) && !comes_with_the_network(key))
         .collect();
+    if points.iter().all(reorders_as_jitter_did) {
+        keys.retain(|key| key.name != "jitter_reorders");
+    }
     if warmup_only_follows(&keys, points) {
         keys.retain(|key| key.name != "warmup");
     }
     keys
+}
+
+/// A result of version 0.1 is read as reordering if it has jitter, which its user did not choose.
+fn reorders_as_jitter_did(point: &Point) -> bool {
+    let has_jitter = point.settings.value(&Key::new("jitter")).number > Some(0.0);
+    let reorders = point.settings.value(&Key::new("jitter_reorders")).text == "true";
+    reorders == has_jitter
 }
 
 /// Whether points that differ in choices alone always have the same warm-up, or each its default.

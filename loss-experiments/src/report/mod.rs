@@ -102,6 +102,7 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
     let rankings = ranking::all(&corpus);
     let sections = figures::all(&corpus);
     let title = options.title.as_deref().or(corpus.title.as_deref());
+    let title = title.filter(|text| !text.trim().is_empty());
     let title = title.unwrap_or("transport-lab report");
     let page = page::of(title, &corpus, &rankings, &sections);
 

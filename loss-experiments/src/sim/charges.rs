@@ -4,6 +4,7 @@ use std::path::Path;
 
 use consensus_shim::{Consensus, SignatureScheme};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     LabError, RunConfig,
@@ -56,7 +57,28 @@ fn read_table(path: &Path) -> Result<SignatureBench, LabError> {
     let text = profiles::text::read(path)
         .map_err(|cause| LabError::BadInput(format!("--costs {}: {cause}", path.display())))?;
     let format_of = |table: &SignatureBench| table.format;
-    Ok(files::parse_json(path, text.as_bytes(), FORMAT, format_of)?)
+    files::parse_json(path, text.as_bytes(), FORMAT, format_of).or_else(|error| {
+        let mut json = serde_json::from_str(&text).unwrap_or_default();
+        drop_zero_decimals(&mut json);
+        let table = serde_json::from_value(json).ok();
+        // The first error, since it has the line.
+        table
+            .filter(|it| format_of(it) == FORMAT)
+            .ok_or(error.into())
+    })
+}
+
+/// Some programs write every number with decimals, counts too.
+fn drop_zero_decimals(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_decimals),
+        Value::Object(fields) => fields.values_mut().for_each(drop_zero_decimals),
+        _ => {
+            if let Some(number) = json.as_f64().filter(|it| *it == *it as u64 as f64) {
+                *json = (number as u64).into();
+            }
+        }
+    }
 }
 
 impl Charges {
