@@ -10,12 +10,14 @@ use std::{
 
 use clap::Args;
 use profiles::{
-    Span,
+    Override, RtoProfile, Span,
     network::{LinkOverride, Node},
+    rto::Section,
 };
 use rustix::process::Signal;
 use serde::Serialize;
 
+pub use crate::hosts::TcpInForce;
 use crate::{
     Fault, LabError, Launcher, NetworkSettings, RunConfig, WarningCode, Warnings,
     config::MAX_NODES_OF_A_KIND,
@@ -32,6 +34,13 @@ pub struct ExecConfig {
     /// A shell command, on a host of its own; repeatable. The hosts are r0, r1, …
     #[arg(long, required = true, value_name = "COMMAND")]
     pub host: Vec<String>,
+    /// The programs' TCP: Default, TCPmock, S100, S50, Fast, or a profile file
+    #[arg(long, default_value = "Default", value_name = "PROFILE")]
+    pub rto: String,
+    /// Changes min, buffer, initial_window, idle_restart, tcp.congestion, tcp.frto, tcp.quickack or
+    /// tcp.autocorking, such as min=20ms; repeatable
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<Override>,
     /// What the links do to packets.
     #[command(flatten)]
     pub network: NetworkSettings,
@@ -51,6 +60,8 @@ pub struct ExecResult {
     pub hosts: Vec<HostResult>,
     /// The network's settings, resolved.
     pub config: NetworkSettings,
+    /// What the hosts' TCP was set to.
+    pub transport: TcpInForce,
     /// What the links carried.
     pub network: NetworkTotals,
     /// What the switch's process used.
@@ -83,9 +94,16 @@ pub fn exec(
     keeps_stdout: bool,
 ) -> Result<Option<ExecResult>, LabError> {
     let mut config = settings.resolve()?;
-    let hosts = Hosts::bring_up(Lab::new(launcher, interrupt), &mut config);
-    let mut hosts = match hosts.and_then(|mut hosts| hosts.lab.start().map(|_| hosts)) {
-        Ok(hosts) => hosts,
+    let mut profile = RtoProfile::load(&settings.rto)?;
+    profile.apply(&settings.set);
+    let mut bring_up = || {
+        let lab = Lab::new(launcher, interrupt);
+        let (mut hosts, transport) = Hosts::bring_up(lab, &mut config, &profile)?;
+        hosts.lab.start()?;
+        Ok((hosts, transport))
+    };
+    let (mut hosts, transport) = match bring_up() {
+        Ok(both) => both,
         Err(Halt::Interrupted) => return Ok(None),
         Err(Halt::Error(error)) => return Err(error),
     };
@@ -108,6 +126,12 @@ pub fn exec(
     let (observed, switch) = hosts.observe()?;
     let (network, mut warnings) = observed.check(&config);
     warnings.append(&mut hosts.lab.warnings);
+    for one in &settings.set {
+        if one.section().is_some_and(|own| own != Section::Tcp) {
+            let text = format!("--set {one} has no effect: exec sets the programs' TCP alone");
+            warnings.add(WarningCode::NoEffect, text);
+        }
+    }
     if let Some(failure) = &hosts.mount_failure {
         let text = format!(
             "the hosts saw this machine's /sys/class/net or /etc/hosts, and not their own: {failure}"
@@ -126,6 +150,7 @@ pub fn exec(
         exit_status,
         hosts: results,
         config: config.network,
+        transport,
         network,
         switch,
         warnings,

@@ -2,7 +2,7 @@
 
 use loss_experiments::{
     LabError,
-    exec::{self, ExecConfig},
+    exec::{self, ExecConfig, TcpInForce},
 };
 
 use crate::{Exit, output, summary};
@@ -16,8 +16,8 @@ Examples:
       --host 'iperf3 -s' --host 'sleep 0.5; iperf3 -c $LAB_ADDR_0 -t 3'
 
 Each command has its number in LAB_HOST, its address in LAB_ADDR, and everyone's in LAB_ADDR_0,
-LAB_ADDR_1, …. All end when the last-named does, whose exit status is passed on. With --json, what
-they print goes to stderr.")]
+LAB_ADDR_1, …; the names r0, r1, … resolve too. All end when the last-named does, whose exit status
+is passed on. With --json, what they print goes to stderr.")]
 pub struct Args {
     #[command(flatten)]
     config: ExecConfig,
@@ -43,7 +43,16 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
             summary::packets(&result.network),
         );
         let warnings = output::warnings(&result.warnings);
-        output::note(format!("network  {network}\npackets  {packets}\n{warnings}").trim_end());
+        let TcpInForce {
+            rto,
+            congestion_control,
+            ..
+        } = &result.transport;
+        let tcp = format!("{congestion_control}, profile {rto}");
+        output::note(
+            format!("network  {network}\ntcp      {tcp}\npackets  {packets}\n{warnings}")
+                .trim_end(),
+        );
     }
     Ok(result.exit_status.map_or(Exit::INTERRUPTED, Exit))
 }

@@ -59,6 +59,38 @@ fn a_host_lists_its_own_interfaces_and_resolves_the_others() {
 }
 
 #[test]
+fn the_programs_tcp_follows_the_profile_and_not_the_machine() {
+    // A host's connection to itself would not take the lab's route.
+    let listen = r#"perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 7, Listen => 1);
+        open(F, ">up"); sleep 100'"#;
+    let connect = r#"until [ -e up ]; do sleep 0.05; done
+        perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new("r0:7"); exec("ss -tin >seen") unless fork; wait'
+        cd /proc/sys/net/ipv4; cat tcp_slow_start_after_idle tcp_wmem >>"$OLDPWD/seen""#;
+    let look = |flags: &str| {
+        let lab = Lab::new();
+        let result = exec(&lab, &format!("--json {flags}"), &[listen, connect]).json(0);
+        (result, fs::read_to_string(lab.path("seen")).unwrap())
+    };
+    let (result, seen) = look("");
+    assert!(seen.contains(" cubic "), "{seen}");
+    assert_eq!(result["transport"]["congestion_control"], "cubic");
+    assert!(!has_code(&result, "no-effect"));
+
+    let changes = "min=900ms tcp.congestion=reno initial_window=33 max=2s";
+    let (result, seen) = look(&format!(
+        "--rto Fast --set {}",
+        changes.replace(' ', " --set ")
+    ));
+    for expected in [" reno ", " rto:9", " cwnd:33 ", "\n0\n", "\t33554432\n"] {
+        assert!(seen.contains(expected), "{expected}: {seen}");
+    }
+    assert_eq!(result["transport"]["settings"]["idle_restart"], false);
+    assert_eq!(number(&result, "transport/settings/buffer"), 33_554_432.0);
+    assert_eq!(number(&result, "transport/min_ms"), 900.0);
+    assert!(has_code(&result, "no-effect"));
+}
+
+#[test]
 fn where_no_sysfs_can_be_mounted_the_programs_run_with_a_warning() {
     // As Docker does. The kernel then refuses a sysfs that would show more.
     let mask = r#"mount -t tmpfs none /sys/firmware && exec "$@""#;
@@ -153,6 +185,7 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
         ("--fault blackout:r2@1s+1s", "r0 to r1"),
         ("--fault silent:r0", "the lab's own replicas"),
         ("--backend netem --fault drop:r0-r1@1s", "one chosen packet"),
+        ("--set tcp.congestion=cubik", "cubic"),
         ("--reorder 1%", "reorder needs a delay"),
         ("--backend netem --delay 5s --jitter 3s", "2.147s of jitter"),
     ] {

@@ -5,6 +5,7 @@
 
 mod host;
 mod program;
+mod tcp;
 
 use std::{
     ffi::OsStr,
@@ -17,7 +18,9 @@ use std::{
 };
 
 use host::Host;
+use profiles::RtoProfile;
 pub(crate) use program::{Program, end};
+pub use tcp::TcpInForce;
 
 use crate::{
     Backend, LabError, RunConfig,
@@ -43,9 +46,14 @@ pub(crate) struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    /// Builds a network with a host for each replica of `config`. Loss and the clock of the faults
-    /// wait for [`Lab::start`].
-    pub fn bring_up(mut lab: Lab<'a>, config: &mut RunConfig) -> Result<Self, Halt> {
+    /// Builds a network with a host for each replica of `config`, whose TCP follows `profile`. Loss
+    /// and the clock of the faults wait for [`Lab::start`].
+    pub fn bring_up(
+        mut lab: Lab<'a>,
+        config: &mut RunConfig,
+        profile: &RtoProfile,
+    ) -> Result<(Self, TcpInForce), Halt> {
+        tcp::check(profile)?;
         let mut backends = match config.network.backend {
             Backend::Auto | Backend::Netem | Backend::Switch => config.backends()?,
             _ => Vec::new(),
@@ -80,7 +88,9 @@ impl<'a> Hosts<'a> {
             mount_failure: None,
         };
         hosts.start_hosts(&networks)?;
-        Ok(hosts)
+        let (in_force, mut warnings) = tcp::apply(&hosts, profile)?;
+        hosts.lab.warnings.append(&mut warnings);
+        Ok((hosts, in_force))
     }
 
     fn start_hosts(&mut self, networks: &[PathBuf]) -> Result<(), LabError> {

@@ -13,7 +13,7 @@ use std::{
 
 use clap::Args;
 use profiles::{
-    NetworkProfile, Percent, Span,
+    NetworkProfile, Percent, RtoProfile, Span,
     network::{Node, Queue},
 };
 use quantities::{bandwidth, loss, round_trip};
@@ -121,10 +121,14 @@ pub fn measure(
         if quantity == Quantity::Loss {
             config.network.network_profile = Some(for_counting_loss(told.clone()));
         }
-        let hosts = Hosts::bring_up(Lab::new(launcher, interrupt), &mut config);
+        let hosts = Hosts::bring_up(
+            Lab::new(launcher, interrupt),
+            &mut config,
+            &RtoProfile::default(),
+        );
         config.network.network_profile = Some(told);
         let mut link = Link {
-            hosts: hosts?,
+            hosts: hosts?.0,
             config: &config,
             from,
             to,
