@@ -132,6 +132,8 @@ fn set_timers(socket: &Socket, asked: &SctpSection) -> io::Result<()> {
 fn never_give_up(socket: &Socket) -> io::Result<()> {
     let association = ffi::sctp_assocparams {
         asocmaxrxt: u16::MAX,
+        // In milliseconds. A cookie must outlive a round trip, which the stock minute may not.
+        cookie_life: 300_000,
         ..Default::default()
     };
     let path = ffi::sctp_paddrparams {

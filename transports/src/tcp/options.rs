@@ -32,6 +32,10 @@ const PROBE_AFTER: Duration = Duration::from_secs(10);
 /// How long stock TCP retransmits. Left alone, that time shrinks with the timers.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(15 * 60);
 
+/// The kernel counts tries, not time. With a short `max`, its usual number is over before a long
+/// path has answered. The handshake's own timeout ends the wait.
+const MOST_SYN_RETRIES: u32 = 127;
+
 /// What Linux ships, so that a slip of the pen can be told from a missing module.
 const CONGESTION_CONTROLS: &[&str] = &[
     "bbr",
@@ -62,6 +66,7 @@ pub(super) fn apply(socket: &impl AsFd, asked: &TcpSection) -> Result<Effective,
     let socket = SockRef::from(socket);
     socket.set_tcp_nodelay(asked.nodelay)?;
     socket.set_tcp_user_timeout(Some(GIVE_UP_AFTER))?;
+    sockopt::set(&*socket, IPPROTO_TCP, libc::TCP_SYNCNT, MOST_SYN_RETRIES)?;
     socket.set_tcp_keepalive(
         &TcpKeepalive::new()
             .with_time(PROBE_AFTER)
