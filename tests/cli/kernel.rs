@@ -103,8 +103,8 @@ fn commits_stop_in_a_partition_of_all_links_and_resume() {
 }
 
 fn assert_within_5_percent(what: &str, measured: f64, expected: f64) {
-    println!("{what}: {measured:.2}, against {expected:.2}");
-    assert!((measured / expected - 1.0).abs() < 0.05, "{what}");
+    let is_close = (measured / expected - 1.0).abs() < 0.05;
+    assert!(is_close, "{what}: {measured:.2}, against {expected:.2}");
 }
 
 const THIN: &str = "delay = '100ms'\nbandwidth = '200kbit'\nqueue = '2s'";
@@ -179,9 +179,14 @@ fn a_full_queue_is_the_same_on_netem_the_switch_and_the_link_model() {
 #[ignore = "needs netem: make test-full"]
 fn a_run_takes_as_long_on_netem_the_switch_and_sim() {
     let lab = Lab::new();
-    fs::write(lab.path("net.toml"), THIN).unwrap();
+    // So slow that the time of an emulated CPU does not count.
+    fs::write(
+        lab.path("net.toml"),
+        "delay = '400ms'\nbandwidth = '50kbit'",
+    )
+    .unwrap();
     let latency = |backend| {
-        let load = "--blocks payloads --payload 4KiB --in-flight 1 --warmup 0 --duration 2500ms";
+        let load = "--blocks payloads --payload 4KiB --in-flight 1 --warmup 0 --duration 4500ms";
         let flags = format!("-n 2 --proto udp --network net.toml --backend {backend} {load}");
         let result = lab.execute(&format!("run --json {flags}")).json(0);
         number(&result, "latency_histogram/0/0")
