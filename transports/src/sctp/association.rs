@@ -16,6 +16,9 @@ use super::{
 };
 use crate::MAX_MESSAGE_BYTES;
 
+/// Filling a large buffer in one go keeps the acknowledgements unread until the timer has fired.
+const WRITE_BYTES: usize = 256 << 10;
+
 /// What an association has to report.
 pub enum Report {
     /// The handshake is done: the first, or one with a peer that has started anew.
@@ -91,27 +94,36 @@ impl Association {
         }
     }
 
-    /// Moves messages from `next` into usrsctp until its buffer is full.
-    pub fn write(&mut self, ppid: u32, mut next: impl FnMut() -> Option<Bytes>) {
+    /// Moves messages from `next` into usrsctp until its buffer is full. True if it stopped short of
+    /// that, at the limit for one call.
+    pub fn write(&mut self, ppid: u32, mut next: impl FnMut() -> Option<Bytes>) -> bool {
+        let mut budget = WRITE_BYTES;
         while let Some(mut message) = self.sending.take().or_else(&mut next) {
             let (data, ppid) = match &*message {
                 [] => (&[0][..], EMPTY_MESSAGE_PPID),
                 data => (data, ppid),
             };
+            let part = &data[..data.len().min(WRITE_BYTES)];
+            // The record ends only with the call that takes its last byte.
+            let end = if part.len() == data.len() { ffi::SCTP_EOR } else { 0 };
             let info = ffi::sctp_sndinfo {
-                // The record ends only with the call that takes its last byte.
-                flags: ffi::SCTP_EOR | if self.ordered { 0 } else { ffi::SCTP_UNORDERED },
+                flags: end | if self.ordered { 0 } else { ffi::SCTP_UNORDERED },
                 ppid: ppid.to_be(),
                 ..Default::default()
             };
             // An error is a full buffer, or the end of the association, which `read` reports.
-            let taken = self.socket.send(data, info).unwrap_or(0);
+            let taken = self.socket.send(part, info).unwrap_or(0);
+            let is_full = taken < part.len();
             if taken < data.len() {
                 message.advance(taken);
                 self.sending = Some(message);
-                return;
+            }
+            budget = budget.saturating_sub(taken);
+            if is_full || budget == 0 {
+                return !is_full;
             }
         }
+        false
     }
 
     pub fn read(&mut self, scratch: &mut [u8]) -> Option<Report> {

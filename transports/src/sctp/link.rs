@@ -135,13 +135,13 @@ impl Link {
         if let State::Open(association, _) = &mut self.state {
             association.restart_if_idle(!queue.is_empty(), now);
         }
-        match &mut self.state {
+        self.touched = match &mut self.state {
             State::Open(association, None) => association.write(MESSAGE_PPID, || queue.pop()),
             State::Open(association, Some(tls)) => {
                 association.write(TLS_PPID, || tls.next_records(queue))
             }
-            _ => {}
-        }
+            _ => false,
+        };
         out.note_room(queue);
         packets.extend(self.aborts.drain(..).map(|packet| (peer, packet)));
         if let Some(association) = self.association() {

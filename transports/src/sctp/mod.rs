@@ -182,12 +182,14 @@ impl DatagramProtocol for Sctp {
             self.tick(now);
         }
         let before = packets.len();
+        let mut has_more = false;
         for link in self.links.values_mut() {
-            if std::mem::take(&mut link.touched) {
+            if link.touched {
                 link.transmit(now, packets, &mut self.out);
+                has_more |= link.touched;
             }
         }
-        if packets.len() > before {
+        if packets.len() > before || has_more {
             self.stay_busy(now);
         }
     }

@@ -36,8 +36,14 @@ impl Trial {
     /// The measured times of pinging and of streaming. Each follows a warm-up, in which links fill
     /// and congestion windows open.
     pub fn phases(&self, start: Instant) -> [Range<Instant>; 2] {
-        let warmup = self.duration / 4 + 12 * self.longest_round_trip;
-        [start, start + warmup + self.duration].map(|at| at + warmup..at + warmup + self.duration)
+        let after = |from: Instant, round_trips: u32| {
+            let begin = from + self.duration / 4 + round_trips * self.longest_round_trip;
+            begin..begin + self.duration
+        };
+        let pings = after(start, 12);
+        // Slow start overfills the queue, and a stream takes as long again to recover from that.
+        let stream = after(pings.end, 40);
+        [pings, stream]
     }
 }
 
@@ -171,7 +177,8 @@ fn run_trial(lab: &mut Lab<'_>, case: &mut Case, totals: &mut Totals) -> Result<
     for departure in effective.departures.into_values() {
         lab.warnings.add(WarningCode::SettingChanged, departure);
     }
-    lab.patience += 3 * case.trial.duration + 24 * case.trial.longest_round_trip;
+    let now = Instant::now();
+    lab.patience += case.trial.phases(now)[1].end - now;
     lab.start()?;
     for report in lab.gather(&ends, "finish", Some)? {
         match report {
