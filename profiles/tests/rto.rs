@@ -63,6 +63,20 @@ fn a_printed_profile_reads_back() {
 }
 
 #[test]
+fn windows_are_for_every_transport_unless_a_section_has_its_own() {
+    let text = "buffer = '32MiB'\nidle_restart = false\n[sctp]\nbuffer = 65536\nmax_burst = 0";
+    let profile = RtoProfile::parse("sample", text).unwrap();
+    let buffers = Section::ALL
+        .iter()
+        .map(|it| profile.windows(*it).buffer.unwrap().0);
+    assert!(buffers.eq([32 << 20, 64 << 10, 32 << 20, 32 << 20]));
+    let printed = profile.to_toml();
+    assert_eq!(printed.matches("idle_restart = false").count(), 1);
+    assert!(printed.contains("buffer = \"64KiB\""));
+    assert_eq!(RtoProfile::parse("sample", &printed).unwrap(), profile);
+}
+
+#[test]
 fn a_file_as_editors_save_it_reads_like_a_clean_one() {
     let marked = format!("\u{feff}{SAMPLE}");
     let variants: [Vec<u8>; 8] = [
@@ -95,6 +109,9 @@ fn a_bad_file_is_refused_with_its_cause() {
         ("[scpt]\nmin='1s'", "did you mean sctp?"),
         ("min=50", "line 1: min: 50 needs a unit"),
         ("min=50ms", "min = \"50ms\""),
+        ("buffer='1kB'", "expected 16KiB to 512MiB, not 1kB"),
+        ("initial_window=1", "from 2 to 10000"),
+        ("sctp.stack='linux'", "known: usrsctp, kernel"),
         ("min='0s'", "above zero"),
         ("min=['1s']", "single value"),
         ("min='1s'\nMIN='2s'", "line 2: min is set twice"),

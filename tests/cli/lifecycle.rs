@@ -1,10 +1,12 @@
 //! Runs that are ended early, and runs side by side.
 
-use std::{fs, os::unix::process::CommandExt, path::PathBuf, process::Child};
+use std::{
+    fs, os::unix::process::CommandExt, path::PathBuf, process::Child, thread::sleep, time::Duration,
+};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::support::{Finished, Lab, number, wait_for};
+use crate::support::{Finished, Lab, has_code, number, wait_for};
 
 struct Process {
     pid: i32,
@@ -34,7 +36,12 @@ fn processes() -> Vec<Process> {
 
 /// Starts a long run, and gives its processes once the client has been at work for a while.
 fn start_measuring(lab: &Lab) -> (Child, Vec<Process>) {
-    let mut command = lab.command("run --json --proto sctp --warmup 0 --duration 60s --out out");
+    start_measuring_under(&[], lab)
+}
+
+fn start_measuring_under(wrapper: &[&str], lab: &Lab) -> (Child, Vec<Process>) {
+    let arguments = "run --json --proto sctp --warmup 0 --duration 60s --out out";
+    let mut command = lab.command_under(wrapper, arguments);
     let runner = command.process_group(0).spawn().unwrap();
     let nodes = wait_for(|| {
         let mut nodes = processes();
@@ -74,6 +81,34 @@ fn ctrl_c_keeps_what_was_measured_and_leaves_nothing_behind() {
         finished.stdout
     );
     assert_all_gone(&nodes);
+}
+
+fn signal(runner: &Child, signal: Signal) {
+    kill_process(Pid::from_child(runner), signal).unwrap();
+}
+
+#[test]
+fn a_hang_up_ends_a_run_as_ctrl_c_does() {
+    let lab = Lab::new();
+    let (runner, _) = start_measuring_under(&["env", "--default-signal=HUP"], &lab);
+    signal(&runner, Signal::HUP);
+    let result = Finished::from(runner.wait_with_output().unwrap()).json(130);
+    assert!(lab.path("out/run.json").exists() && !has_code(&result, "suspended"));
+}
+
+#[test]
+fn under_nohup_a_run_goes_on_and_says_if_it_was_stopped() {
+    let lab = Lab::new();
+    let (mut runner, _) = start_measuring_under(&["nohup"], &lab);
+    signal(&runner, Signal::HUP);
+    signal(&runner, Signal::STOP);
+    sleep(Duration::from_secs(2));
+    signal(&runner, Signal::CONT);
+    sleep(Duration::from_millis(500));
+    assert!(runner.try_wait().unwrap().is_none());
+    signal(&runner, Signal::TERM);
+    let result = Finished::from(runner.wait_with_output().unwrap()).json(130);
+    assert!(has_code(&result, "suspended"), "{}", result["warnings"]);
 }
 
 #[test]

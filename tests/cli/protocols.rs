@@ -1,6 +1,6 @@
 //! Jolteon, Wendy, the tree, and Byzantine replicas.
 
-use crate::support::{Lab, number, run, simulate, warns};
+use crate::support::{Lab, number, run, simulate, warns, has_code};
 
 const PROTOCOLS: [&str; 3] = ["hotstuff", "jolteon", "wendy"];
 
@@ -50,7 +50,7 @@ fn f_byzantine_replicas_break_neither_agreement_nor_progress() {
                 number(&result, "per_second/1") > 50.0,
                 "{protocol}, {faults}"
             );
-            assert!(!warns(&result, "Byzantine"));
+            assert!(!has_code(&result, "too-many-byzantine"));
         }
     }
 }

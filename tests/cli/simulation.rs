@@ -58,10 +58,9 @@ fn each_node_has_a_cpu_of_its_own_and_pays_for_what_it_verifies() {
     );
 }
 
-/// Links come up without their delay, which congestion control must not take for a queue.
 #[test]
 fn on_a_long_link_large_proposals_soon_take_one_round_trip_each() {
-    let result = simulate("--rto Fast --delay 50ms --batch 4000 --warmup 3s");
+    let result = simulate("--rto Fast --delay 50ms --bandwidth 1gbit --batch 4000 --warmup 3s");
     assert!(
         number(&result, "consensus/blocks") >= 8.0,
         "{}",

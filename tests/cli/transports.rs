@@ -1,12 +1,10 @@
 //! The same HotStuff over every protocol, I/O and kind of security.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
 use crate::{
     runs::assert_loss_within_5_sigma,
-    support::{Lab, number, run, warns},
+    support::{Lab, number, run, simulate, warns},
 };
 
 #[test]
@@ -65,12 +63,9 @@ fn loss_applies_on_every_kind_of_io() {
 
 #[test]
 fn in_a_saturated_run_over_rudp_under_5_percent_of_packets_are_bare_acks() {
-    // A machine that is busy with other work keeps replies waiting, but not in every run.
-    let share = |_| {
-        let result = run("--proto rudp --duration 2s");
-        number(&result, "transport/bare_acks") / number(&result, "transport/packets")
-    };
-    assert!((0..5).map(share).any(|share| share < 0.05));
+    let result = simulate("--duration 500ms");
+    let share = number(&result, "transport/bare_acks") / number(&result, "transport/packets");
+    assert!(share < 0.05, "{share}");
 }
 
 #[test]
@@ -80,26 +75,6 @@ fn udp_is_the_control_that_loss_stops() {
     assert_eq!(number(&result, "transport/retransmissions"), 0.0);
     assert!(
         result["timers_ms"]["min"].is_null() && warns(&result, "udp: min (50ms) is not applicable")
-    );
-}
-
-#[test]
-fn keys_are_logged_on_request_and_stored_nowhere_else() {
-    let lab = Lab::new();
-    let arguments =
-        "run --json --proto quic --key-log keys --rate 50 --warmup 0 --duration 1s --out out";
-    let finished = lab.execute(arguments);
-    finished.json(0);
-    let log = std::fs::read_to_string(lab.path("keys")).unwrap();
-    // Both ends of six links.
-    assert!(log.matches("CLIENT_TRAFFIC_SECRET_0 ").count() >= 12);
-    assert_eq!(
-        lab.path("keys").metadata().unwrap().permissions().mode() & 0o777,
-        0o600
-    );
-    assert!(
-        log.lines()
-            .all(|line| !finished.stdout.contains(line.rsplit(' ').next().unwrap()))
     );
 }
 

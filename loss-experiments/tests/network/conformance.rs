@@ -31,16 +31,18 @@ fn small_messages_that_are_ready_together_leave_together(group: Group) {
     let _third = group.start(2);
     let (first, second) = group.linked_pair();
     let sent: Vec<_> = (0..20).map(|tag| message(tag, 16)).collect();
-    // The last packets of the handshakes may fall into a first try.
-    let is_one_packet = (0..20).any(|_| {
-        let (before, batch) = (first.counters(), sent.clone());
+    let before = first.counters();
+    for _ in 0..20 {
+        let batch = sent.clone();
         first
             .with(|t| batch.into_iter().try_for_each(|m| t.send(PeerId(1), m)))
             .unwrap();
         second.expect_messages(sent.clone());
-        (first.counters() - before).packets_sent == 1
-    });
-    assert!(is_one_packet);
+    }
+    // One for each batch, and the last of the handshakes. `transports` counts exactly, in virtual time.
+    let counted = first.counters() - before;
+    let packets = counted.packets_sent - counted.retransmissions - counted.copies;
+    assert!((20..40).contains(&packets), "{packets}");
 }
 
 fn loss_reordering_and_duplicates_change_nothing(group: Group) {

@@ -105,7 +105,11 @@ impl Association {
             };
             let part = &data[..data.len().min(WRITE_BYTES)];
             // The record ends only with the call that takes its last byte.
-            let end = if part.len() == data.len() { ffi::SCTP_EOR } else { 0 };
+            let end = if part.len() == data.len() {
+                ffi::SCTP_EOR
+            } else {
+                0
+            };
             let info = ffi::sctp_sndinfo {
                 flags: end | if self.ordered { 0 } else { ffi::SCTP_UNORDERED },
                 ppid: ppid.to_be(),

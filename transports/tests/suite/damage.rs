@@ -71,6 +71,20 @@ fn replaying_all_that_was_ever_sent_changes_nothing() {
 }
 
 #[test]
+fn a_duplicate_or_a_record_behind_the_replay_window_is_not_damaged() {
+    for (kind, mut pair) in pairs() {
+        let overtaken = pair.send(0, message(0, 100));
+        for tag in 1..=70 {
+            let packets = pair.send(0, message(tag, 100));
+            pair.carry(0, &packets);
+            pair.carry(0, &packets);
+        }
+        pair.carry(0, &overtaken);
+        assert_eq!(pair.ends[1].counters().rejected, 0, "{kind}");
+    }
+}
+
+#[test]
 fn a_flood_of_first_packets_costs_one_handshake_and_leaves_the_link_alone() {
     for protocol in [Protocol::Quic, Protocol::Rudp] {
         let mut pair = Pair::linked(protocol, "Default", true);

@@ -19,7 +19,7 @@ pub struct Pair {
     pub ends: Vec<Box<dyn DatagramProtocol>>,
     pub configs: [Config; 2],
     protocol: Protocol,
-    /// Plain RUDP runs in virtual time; the others have a library that reads the clock.
+    /// usrsctp and OpenSSL read the clock themselves; the others run in virtual time.
     virtual_now: Option<Instant>,
     starts: u32,
     /// Every packet that was carried, with the end that it came from.
@@ -36,7 +36,8 @@ impl Pair {
             config.credentials = is_secure.then(|| credentials[usize::from(id.0)].clone());
             config
         });
-        let virtual_now = (protocol != Protocol::Sctp && !is_secure).then(Instant::now);
+        let is_virtual = protocol == Protocol::Quic || (protocol != Protocol::Sctp && !is_secure);
+        let virtual_now = is_virtual.then(Instant::now);
         let mut pair = Self {
             ends: Vec::new(),
             configs,
@@ -53,6 +54,15 @@ impl Pair {
         let mut pair = Self::new(protocol, profile, is_secure);
         pair.link();
         pair
+    }
+
+    /// Starts both ends anew, with changes to their profile.
+    pub fn change(&mut self, changes: &[&str]) {
+        let changes: Vec<_> = changes.iter().map(|one| one.parse().unwrap()).collect();
+        for config in &mut self.configs {
+            config.profile.apply(&changes);
+        }
+        self.ends = vec![self.start(0), self.start(1)];
     }
 
     pub fn link(&mut self) {

@@ -10,15 +10,7 @@ use crate::pair::{MS, Pair, message};
 /// Linked over a wire that takes `delay` each way.
 fn pair(changes: &[&str], delay: Duration) -> Pair {
     let mut pair = Pair::new(Protocol::Rudp, "Fast", false);
-    let changes = ["ack_delay=1ms"]
-        .iter()
-        .chain(changes)
-        .map(|one| one.parse().unwrap());
-    let changes: Vec<_> = changes.collect();
-    pair.configs
-        .iter_mut()
-        .for_each(|config| config.profile.apply(&changes));
-    pair.ends = vec![pair.start(0), pair.start(1)];
+    pair.change(&[&["ack_delay=1ms"], changes].concat());
     for _ in 0..8 {
         let packets = [0, 1].map(|end| pair.transmit(end));
         pair.wait(delay);

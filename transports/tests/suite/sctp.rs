@@ -1,26 +1,10 @@
 //! SCTP's timers, in real time.
 
-use std::time::Duration;
-
 use transports::Protocol;
 
 use crate::pair::{MS, Pair, message};
 
-/// Drops the one packet of a message, and gives the time until the message arrives after all.
-fn time_to_recover(profile: &str) -> Duration {
-    let mut pair = Pair::linked(Protocol::Sctp, profile, false);
-    let start = pair.now();
-    let dropped = pair.send(0, message(1, 100));
-    assert!(
-        dropped
-            .iter()
-            .any(|packet| packet.ends_with(&message(1, 100)))
-    );
-    assert_eq!(pair.receive(1), message(1, 100));
-    assert!(pair.ends[0].counters().retransmissions >= 1);
-    start.elapsed()
-}
-
+/// A busy machine can poll late, so the test goes by the polls before and after the timer.
 #[test]
 fn a_dropped_packet_is_resent_at_the_profiles_time() {
     for (profile, millis) in [
@@ -29,12 +13,27 @@ fn a_dropped_packet_is_resent_at_the_profiles_time() {
         ("TCPmock", 200),
         ("Default", 1_000),
     ] {
-        // A busy machine can make a timer late, but not every time, and never early.
-        let is_on_time = (0..10).any(|_| {
-            let took = time_to_recover(profile);
-            assert!(took >= (millis - 2) * MS, "{profile}: {took:?}");
-            took < (millis + 10) * MS
-        });
-        assert!(is_on_time, "{profile}");
+        let mut pair = Pair::new(Protocol::Sctp, profile, false);
+        let began = pair.now();
+        pair.link();
+        // A slow handshake is a long round trip, which adds to the timeout.
+        let slack = 5 * MS + 6 * began.elapsed();
+        let data = message(1, 100);
+        let before = pair.now();
+        assert!(pair.send(0, data.clone()).concat().ends_with(&data));
+        let after = pair.now();
+        let resent = loop {
+            let polled = pair.now();
+            let packets = pair.transmit(0);
+            if packets.iter().any(|packet| packet.ends_with(&data)) {
+                break packets;
+            }
+            assert!(polled - after < millis * MS + slack, "{profile} is late");
+            pair.wait(MS);
+        };
+        assert!(before.elapsed() >= (millis - 2) * MS, "{profile} is early");
+        assert!(pair.ends[0].counters().retransmissions >= 1);
+        pair.carry(0, &resent);
+        assert_eq!(pair.receive(1), data);
     }
 }

@@ -1,7 +1,7 @@
 //! What a profile comes to in each protocol.
 
 use profiles::{RtoProfile, Span};
-use transports::{Config, Effective, PeerId, Protocol, SetupError, Stack, rudp::Rudp};
+use transports::{Config, Effective, PeerId, Protocol, SetupError, Socket, Stack, rudp::Rudp};
 
 fn preview(protocol: Protocol, profile: &str) -> Result<Effective, SetupError> {
     Stack::from(protocol).preview(&RtoProfile::parse("test", profile).unwrap(), false)
@@ -53,6 +53,34 @@ fn tcps_congestion_control_is_set_by_name() {
     let preview = |name: &str| preview(Protocol::Tcp, &format!("tcp.congestion = '{name}'"));
     assert_eq!(preview("reno").unwrap().congestion_control.unwrap(), "reno");
     assert!(matches!(preview("cubik"), Err(SetupError::Unknown(_))));
+}
+
+#[test]
+fn tcps_ack_delay_is_below_its_minimum_rto_where_the_socket_takes_that() {
+    let timers = preview(Protocol::Tcp, "min = '20ms'").unwrap().timers;
+    let is_taken = timers.min == Some(Span::from_millis(20));
+    assert!(timers.ack_delay <= timers.min);
+    assert_eq!(timers.ack_delay < Some(Span::from_millis(20)), is_taken);
+}
+
+#[tokio::test]
+async fn a_socket_buffer_that_the_kernel_cuts_names_the_sysctl() {
+    let mut config = Config::new(PeerId(0), []);
+    config.profile.apply(&["buffer=512MiB".parse().unwrap()]);
+    let socket = Socket::bind(Protocol::Rudp, ([127, 0, 0, 1], 0).into()).unwrap();
+    let buffer = socket
+        .join(config)
+        .unwrap()
+        .effective()
+        .socket_buffer
+        .unwrap();
+    assert_eq!(buffer.asked, 512 << 20);
+    assert!(
+        buffer
+            .remedy()
+            .unwrap()
+            .contains("net.core.rmem_max=536870912")
+    );
 }
 
 #[test]
