@@ -24,8 +24,7 @@ pub enum TextError {
     NotText,
 }
 
-/// Reads UTF-8, UTF-16 with a byte-order mark, or a legacy code page such as Windows-1252, with any
-/// kind of line end. Which code page it is, the library guesses as a browser does.
+/// Reads UTF-8, Latin-1 or UTF-16 with a byte-order mark, with any kind of line end.
 pub fn read(path: &Path) -> Result<String, TextError> {
     let mut bytes = Vec::new();
     File::open(path)?
@@ -34,13 +33,26 @@ pub fn read(path: &Path) -> Result<String, TextError> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(TextError::TooLarge);
     }
-    let text = auto_encoder::auto_encode_bytes(&bytes);
-    if text.contains('\0') {
-        return Err(TextError::NotText);
-    }
+    let text = decode(&bytes).filter(|text| !text.contains('\0'));
     Ok(text
+        .ok_or(TextError::NotText)?
         .trim_start_matches('\u{feff}')
         .replace("\r\n", "\n")
         .replace('\r', "\n")
         .replace('\u{a0}', " "))
+}
+
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
+        char::decode_utf16(units).map(Result::ok).collect()
+    };
+    match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => Some(match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(_) => bytes.iter().copied().map(char::from).collect(),
+        }),
+    }
 }

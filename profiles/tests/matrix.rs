@@ -347,10 +347,14 @@ fn a_file_reads_the_same_in_each_encoding() {
         assert_eq!(read.rtt[0][1].millis(), 1_210.5);
     }
 
-    // So few letters do not tell the code page, and the unit must not fall back to ms.
-    std::fs::write(&path, b"RTT (\xb5s),a,b\na,0,210\nb,210,0\n").unwrap();
-    let error = NetworkProfile::load(path.to_str().unwrap()).unwrap_err();
-    assert!(error.to_string().contains("may be a unit"), "{error}");
+    std::fs::write(
+        &path,
+        b"RTT (\xb5s),Troms\xf8,b\nTroms\xf8,0,210\nb,210,0\n",
+    )
+    .unwrap();
+    let latin_1 = NetworkProfile::load(path.to_str().unwrap()).unwrap();
+    let read = latin_1.matrix.unwrap();
+    assert_eq!((&*read.sites[0], read.rtt[0][1].millis()), ("Tromsø", 0.21));
 }
 
 proptest! {

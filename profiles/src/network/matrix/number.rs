@@ -7,8 +7,10 @@ use crate::{
     units::{could_mark_thousands, join_thousands, time_unit},
 };
 
+/// U+0096 and U+0097 are the dashes of Windows-1252, read as Latin-1.
 const BLANKS: &[&str] = &[
-    "", "-", "--", "–", "—", "−", "x", "na", "n/a", "#n/a", "nan", "null", "none",
+    "", "-", "--", "–", "—", "−", "\u{96}", "\u{97}", "x", "na", "n/a", "#n/a", "nan", "null",
+    "none",
 ];
 
 /// How one file writes its numbers, as far as its cells show it.
