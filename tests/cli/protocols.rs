@@ -1,6 +1,6 @@
 //! Jolteon, Wendy, the tree, and Byzantine replicas.
 
-use crate::support::{Lab, number, run, simulate, warns, has_code};
+use crate::support::{Lab, has_code, number, run, simulate, warns};
 
 const PROTOCOLS: [&str; 3] = ["hotstuff", "jolteon", "wendy"];
 
