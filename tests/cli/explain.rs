@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Finished, Lab, SIMULATED, number};
 
@@ -161,6 +161,91 @@ fn a_missing_damaged_or_newer_trace_is_named() {
     explain().assert_refused(2, "format 2: this version reads 1");
     fs::remove_file(&path).unwrap();
     explain().assert_refused(2, "run it again with --trace");
+}
+
+#[test]
+fn a_trace_may_be_sorted_and_one_that_is_cut_invents_no_stall() {
+    let lab = Lab::new();
+    let flags = "--leader rotating --rate 20 --rto S50 --loss 3%";
+    let whole = explain(&lab, &format!("{SIMULATED} {flags}"));
+    assert!(whole["stalls"][0].is_object() && whole["warnings"][0].is_null());
+    let path = lab.path("out/trace.csv");
+    let trace = fs::read_to_string(&path).unwrap();
+    let explain_lines = |lines: &[&str]| {
+        fs::write(&path, lines.join("\n") + "\n").unwrap();
+        lab.execute("explain out --json").json(0)
+    };
+    let in_time: Vec<_> = trace.lines().collect();
+    let mut by_node = in_time.clone();
+    by_node.sort_by_key(|line| line.split(',').nth(1));
+    assert_eq!(explain_lines(&by_node), whole);
+
+    for lines in [in_time, by_node] {
+        for percent in [1, 25, 50, 90] {
+            let cut = explain_lines(&lines[..lines.len() * percent / 100]);
+            assert_eq!(cut["warning_codes"], json!(["trace-incomplete"]));
+            for stall in cut["stalls"].as_array().unwrap() {
+                let real = stall_at(&whole, number(stall, "start_s") + 0.001);
+                assert!(number(stall, "duration_ms") <= number(real, "duration_ms"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_that_ends_without_commits_ends_in_a_stall() {
+    for (flags, since) in [
+        // Every view is as slow as the others.
+        ("--delay 3s", 0.0),
+        ("-n 1 --fault crash:r0@0", 0.0),
+        ("--delay 5ms --fault crash:r1@5s --fault crash:r2@5s", 5.0),
+    ] {
+        let lab = Lab::new();
+        let run = "run --json --trace --out out --rate 10 --warmup 0 --duration 20s";
+        lab.execute(&format!("{run} {SIMULATED} {flags}")).json(1);
+        let explanation = lab.execute("explain out --json").json(0);
+        let last = stall_at(&explanation, 19.99);
+        assert!(number(last, "start_s") < since + 0.2, "{explanation}");
+    }
+}
+
+#[test]
+fn impossible_values_in_a_result_or_a_trace_are_no_panic() {
+    let lab = Lab::new();
+    explain(
+        &lab,
+        &format!("{SIMULATED} --rate 20 --loss 5% --duration 500ms"),
+    );
+    let path = lab.path("out/run.json");
+    let sound: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    for (field, value) in [
+        ("/config/replicas", json!(0)),
+        ("/config/replicas", json!(65_535)),
+        ("/config/clients", json!(0)),
+        ("/config/warmup", json!("500000000000s")),
+        ("/config/batch_wait", json!("500000000000s")),
+        ("/config/fault", json!(["blackout:r99@1s+1s"])),
+        ("/measured_s", json!(-1e300)),
+        ("/measured_s", json!(1e300)),
+        ("/latency_ms/p50", json!(1e300)),
+        ("/consensus/messages_sent/vote", json!(u64::MAX)),
+    ] {
+        let mut result = sound.clone();
+        *result.pointer_mut(field).unwrap() = value;
+        fs::write(&path, result.to_string()).unwrap();
+        let finished = lab.execute("explain out");
+        assert!(
+            matches!(finished.code, Some(0 | 2)),
+            "{field}: {finished:?}"
+        );
+    }
+    fs::write(&path, sound.to_string()).unwrap();
+    let mut trace = fs::read_to_string(lab.path("out/trace.csv")).unwrap();
+    for event in ["busy,,", "paused,,", "passed,r1,", "sent,r1,proposal"] {
+        trace += &format!("1000,r0,{event},{}\n", u64::MAX);
+    }
+    fs::write(lab.path("out/trace.csv"), trace).unwrap();
+    lab.execute("explain out --json").json(0);
 }
 
 #[test]

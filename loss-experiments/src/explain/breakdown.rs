@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use consensus_shim::wire::Kind;
+use consensus_shim::{View, wire::Kind};
 
 use super::{
     Cause, Finding, History,
@@ -50,10 +50,13 @@ impl History {
                     .or_else(|| Some(self.blame(cut?, |drop| format!("packets were {drop}")).text))
                     .or_else(|| self.crashes(crashed.iter()))
                     .map_or(String::new(), |why| why + "; ");
-                let (after, leader, view) =
-                    (ms(gave_up - stall.start), self.name(next.leader), next.view);
+                let (after, leader, view) = (
+                    ms(gave_up - stall.start),
+                    self.name(next.leader),
+                    View(next.view),
+                );
                 let text = format!(
-                    "{why}replicas gave up after {after}, and {leader} took over in view {view}"
+                    "{why}replicas gave up after {after}, and {leader} took over in {view}"
                 );
                 Finding::new(Cause::ViewChange, text)
             }
@@ -85,22 +88,29 @@ impl History {
         (!all.is_empty()).then(|| all.join(", "))
     }
 
-    /// A view that the run ended in, or the wait for the first.
-    fn unfinished(&self, proposal: &Proposal, stall: Range<Micros>) -> Finding {
-        let crashed = self.crashed_before(stall.end);
+    /// If too many replicas had crashed before `time`.
+    pub(super) fn lack_of_quorum(&self, time: Micros) -> Option<Finding> {
+        let crashed = self.crashed_before(time);
+        if self.replicas().count() - crashed.len() >= self.quorum {
+            return None;
+        }
         let names: Vec<_> = crashed
             .iter()
             .map(|(host, _)| self.name(*host).to_string())
             .collect();
-        if self.replicas().count() - crashed.len() < self.quorum {
-            return Finding::new(
-                Cause::Cpu,
-                format!(
-                    "with {} crashed, no quorum was running",
-                    names.join(" and ")
-                ),
-            );
+        let text = format!(
+            "with {} crashed, no quorum was running",
+            names.join(" and ")
+        );
+        Some(Finding::new(Cause::Cpu, text))
+    }
+
+    /// A view that the run ended in, or the wait for the first.
+    fn unfinished(&self, proposal: &Proposal, stall: Range<Micros>) -> Finding {
+        if let Some(finding) = self.lack_of_quorum(stall.end) {
+            return finding;
         }
+        let crashed = self.crashed_before(stall.end);
         if crashed.iter().any(|(host, _)| *host == proposal.leader) {
             return Finding::new(
                 Cause::ViewChange,

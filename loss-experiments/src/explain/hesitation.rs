@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use consensus_shim::wire::Kind;
+use consensus_shim::{View, wire::Kind};
 use profiles::network::Node;
 
 use super::{
@@ -40,8 +40,9 @@ impl History {
             let finding = self.transit(&message, at);
             return Finding {
                 text: format!(
-                    "{name} still lacked view {}: {}",
-                    message.view, finding.text
+                    "{name} still lacked {}: {}",
+                    View(message.view),
+                    finding.text
                 ),
                 ..finding
             };

@@ -10,13 +10,22 @@ use std::{
 use consensus_shim::wire::Kind;
 use profiles::network::Node;
 
+use super::{completeness::Tally, silence::Silence, transit::seconds};
 use crate::{
-    LabError, RunResult, WarningCode,
-    recording::trace::{self, Event, What},
+    LabError, RunResult, WarningCode, Warnings,
+    recording::{
+        self,
+        trace::{self, Event, What},
+    },
 };
 
 /// From the end of warm-up.
 pub(crate) type Micros = i64;
+
+/// A length of time from a result, kept within what a trace can hold.
+pub(super) fn micros(seconds: f64) -> Micros {
+    ((seconds * 1e6).round() as Micros).clamp(0, trace::MAX_MICROS as Micros)
+}
 
 /// A message from one replica to another.
 #[derive(Debug, Clone, Copy)]
@@ -81,65 +90,83 @@ pub(crate) struct History {
     /// The hosts that each outage cuts off, and when.
     pub(super) outages: Vec<(Vec<u16>, Range<Micros>)>,
     pub(super) end: Micros,
-    pub(super) warnings: Vec<String>,
+    pub(super) silence: Silence,
+    pub(super) warnings: Warnings,
 }
 
 /// What only matters while a trace is being read.
 #[derive(Default)]
 struct Reading {
     under_way: HashMap<(u16, u16, Kind, u64), VecDeque<usize>>,
-    waiting_clients: usize,
-    last: Micros,
+    tally: Tally,
 }
 
 impl History {
     pub fn load(folder: &Path, result: &RunResult) -> Result<Self, LabError> {
-        let (config, mut reading) = (&result.config, Reading::default());
-        let mut history = Self {
-            names: config.nodes(),
-            quorum: config.committee().quorum(),
-            ..Self::default()
+        let mut history = Self::before_any_event(result);
+        let mut reading = Reading::default();
+        let trace = trace::read(folder, &result.config)?;
+        for (at, event) in trace.events {
+            history.take(at, event, &mut reading);
+        }
+
+        let mut stops = result.warnings.to_vec();
+        stops.retain(|warning| warning.code == WarningCode::TraceIncomplete);
+        let flaw = match trace.damaged_line {
+            Some(line) => Some(format!("is damaged from line {line} on")),
+            None if stops.is_empty() => reading.tally.shortfall(result),
+            None => None,
         };
-        history
-            .nodes
-            .resize_with(history.names.len(), NodeHistory::default);
-        let warmup = config.warmup().as_micros() as Micros;
-        let time = |time: Duration| time.as_micros() as Micros - warmup;
-        let outages = config.impairment().outages.into_iter();
-        history.outages = outages
-            .map(|it| (it.side, time(it.during.start)..time(it.during.end)))
-            .collect();
-        history.batch_wait = config.batch_wait.0.as_micros() as Micros;
-        // The genesis block's, so that the wait for the first proposal can be a stall too.
-        history
-            .proposals
-            .extend((config.replicas > 1).then_some(Proposal {
-                at: -warmup,
-                view: 0,
-                leader: 0,
-            }));
-        let damage = trace::read(folder, config, |at, event| {
-            history.take(at, event, &mut reading)
-        })?;
-        history.warnings = result
-            .warnings
-            .iter()
-            .filter(|warning| warning.code == WarningCode::TraceIncomplete)
-            .map(ToString::to_string)
-            .chain(damage)
-            .collect();
         // The silence after the end of a trace is no stall.
-        history.end = if history.warnings.is_empty() {
-            (result.measured_s * 1e6) as Micros
-        } else {
-            reading.last
-        };
-        if config.replicas == 1 {
-            history
-                .warnings
-                .push("a single replica sends no message, so no stall can be seen".to_owned());
+        if flaw.is_some() || !stops.is_empty() {
+            history.end = history.end.min(reading.tally.whole_until());
+        }
+        history.warnings.extend(stops);
+        if let Some(flaw) = flaw {
+            let path = folder.join(recording::Kind::Trace.to_string());
+            let explained = seconds(history.end);
+            let text = format!(
+                "{} {flaw}; only the first {explained} are explained",
+                path.display()
+            );
+            history.warnings.add(WarningCode::TraceIncomplete, text);
+        }
+        if result.config.replicas == 1 {
+            let text = "a single replica sends no message, so no slow view can be seen";
+            history.warnings.add(WarningCode::NotMeasured, text);
         }
         Ok(history)
+    }
+
+    fn before_any_event(result: &RunResult) -> Self {
+        let config = &result.config;
+        let warmup = micros(config.warmup().as_secs_f64());
+        let time = |time: Duration| micros(time.as_secs_f64()) - warmup;
+        let outages = config.impairment().outages.into_iter();
+        // The genesis block's, so that the wait for the first proposal can be a stall too.
+        let genesis = Proposal {
+            at: -warmup,
+            view: 0,
+            leader: 0,
+        };
+        let names = config.nodes();
+        Self {
+            nodes: names.iter().map(|_| NodeHistory::default()).collect(),
+            names,
+            proposals: if config.replicas > 1 {
+                vec![genesis]
+            } else {
+                Vec::new()
+            },
+            quorum: config.committee().quorum(),
+            batch_wait: micros(config.batch_wait.0.as_secs_f64()),
+            outages: outages
+                .map(|it| (it.side, time(it.during.start)..time(it.during.end)))
+                .collect(),
+            end: micros(result.measured_s),
+            silence: Silence::of(result),
+            ..Self::default()
+        }
     }
 
     pub fn name(&self, host: u16) -> Node {
@@ -177,7 +204,7 @@ impl History {
             number,
         } = event;
         let (node, length) = (&mut self.nodes[usize::from(host)], number as Micros);
-        reading.last = at;
+        reading.tally.last = at;
         match (what, message) {
             (What::Sent, Some(kind)) => self.take_sent(
                 Message {
@@ -199,6 +226,8 @@ impl History {
                 if let Some((place, link)) = place.zip(self.links.get_mut(&(peer, host))) {
                     link.messages[place].received = Some(at);
                     node.inputs.push((at, peer, Some(place)));
+                } else {
+                    reading.tally.first_orphan.get_or_insert(at);
                 }
                 if reading.under_way.get(&key).is_some_and(VecDeque::is_empty) {
                     reading.under_way.remove(&key);
@@ -247,6 +276,7 @@ impl History {
             .or_default()
             .push_back(messages.len());
         messages.push(message);
+        reading.tally.sent += 1;
         if kind == Kind::Proposal && self.proposals.last().is_none_or(|last| last.view < view) {
             self.proposals.push(Proposal {
                 at: sent,
@@ -259,13 +289,14 @@ impl History {
     }
 
     fn take_waiting(&mut self, at: Micros, is_waiting: bool, reading: &mut Reading) {
-        let before = reading.waiting_clients;
-        reading.waiting_clients = if is_waiting {
-            before + 1
-        } else {
-            before.saturating_sub(1)
-        };
-        match (before, reading.waiting_clients, self.waiting.last_mut()) {
+        // Below 0 for a moment, if a sort has swapped two rows of one microsecond.
+        let before = reading.tally.waiting_clients;
+        reading.tally.waiting_clients += if is_waiting { 1 } else { -1 };
+        match (
+            before,
+            reading.tally.waiting_clients,
+            self.waiting.last_mut(),
+        ) {
             (0, 1, _) => self.waiting.push(at..Micros::MAX),
             (1, 0, Some(last)) => last.end = at,
             _ => {}

@@ -6,8 +6,10 @@
 
 mod breakdown;
 mod chain;
+mod completeness;
 mod hesitation;
 mod history;
+mod silence;
 mod transit;
 mod views;
 
@@ -18,7 +20,7 @@ pub(crate) use history::{History, Message};
 use profiles::named_enum;
 use serde::Serialize;
 
-use crate::{LabError, RunResult, result::round, sweep::manifest::refuse_a_sweep};
+use crate::{LabError, RunResult, Warnings, result::round, sweep::manifest::refuse_a_sweep};
 
 named_enum! {
     /// What held consensus up.
@@ -57,16 +59,17 @@ pub struct Explanation {
     /// The same for each link.
     pub by_link: Vec<Share>,
     /// What a reader must know before trusting this.
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub warnings: Warnings,
 }
 
-/// One view that took too long.
+/// One view that took too long, or the time at the end of a run in which no request completed.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Stall {
     /// From the end of warm-up.
     pub start_s: f64,
-    /// Until the next proposal.
+    /// Until the next proposal, or the end of the run.
     pub duration_ms: f64,
     /// That of its longest step.
     pub cause: Cause,
@@ -136,7 +139,7 @@ impl History {
         let link = |link: Option<(u16, u16)>| {
             link.map(|(from, to)| format!("{}->{}", self.name(from), self.name(to)))
         };
-        for slow in self.slow_views(threshold) {
+        for slow in self.with_final_silence(self.slow_views(threshold, 0..self.end)) {
             let (length, steps_length) = (
                 slow.end - slow.start,
                 slow.steps.iter().map(|(time, _)| time).sum::<Micros>(),

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use consensus_shim::View;
+
 use super::{
     Cause, Finding, History,
     history::{Drop, Message, Micros, clipped, within},
@@ -101,7 +103,7 @@ impl History {
             let behind = if backlog.view == view {
                 String::new()
             } else {
-                format!(" from view {}", backlog.view)
+                format!(" from {}", View(backlog.view))
             };
             return self.blame(earlier, |drop| {
                 format!("{what} waited while the link recovered{behind}, since a packet was {drop}")

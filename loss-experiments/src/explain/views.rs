@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use consensus_shim::wire::Kind;
+use consensus_shim::{View, wire::Kind};
 
 use super::{
     Cause, Finding, History,
@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Below this, a delay is the scheduler's everyday noise.
-const LEAST_STALL: Micros = 10_000;
+pub(super) const LEAST_STALL: Micros = 10_000;
 
 pub(super) fn threshold(usual: Option<Micros>) -> Micros {
     LEAST_STALL.max(3 * usual.unwrap_or(0))
@@ -42,11 +42,12 @@ impl History {
         times.get(times.len().saturating_sub(1) / 2).copied()
     }
 
-    pub(super) fn slow_views(&self, threshold: Micros) -> Vec<SlowView> {
+    /// The views that took longer than `threshold` within `during`.
+    pub(super) fn slow_views(&self, threshold: Micros, during: Range<Micros>) -> Vec<SlowView> {
         let slow = |(index, proposal): (usize, &Proposal)| {
             let next = self.proposals.get(index + 1);
             let whole = proposal.at..next.map_or(self.end, |next| next.at);
-            let measured = whole.start.max(0)..whole.end.min(self.end);
+            let measured = whole.start.max(during.start)..whole.end.min(during.end);
             // Nobody is held up while no client waits.
             let awaited =
                 clipped(&self.waiting, measured).max_by_key(|span| span.end - span.start)?;
@@ -63,8 +64,8 @@ impl History {
                 ", until the end"
             };
             let detail = format!(
-                "view {} waited {}{until}: {}",
-                proposal.view,
+                "{} waited {}{until}: {}",
+                View(proposal.view),
                 ms(end - start),
                 texts.join("; then ")
             );
@@ -252,7 +253,7 @@ impl History {
                     format!("; {name} was paused")
                 }
                 _ if is_late(offer) && behind < proposal.view => {
-                    format!("; {name} was still recovering from view {behind}")
+                    format!("; {name} was still recovering from {}", View(behind))
                 }
                 _ if is_late(offer) => format!("; {name} had not got the proposal either"),
                 _ => format!("; the vote of {name} had not come either"),

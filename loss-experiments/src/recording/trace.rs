@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, ErrorKind, Write},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     path::Path,
 };
 
@@ -15,6 +15,9 @@ use crate::{LabError, RunConfig};
 const FORMAT: u32 = 1;
 const FIRST_LINE: &str = "# transport-lab trace, format ";
 const COLUMNS: &str = "time_us,node,event,peer,message,number";
+const MAX_LINE: u64 = 1_000;
+/// About two years. No time in a trace is longer, so that sums of times do not overflow.
+pub(crate) const MAX_MICROS: u64 = 1 << 46;
 
 named_enum! {
     /// What happened. Each says what the event's number is, if it has one.
@@ -136,13 +139,16 @@ pub(super) fn write(
     })
 }
 
-/// Shows `take` each event of the run in `folder`, with its microseconds from the end of warm-up.
-/// Gives a warning if the trace ends in a line that cannot be read.
-pub(crate) fn read(
-    folder: &Path,
-    config: &RunConfig,
-    mut take: impl FnMut(i64, Event),
-) -> Result<Option<String>, LabError> {
+/// The rows of a trace.
+pub(crate) struct Trace {
+    /// Each with its microseconds from the end of warm-up, in that order.
+    pub events: Vec<(i64, Event)>,
+    /// The first line that cannot be read. None after it is among `events`.
+    pub damaged_line: Option<usize>,
+}
+
+/// Reads the trace of the run in `folder`, in whatever order its lines have been sorted.
+pub(crate) fn read(folder: &Path, config: &RunConfig) -> Result<Trace, LabError> {
     let path = folder.join(Kind::Trace.to_string());
     let refuse = |why: String| LabError::BadInput(format!("{}: {why}", path.display()));
     let file = File::open(&path).map_err(|error| match error.kind() {
@@ -152,45 +158,48 @@ pub(crate) fn read(
         )),
         _ => refuse(error.to_string()),
     })?;
-    let (mut input, mut line) = (BufReader::with_capacity(1 << 18, file), String::new());
-    input
-        .read_line(&mut line)
-        .map_err(|error| refuse(error.to_string()))?;
-    match line
-        .trim_start_matches('\u{feff}')
-        .trim_end_matches([',', '\r', '\n'])
-        .strip_prefix(FIRST_LINE)
-    {
-        Some(format) if format.parse() == Ok(FORMAT) => {}
-        Some(format) => {
-            return Err(refuse(format!(
-                "format {format}: this version reads {FORMAT}"
-            )));
-        }
-        None => return Err(refuse("this is no trace".to_owned())),
-    }
-    let events: Vec<_> = What::ALL
+    let names: Vec<_> = What::ALL
         .iter()
         .map(|what| (what.to_string(), *what))
         .collect();
-    for number in 2.. {
+    let mut input = BufReader::with_capacity(1 << 18, file);
+    let mut line = Vec::new();
+    let mut has_heading = false;
+    let mut trace = Trace {
+        events: Vec::new(),
+        damaged_line: None,
+    };
+    for number in 1.. {
         line.clear();
-        match input
-            .read_line(&mut line)
-            .map(|_| parse(line.trim_end(), config, &events))
-        {
-            Ok(Some((micros, event))) if line.ends_with('\n') => take(micros, event),
-            Ok(None) if line.is_empty() => break,
-            Ok(None) if number == 2 => {}
-            _ => {
-                return Ok(Some(format!(
-                    "{} is damaged from line {number} on",
-                    path.display()
+        let read = (&mut input).take(MAX_LINE).read_until(b'\n', &mut line);
+        if read.map_err(|error| refuse(error.to_string()))? == 0 {
+            break;
+        }
+        let text = String::from_utf8_lossy(&line);
+        let row = text.trim_start_matches('\u{feff}').trim_end();
+        if let Some(format) = row.trim_end_matches(',').strip_prefix(FIRST_LINE) {
+            if format.parse() != Ok(FORMAT) {
+                return Err(refuse(format!(
+                    "format {format}: this version reads {FORMAT}"
                 )));
             }
+            has_heading = true;
+        } else if row != COLUMNS && !row.is_empty() {
+            // A last line without its end may lack digits.
+            let Some(event) = parse(row, config, &names).filter(|_| text.ends_with('\n')) else {
+                trace.damaged_line = Some(number);
+                break;
+            };
+            trace.events.push(event);
         }
     }
-    Ok(None)
+    if !has_heading && trace.events.is_empty() {
+        return Err(refuse("this is no trace".to_owned()));
+    }
+    // Without delay, a message is read in the microsecond in which it was sent.
+    let order = |(micros, event): &(i64, Event)| (*micros, event.what != What::Sent);
+    trace.events.sort_by_key(order);
+    Ok(trace)
 }
 
 fn parse(line: &str, config: &RunConfig, events: &[(String, What)]) -> Option<(i64, Event)> {
@@ -201,21 +210,24 @@ fn parse(line: &str, config: &RunConfig, events: &[(String, What)]) -> Option<(i
         Node::Replica(number) => (number < config.replicas).then_some(number),
         Node::Client(number) => (number < config.clients).then(|| config.replicas + number),
     };
+    let what = events.iter().find(|(name, _)| name == what)?.1;
+    let is_a_time = matches!(what, What::Busy | What::Paused | What::Passed);
+    let number: u64 = number.parse().ok()?;
     let event = Event {
         node: host(node)?,
         peer: host(if peer.is_empty() { node } else { peer })?,
-        what: events.iter().find(|(name, _)| name == what)?.1,
+        what,
         message: wire::Kind::ALL
             .iter()
             .copied()
             .find(|kind| kind.name() == message),
-        number: number.parse().ok().filter(|number| *number < 1 << 62)?,
+        number: number.min(if is_a_time { MAX_MICROS } else { u64::MAX - 1 }),
     };
     Some((
         micros
             .parse()
             .ok()
-            .filter(|micros: &i64| micros.unsigned_abs() < 1 << 60)?,
+            .filter(|micros: &i64| micros.unsigned_abs() < MAX_MICROS)?,
         event,
     ))
 }
