@@ -18,6 +18,7 @@ local tls = Dissector.get("tls")
 local tcp_stream, tcp_offset = Field.new("tcp.stream"), Field.new("tcp.seq")
 local quic_connection = Field.new("quic.connection.number")
 local quic_stream = Field.new("quic.stream.stream_id")
+local quic_packet = Field.new("quic.packet_number")
 local quic_has_offset, quic_offset = Field.new("quic.stream.off"), Field.new("quic.stream.offset")
 
 -- A frame can have a field many times, of which the one in hand is the last in the tree.
@@ -75,7 +76,9 @@ local function on_quic(tvb, pinfo, tree)
   local name = tostring(latest(quic_connection)) .. " " .. bytes.direction(pinfo)
     .. " " .. tostring(latest(quic_stream))
   local offset = latest(quic_has_offset) and latest(quic_offset):tonumber() or 0
-  return reassembly.feed({ stream = name, offset = offset }, tvb, pinfo, tree, stream.messages)
+  local packet = tonumber(tostring(latest(quic_packet)))
+  local piece = { stream = name, offset = offset, packet = packet }
+  return reassembly.feed(piece, tvb, pinfo, tree, stream.messages)
 end
 
 local on_tcp = carrier("tcp", "on TCP", dissect_tcp)

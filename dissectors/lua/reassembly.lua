@@ -46,8 +46,19 @@ local function take(state, offset, raw, time)
   return table.concat(fresh)
 end
 
-local function judge(state, offset, raw, time)
-  local is_resent = offset < state.next and #state.times > 0
+-- Whether a piece is from before the furthest so far, and yet came in a later packet.
+local function fills_a_loss(state, piece)
+  local furthest = state.furthest
+  if not furthest or piece.offset > furthest.offset then
+    state.furthest = piece
+    return false
+  end
+  return piece.packet and furthest.packet and piece.packet > furthest.packet
+end
+
+local function judge(state, piece, raw, time)
+  local offset = piece.offset
+  local is_resent = (fills_a_loss(state, piece) or offset < state.next) and #state.times > 0
   local verdict = { resent_after = is_resent and time - first_sent(state, offset) }
   local fresh = take(state, offset, raw, time)
   state.held[#state.held + 1], state.missing = fresh, state.missing - #fresh
@@ -72,13 +83,14 @@ local function state_of(piece)
   return state
 end
 
--- `piece` names the `stream` that `tvb` is of, its `offset` there, and whether it `is_tcp`.
+-- `piece` names the `stream` that `tvb` is of, its `offset` there, and whether it `is_tcp`; of
+-- QUIC, also the number of its `packet`.
 -- `consume` is given what is ready, and answers as `stream.messages` does.
 function reassembly.feed(piece, tvb, pinfo, tree, consume)
   local key, state = piece.stream .. " " .. pinfo.number .. " " .. bytes.decimal(piece.offset), nil
   if not verdicts[key] then
     state = state_of(piece)
-    verdicts[key] = judge(state, piece.offset, tvb:raw(), pinfo.rel_ts)
+    verdicts[key] = judge(state, piece, tvb:raw(), pinfo.rel_ts)
   end
   local verdict = verdicts[key]
   if verdict.resent_after and not piece.is_tcp then

@@ -22,8 +22,8 @@ local function read_segment(raw, header, offset)
   }
 end
 
--- Nil unless all lengths add up to that of `raw`.
-local function read(raw)
+-- Nil unless all lengths add up to `size`, of which a snap length may have left less in `raw`.
+local function read(raw, size)
   if #raw < FIXED_BYTES or raw:byte(1) ~= VERSION or raw:byte(6) >= 2 * GAPS then
     return nil
   end
@@ -36,8 +36,11 @@ local function read(raw)
   }
   local first_segment = packet.first_nack + nacks * NACK_BYTES
   local offset = first_segment + segments * SEGMENT_BYTES
-  if offset > #raw then
+  if offset > size then
     return nil
+  elseif offset > #raw then
+    packet.is_cut, packet.has_segments = true, segments > 0
+    return packet
   end
   for index = 1, ranges do
     local at = first_range + (index - 1) * RANGE_BYTES
@@ -51,10 +54,10 @@ local function read(raw)
     end
     packet.segments[index], offset = segment, offset + segment.size
   end
-  return offset == #raw and packet or nil
+  return offset == size and packet or nil
 end
 
-local function show_header(tvb, tree, packet, found)
+local function show_fixed_header(tvb, tree, packet)
   for _, part in ipairs({
     { fields.version, 0, 1 }, { fields.checksum, 1, 4 }, { fields.ping, 5, 1 },
     { fields.close, 5, 1 }, { fields.from, 6, 4 }, { fields.to, 10, 4 }, { fields.number, 14, 4 },
@@ -66,6 +69,9 @@ local function show_header(tvb, tree, packet, found)
     tree:add(fields.held, tvb(22, 4))
   end
   tree:add(fields.mark, tvb(26, 6))
+end
+
+local function show_acknowledgements(tvb, tree, packet, found)
   if packet.flags >= GAPS then
     tree:add(fields.gaps, tvb(FIXED_BYTES, GAPS_BYTES))
   end
@@ -96,8 +102,11 @@ local function show_segment(tvb, tree, segment, finding)
       item:add(fields.resent_after, bytes.time(finding.resent_after)):set_generated()
     end
   end
+  if finding.is_conflict then
+    item:add(fields.conflict, true):set_generated()
+  end
   item:add(fields.data_checksum, tvb(at + 15, 4))
-  if segment.size > 0 then
+  if segment.size > 0 and segment.offset + segment.size <= tvb:len() then
     item:add(fields.data, tvb(segment.offset, segment.size))
   end
   if message.whole_in and not finding.is_last then
@@ -123,8 +132,10 @@ end
 -- Gives 0 for what is no RUDP packet, unless `is_certain` that it should be one.
 function rudp.dissect(tvb, pinfo, tree, is_certain)
   local raw = tvb:raw()
-  local packet = read(raw)
-  if not packet and not is_certain then
+  local packet = read(raw, tvb:reported_len())
+  -- The fixed header alone is too little to know a stranger by.
+  local is_known = packet and (not packet.is_cut or sessions.is_known(packet, pinfo))
+  if not is_known and not is_certain then
     return 0
   end
   local item = tree:add(protocol.proto, tvb())
@@ -134,9 +145,16 @@ function rudp.dissect(tvb, pinfo, tree, is_certain)
     item:add_proto_expert_info(experts.malformed)
     return tvb:len()
   end
+  show_fixed_header(tvb, item, packet)
+  if packet.is_cut then
+    if packet.has_segments then
+      item:add(fields.headers_cut, true):set_generated()
+    end
+    return tvb:len()
+  end
   local found = sessions.findings(packet, raw, pinfo)
   pinfo.cols.info = describe(packet)
-  show_header(tvb, item, packet, found)
+  show_acknowledgements(tvb, item, packet, found)
   if #packet.segments == 0 and packet.flags % 4 == 0 then
     item:add(fields.bare_ack, true):set_generated()
   end
@@ -148,7 +166,7 @@ function rudp.dissect(tvb, pinfo, tree, is_certain)
     if finding.joined then
       local whole = bytes.tvb(finding.joined, "Reassembled message")
       hotstuff.message(whole, finding.joined, 0, #finding.joined, tree, wants_detail)
-    elseif finding.is_last and segment.size > 0 then
+    elseif finding.is_last and segment.size > 0 and not finding.message.is_cut then
       hotstuff.message(tvb, raw, segment.offset, segment.size, tree, wants_detail)
     end
   end

@@ -3,13 +3,27 @@ local bytes = require("bytes")
 
 local sessions = {}
 local by_direction, findings = {}, {}
+local interface_name = Field.new("frame.interface_name")
+local interface_description = Field.new("frame.interface_description")
 
 function sessions.reset()
   by_direction, findings = {}, {}
 end
 
+-- Simulated runs share their addresses and nonces. In a merged capture each has its own interface.
+local function name(pinfo, is_reversed, from, to)
+  local interface, description = interface_name(), interface_description()
+  local run = interface and interface.value == "lab" and description and description.value or ""
+  return run .. " " .. bytes.direction(pinfo, is_reversed) .. " " .. from .. " " .. to
+end
+
+-- Whether an earlier packet was of the same session.
+function sessions.is_known(packet, pinfo)
+  return by_direction[name(pinfo, false, packet.from, packet.to)] ~= nil
+end
+
 local function direction(pinfo, is_reversed, from, to)
-  local key = bytes.direction(pinfo, is_reversed) .. " " .. from .. " " .. to
+  local key = name(pinfo, is_reversed, from, to)
   by_direction[key] = by_direction[key] or { messages = {}, unacked = {} }
   return by_direction[key]
 end
@@ -38,17 +52,27 @@ local function acknowledge(session, packet, frame)
   return frames
 end
 
-local function take(session, segment, raw, pinfo, is_reliable)
+local function take(session, packet, segment, raw, pinfo)
+  -- Plain udp numbers only its pings, and acknowledges no message.
+  local is_reliable = packet.number ~= 0 or packet.flags % 2 == 1
   local message = session.messages[segment.message] or { sent = {}, parts = {}, have = 0 }
   session.messages[segment.message] = message
   local last_sent = message.sent[segment.index]
-  local finding = { message = message, resent_after = last_sent and pinfo.rel_ts - last_sent }
-  message.sent[segment.index] = pinfo.rel_ts
+  local finding = { message = message, resent_after = last_sent and pinfo.rel_ts - last_sent.time }
+  -- The same packet on a second interface was not sent again.
+  if not last_sent or last_sent.checksum ~= packet.checksum then
+    local is_first = segment.reason == 0
+    finding.is_conflict = is_first and last_sent and last_sent.is_first
+    message.sent[segment.index] =
+      { time = pinfo.rel_ts, checksum = packet.checksum, is_first = is_first }
+  end
   if not last_sent and not message.whole_in then
     message.have = message.have + 1
+    message.is_cut = message.is_cut or segment.offset + segment.size > #raw
     message.parts[segment.index + 1] = raw:sub(segment.offset + 1, segment.offset + segment.size)
     if message.have == segment.count and #message.parts == segment.count then
-      finding.is_last, finding.joined = true, segment.count > 1 and table.concat(message.parts)
+      finding.is_last = true
+      finding.joined = segment.count > 1 and not message.is_cut and table.concat(message.parts)
       message.whole_in, message.parts = pinfo.number, nil
       session.unacked[segment.message] = is_reliable and message or nil
     end
@@ -64,8 +88,7 @@ function sessions.findings(packet, raw, pinfo)
     local other = direction(pinfo, true, packet.to, packet.from)
     local found = { acks = acknowledge(other, packet, pinfo.number) }
     for index, segment in ipairs(packet.segments) do
-      -- Plain udp numbers only its pings, and acknowledges no message.
-      found[index] = take(own, segment, raw, pinfo, packet.number ~= 0 or packet.flags % 2 == 1)
+      found[index] = take(own, packet, segment, raw, pinfo)
     end
     findings[key] = found
   end

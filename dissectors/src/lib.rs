@@ -12,11 +12,14 @@ mod analysis;
 mod script;
 mod tshark;
 
-pub use analysis::{Analysis, Flow, Spread, Traffic, analyze, analyze_lines};
+pub use analysis::{Analysis, Count, Flow, Spread, Traffic, analyze, analyze_lines};
 pub use script::{cached_path, install, script};
 
 /// How the comment on a captured packet begins if the lab dropped it.
 pub const DROPPED: &str = "dropped by the lab";
+
+/// The name of the interface in the lab's own captures.
+pub const INTERFACE: &str = "lab";
 
 /// Why the dissectors could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +28,9 @@ pub enum DissectorError {
     /// The file is no capture, or cannot be read.
     #[error("{0}")]
     BadCapture(String),
+    /// A file of the user's is where the dissectors would go.
+    #[error("{0}")]
+    InTheWay(String),
     /// tshark is missing or cannot do it; the text says what to install.
     #[error("{0}")]
     Unavailable(String),

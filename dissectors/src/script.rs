@@ -9,6 +9,8 @@ use std::{
 use crate::DissectorError;
 
 const FILE_NAME: &str = "transport-lab.lua";
+/// How the file of every version begins.
+const SIGNATURE: &str = "-- The dissectors of transport-lab ";
 
 macro_rules! modules {
     ($($name:literal,)+) => { [$(($name, include_str!(concat!("../lua/", $name, ".lua"))),)+] };
@@ -39,9 +41,7 @@ local function require(name) return modules[name] end
 /// The text of the Lua file.
 pub fn script() -> String {
     let version = env!("CARGO_PKG_VERSION");
-    let head = format!(
-        "-- The dissectors of transport-lab {version}, for Wireshark 4.0 and later.{PROLOGUE}"
-    );
+    let head = format!("{SIGNATURE}{version}, for Wireshark 4.0 and later.{PROLOGUE}");
     let module =
         |(name, text): &(&str, &str)| format!("\nmodules.{name} = (function()\n{text}end)()\n");
     head + &MODULES.iter().map(module).collect::<String>()
@@ -70,7 +70,7 @@ fn home() -> Result<PathBuf, DissectorError> {
     })
 }
 
-/// Whole or not at all, since a Wireshark may be reading it.
+/// Whole or not at all, since a Wireshark may be reading it. It replaces only the lab's own file.
 pub(crate) fn write_into(folder: &Path) -> Result<PathBuf, DissectorError> {
     let (path, script) = (folder.join(FILE_NAME), script());
     let write = || {
@@ -82,8 +82,15 @@ pub(crate) fn write_into(folder: &Path) -> Result<PathBuf, DissectorError> {
             .map(drop)
             .map_err(|refused| refused.error)
     };
-    if fs::read_to_string(&path).is_ok_and(|found| found == script) {
+    let found = fs::read(&path).unwrap_or_default();
+    if found == script.as_bytes() {
         return Ok(path);
+    }
+    if path.symlink_metadata().is_ok() && !found.starts_with(SIGNATURE.as_bytes()) {
+        return Err(DissectorError::InTheWay(format!(
+            "{} was not written by transport-lab, and is left as it is; move it away first",
+            path.display()
+        )));
     }
     write().map_err(|error| {
         DissectorError::Failed(format!("cannot write {}: {error}", path.display()))

@@ -40,38 +40,79 @@ fields! {
     time = "frame.time_relative",
     bytes = "frame.len",
     layers = "frame.protocols",
+    link_type = "frame.encap_type",
+    captured_bytes = "frame.cap_len",
+    section = "frame.section_number",
+    interface = "frame.interface_id",
+    interface_name = "frame.interface_name",
+    interface_description = "frame.interface_description",
+    direction = "frame.packet_flags_direction",
+    cooked_interface = "sll.ifindex",
+    cooked_direction = "sll.pkttype",
+    cooked_from = "sll.src.eth",
     ethernet_from = "eth.src",
     ethernet_to = "eth.dst",
+    vlan = "vlan.id",
+    arp_from = "arp.src.proto_ipv4",
+    arp_to = "arp.dst.proto_ipv4",
     ip_from = "ip.src_host",
     ip_to = "ip.dst_host",
     ip_bytes = "ip.len",
+    ip_id = "ip.id",
+    ip_ttl = "ip.ttl",
+    ip_more_fragments = "ip.flags.mf",
+    ip_fragment_offset = "ip.frag_offset",
     ipv6_from = "ipv6.src",
     ipv6_to = "ipv6.dst",
     ipv6_payload = "ipv6.plen",
+    ipv6_hop_limit = "ipv6.hlim",
+    ipv6_fragment_id = "ipv6.fraghdr.ident",
+    ipv6_fragment_offset = "ipv6.fraghdr.offset",
+    icmp_checksum = "icmp.checksum",
+    icmpv6_checksum = "icmpv6.checksum",
+    esp_sequence = "esp.sequence",
     tcp_from = "tcp.srcport",
     tcp_to = "tcp.dstport",
+    tcp_stream = "tcp.stream",
+    tcp_sequence = "tcp.seq_raw",
+    tcp_ack = "tcp.ack_raw",
+    tcp_flags = "tcp.flags",
+    tcp_window = "tcp.window_size_value",
+    tcp_header_bytes = "tcp.hdr_len",
+    tcp_options = "tcp.options",
+    tcp_mss = "tcp.options.mss_val",
+    tcp_timestamp = "tcp.options.timestamp.tsval",
     tcp_payload = "tcp.len",
-    tcp_resent = "tcp.analysis.retransmission",
-    tcp_out_of_order = "tcp.analysis.out_of_order",
-    tcp_gap = "tcp.analysis.rto",
+    tcp_handshake_rtt = "tcp.analysis.initial_rtt",
     udp_from = "udp.srcport",
     udp_to = "udp.dstport",
     udp_bytes = "udp.length",
+    udp_payload = "udp.payload",
     sctp_from = "sctp.srcport",
     sctp_to = "sctp.dstport",
+    sctp_tag = "sctp.verification_tag",
+    sctp_checksum = "sctp.checksum",
     sctp_chunks = "sctp.chunk_type",
     sctp_chunk_bytes = "sctp.chunk_length",
-    sctp_gap = "sctp.retransmission_time",
+    sctp_tsns = "sctp.data_tsn_raw",
+    sctp_ack = "sctp.sack_cumulative_tsn_ack_raw",
+    tls_alpn = "tls.handshake.extensions_alpn_str",
+    dtls_alpn = "dtls.handshake.extensions_alpn_str",
+    quic_header_forms = "quic.header_form",
+    quic_frames = "quic.frame_type",
     quic_gap = "hotstuff.stream.resent_after",
     rudp_number = "rudp.number",
     rudp_ping = "rudp.ping",
     rudp_resent = "rudp.retransmission",
     rudp_gap = "rudp.retransmission_time",
+    rudp_headers_cut = "rudp.headers_cut",
+    rudp_conflict = "rudp.conflict",
     kinds = "hotstuff.type",
     lengths = "hotstuff.length",
     views = "hotstuff.view",
     certified = "hotstuff.certificate.view",
     malformed = "hotstuff.malformed",
+    lua_error = "_ws.lua.error",
     comment = "frame.comment",
 }
 
@@ -106,6 +147,8 @@ fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, Dissec
             .args(["-r", "-", "-N", "n", "-T", "fields", "-X"])
             .arg(&lua);
         command.args(["-o", "hotstuff.client_details:FALSE"]);
+        // Or the messages in a segment that fills a hole would be lost.
+        command.args(["-o", "tcp.reassemble_out_of_order:TRUE"]);
         command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
         command
             .stdin(capture.try_clone()?)
@@ -221,4 +264,18 @@ pub(crate) fn numbers<T: std::str::FromStr>(cell: &str) -> impl Iterator<Item = 
 /// Those of a field that counts bytes. Each has 32 bits at most, so that no sum overflows.
 pub(crate) fn lengths(cell: &str) -> impl Iterator<Item = u64> {
     numbers::<u32>(cell).map(u64::from)
+}
+
+/// The value of a field at `index`, or nothing. A field has one for each layer of its protocol.
+pub(crate) fn nth(cell: &str, index: usize) -> &str {
+    cell.split(',').nth(index).unwrap_or_default()
+}
+
+pub(crate) fn hexadecimal(value: &str) -> Option<u16> {
+    u16::from_str_radix(value.strip_prefix("0x")?, 16).ok()
+}
+
+/// Wireshark 4.0 prints a flag as a digit, and later versions as a word.
+pub(crate) fn is_set(value: &str) -> bool {
+    matches!(value, "1" | "True")
 }

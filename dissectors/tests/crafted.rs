@@ -8,6 +8,7 @@ use consensus_shim::{
     Proposal, ReplicaId, Reply, Request, Roll, View, Vote,
     wire::{Kind, Wire},
 };
+use dissectors::Count;
 use etherparse::PacketBuilder;
 use pcap_file::pcap::{PcapPacket, PcapWriter};
 use tempfile::TempDir;
@@ -406,7 +407,7 @@ fn rudp_is_reassembled_once_and_linked_to_its_acknowledgement() {
             flow.packets,
             flow.retransmissions
         ),
-        ("rudp", "10.0.0.1:28700", 3, 1)
+        ("rudp", "10.0.0.1:28700", 3, Count(Some(1)))
     );
     assert!((149.0..152.0).contains(&flow.retransmission_gap_ms.unwrap().p50));
 }

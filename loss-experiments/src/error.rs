@@ -46,7 +46,9 @@ impl From<profiles::ProfileError> for LabError {
 impl From<DissectorError> for LabError {
     fn from(error: DissectorError) -> Self {
         match error {
-            DissectorError::BadCapture(cause) => Self::BadInput(cause),
+            DissectorError::BadCapture(cause) | DissectorError::InTheWay(cause) => {
+                Self::BadInput(cause)
+            }
             DissectorError::Unavailable(remedy) => Self::Unavailable(remedy),
             _ => Self::Failed(error.to_string()),
         }

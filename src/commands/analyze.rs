@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use dissectors::{Analysis, Flow};
+use dissectors::{Analysis, Count, Flow};
 use loss_experiments::LabError;
 
 use crate::{
@@ -31,8 +31,12 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     output::note_warnings(&analysis.warnings);
     output::show(json, &analysis, || {
         let (packets, bytes) = (grouped(analysis.packets), grouped(analysis.bytes));
+        let duplicates = match analysis.duplicates {
+            0 => String::new(),
+            count => format!(", without {} duplicates", grouped(count)),
+        };
         let head = format!(
-            "{packets} packets and {bytes} bytes in {} s\n",
+            "{packets} packets and {bytes} bytes in {} s{duplicates}\n",
             figure(Some(analysis.duration_s))
         );
         [head, flows(&analysis.flows)]
@@ -44,6 +48,10 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     Ok(Exit::DONE)
 }
 
+fn count(count: Count) -> String {
+    count.0.map_or_else(|| figure(None), grouped)
+}
+
 fn flows(all: &[Flow]) -> String {
     let mut shown: Vec<_> = all.iter().collect();
     if all.len() > MAX_FLOWS {
@@ -51,7 +59,8 @@ fn flows(all: &[Flow]) -> String {
         shown.truncate(MAX_FLOWS);
     }
     let cells = |flow: &&Flow| {
-        let counts = [flow.packets, flow.bytes, flow.dropped, flow.retransmissions].map(grouped);
+        let sizes = [flow.packets, flow.bytes].map(grouped);
+        let counts = [flow.dropped, flow.retransmissions].map(count);
         let gap = flow.retransmission_gap_ms;
         let figures = [
             gap.map(|it| it.p50),
@@ -60,7 +69,7 @@ fn flows(all: &[Flow]) -> String {
         ];
         let names =
             [&flow.protocol, &flow.from, &flow.to].map(|name| name.escape_debug().to_string());
-        [&names[..], &counts, &figures.map(figure)].concat()
+        [&names[..], &sizes, &counts, &figures.map(figure)].concat()
     };
     let heading = [
         "protocol",
@@ -84,8 +93,8 @@ fn flows(all: &[Flow]) -> String {
 }
 
 fn consensus(analysis: &Analysis) -> Option<String> {
-    let row = |name: &str, messages, bytes| {
-        (messages > 0).then(|| vec![name.to_owned(), grouped(messages), grouped(bytes)])
+    let row = |name: &str, messages: Count, bytes| {
+        (messages.0? > 0).then(|| vec![name.to_owned(), count(messages), count(bytes)])
     };
     let kinds = analysis
         .messages

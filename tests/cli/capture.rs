@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Finished, Lab, SIMULATED, number, run, warns};
 
@@ -69,6 +69,7 @@ fn is_dissected_whole(flags: &str) {
     );
 
     let analysis = lab.execute("analyze out --json").json(0);
+    assert_eq!(analysis["duplicates"], 0);
     for kind in ["proposal", "vote"] {
         let sent = result["consensus"]["messages_sent"][kind]
             .as_u64()
@@ -93,7 +94,10 @@ fn is_dissected_whole(flags: &str) {
         counted > 0.0 && (counted..=counted + 3.0).contains(&marked),
         "{marked} of {counted}"
     );
-    assert_eq!(sum(&analysis, "retransmissions") > 0.0, protocol != "udp");
+    // The clients' TCP may probe for a lost tail, whatever is under test.
+    let under_test = flows.iter().filter(|flow| flow["protocol"] == protocol);
+    let resent: f64 = under_test.map(|flow| number(flow, "retransmissions")).sum();
+    assert_eq!(resent > 0.0, protocol != "udp");
 
     let wrong = "_ws.malformed || _ws.lua.error || hotstuff.malformed || hotstuff.continuation";
     assert_eq!(tshark(&lab, &["-2", "-Y", wrong]), [""; 0]);
@@ -238,6 +242,7 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
         .and(fs::write(lab.path("Lua"), &whole[..whole.len() / 2 + 1]))
         .unwrap();
     let all = analyze(name).json(0);
+    assert!(sum(&all, "dropped") == 1.0 && sum(&all, "retransmissions") == 2.0);
     assert!(
         Command::new("gzip")
             .arg(lab.path(name))
@@ -277,6 +282,132 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
     }
     Finished::from(lab.command("analyze Lua").env("PATH", "").output().unwrap())
         .assert_refused(3, "install tshark");
+}
+
+/// Runs one of Wireshark's tools in the lab's folder.
+fn edit(lab: &Lab, command: &str) {
+    let mut words = command.split(' ');
+    let mut tool = Command::new(words.next().unwrap());
+    let output = tool.args(words).current_dir(lab.path("")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+/// The result of a short lossy simulation, whose capture is in `out`.
+fn capture_into(lab: &Lab, out: &str, flags: &str) -> Value {
+    let load = "--loss 5% --delay 5ms --rate 100 --rto Fast --warmup 0 --duration 300ms";
+    let run = format!("run --json {SIMULATED} {load} --capture --out {out} {flags}");
+    lab.execute(&run).json(0)
+}
+
+fn analyze(lab: &Lab, name: &str) -> Value {
+    lab.execute(&format!("analyze --json {name}")).json(0)
+}
+
+#[test]
+#[ignore = "much work for tshark: make test-full"]
+fn merged_captures_have_each_packet_and_each_message_once() {
+    let lab = Lab::new();
+    let results = [
+        capture_into(&lab, "a", ""),
+        capture_into(&lab, "b", "--delay 7ms"),
+    ];
+    edit(&lab, "mergecap -w two a/capture.pcapng b/capture.pcapng");
+    let two = analyze(&lab, "two");
+    for kind in ["proposal", "vote"] {
+        let sent = |result| number(result, &format!("consensus/messages_sent/{kind}"));
+        let sent: f64 = results.iter().map(sent).sum();
+        assert_eq!(number(&two, &format!("messages/{kind}")), sent);
+    }
+    assert!(two["duplicates"] == 0 && sum(&two, "dropped") > 0.0);
+
+    edit(&lab, "mergecap -w twice two a/capture.pcapng");
+    let mut twice = analyze(&lab, "twice");
+    assert!(number(&twice, "duplicates") > 0.0);
+    twice["duplicates"] = 0.into();
+    assert_eq!(twice, two);
+
+    // A pcap file has no interfaces to tell the runs apart, and no comments to mark a drop.
+    edit(&lab, "editcap -F pcap two plain");
+    let plain = analyze(&lab, "plain");
+    assert_eq!(plain["warning_codes"], json!(["mixed-runs"]));
+    assert!(plain["messages"]["vote"].is_null() && plain["flows"][0]["dropped"].is_null());
+}
+
+#[test]
+#[ignore = "much work for tshark: make test-full"]
+fn what_a_snap_length_hides_is_unknown_and_the_rest_is_right() {
+    let lab = Lab::new();
+    capture_into(&lab, "out", "--blocks payloads --payload 2KiB");
+    let whole = analyze(&lab, "out");
+    assert!(sum(&whole, "retransmissions") > 0.0);
+    for snap_length in [80, 400] {
+        edit(
+            &lab,
+            &format!("editcap -s {snap_length} out/capture.pcapng cut"),
+        );
+        let cut = analyze(&lab, "cut");
+        assert_eq!(cut["warning_codes"], json!(["snap-length"]));
+        assert!(cut["messages"]["proposal"].is_null() && cut["proposal_to_quorum_ms"].is_null());
+        for field in ["packets", "bytes", "dropped"] {
+            assert_eq!(sum(&cut, field), sum(&whole, field), "{field}");
+        }
+        let flows = cut["flows"].as_array().unwrap();
+        assert_eq!(flows.len(), whole["flows"].as_array().unwrap().len());
+        assert!(flows.iter().all(|flow| flow["protocol"] == "rudp"));
+        if snap_length == 80 {
+            assert!(flows[0]["retransmissions"].is_null());
+        } else {
+            assert_eq!(sum(&cut, "retransmissions"), sum(&whole, "retransmissions"));
+        }
+    }
+}
+
+#[test]
+fn what_a_capture_without_its_secrets_hides_is_unknown() {
+    let lab = Lab::new();
+    capture_into(&lab, "out", "--proto quic");
+    edit(
+        &lab,
+        "editcap --discard-all-secrets out/capture.pcapng shut",
+    );
+    let shut = analyze(&lab, "shut");
+    assert_eq!(shut["warning_codes"], json!(["no-secrets"]));
+    assert!(shut["messages"]["vote"].is_null() && shut["flows"][0]["retransmissions"].is_null());
+}
+
+#[test]
+#[ignore = "much work for tshark: make test-full"]
+fn a_receivers_capture_shows_the_retransmissions_that_fill_its_holes() {
+    let lab = Lab::new();
+    capture_into(&lab, "out", "--proto quic --blocks payloads --payload 8KiB");
+    edit(
+        &lab,
+        "tshark -r out/capture.pcapng -Y !frame.comment -w arrived",
+    );
+    let sent = sum(&analyze(&lab, "out"), "retransmissions");
+    let arrived = sum(&analyze(&lab, "arrived"), "retransmissions");
+    // The rest were lost again, or were the last of their burst and left no hole.
+    assert!(
+        sent / 2.0 < arrived && arrived <= sent,
+        "{arrived} of {sent}"
+    );
+}
+
+#[test]
+fn the_dissectors_replace_an_older_version_and_no_other_file() {
+    let lab = Lab::new();
+    let install = || {
+        let mut command = lab.command("dissectors install --json");
+        Finished::from(command.env("HOME", lab.path("")).output().unwrap())
+    };
+    let path = install().json(0)["path"].as_str().unwrap().to_owned();
+    let older = "-- The dissectors of transport-lab 0.1.0, for Wireshark 4.0 and later.\n";
+    fs::write(&path, older).unwrap();
+    install().json(0);
+    assert_eq!(fs::read_to_string(&path).unwrap(), dissectors::script());
+    fs::write(&path, "-- Mine.\n").unwrap();
+    install().assert_refused(2, "was not written by transport-lab");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "-- Mine.\n");
 }
 
 #[test]

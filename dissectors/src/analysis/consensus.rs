@@ -4,14 +4,21 @@ use std::collections::BTreeMap;
 
 use consensus_shim::wire::Kind;
 
-use super::{Analysis, Times, Traffic};
+use super::{Analysis, Count, Times, Traffic};
 use crate::tshark::{Packet, lengths, numbers};
 
 /// Views that were proposed and never certified are forgotten beyond these.
 const MAX_OPEN_VIEWS: usize = 10_000;
 
+#[derive(Default)]
+struct Totals {
+    messages: u64,
+    bytes: u64,
+}
+
 pub(super) struct Consensus {
-    by_kind: BTreeMap<Kind, Traffic>,
+    by_kind: BTreeMap<Kind, Totals>,
+    malformed: u64,
     /// When each view was first proposed.
     open_views: BTreeMap<u64, f64>,
     highest_certified: u64,
@@ -34,8 +41,9 @@ impl Consensus {
         Self {
             by_kind: Kind::ALL
                 .iter()
-                .map(|kind| (*kind, Traffic::default()))
+                .map(|kind| (*kind, Totals::default()))
                 .collect(),
+            malformed: 0,
             open_views: BTreeMap::new(),
             highest_certified: 0,
             to_quorum: Times::default(),
@@ -43,6 +51,7 @@ impl Consensus {
     }
 
     pub fn take(&mut self, packet: &Packet<'_>, time: f64) {
+        self.malformed += u64::from(!packet.malformed.is_empty());
         let mut views = numbers::<u64>(packet.views);
         for (tag, bytes) in numbers(packet.kinds).zip(lengths(packet.lengths)) {
             let Some(kind) = Kind::of_tag(tag) else {
@@ -69,14 +78,28 @@ impl Consensus {
         }
     }
 
-    pub fn sum_up(self, analysis: &mut Analysis) {
-        for (kind, traffic) in self.by_kind {
-            analysis.messages.insert(kind.name(), traffic.messages);
-            analysis.message_bytes.insert(kind.name(), traffic.bytes);
-            let sum = analysis.consensus_flows.entry(flow(kind)).or_default();
-            sum.messages += traffic.messages;
-            sum.bytes += traffic.bytes;
+    /// Unless the messages `are_visible`, all of them, what was counted is no figure.
+    pub fn sum_up(self, analysis: &mut Analysis, are_visible: bool) {
+        let count = |number| Count(are_visible.then_some(number));
+        let mut by_flow = BTreeMap::<_, Totals>::new();
+        for (kind, totals) in self.by_kind {
+            let name = kind.name();
+            analysis.messages.insert(name, count(totals.messages));
+            analysis.message_bytes.insert(name, count(totals.bytes));
+            let sum = by_flow.entry(flow(kind)).or_default();
+            sum.messages += totals.messages;
+            sum.bytes += totals.bytes;
         }
-        analysis.proposal_to_quorum_ms = self.to_quorum.spread();
+        for (name, sum) in by_flow {
+            let traffic = Traffic {
+                messages: count(sum.messages),
+                bytes: count(sum.bytes),
+            };
+            analysis.consensus_flows.insert(name, traffic);
+        }
+        analysis.malformed = count(self.malformed);
+        if are_visible {
+            analysis.proposal_to_quorum_ms = self.to_quorum.spread();
+        }
     }
 }

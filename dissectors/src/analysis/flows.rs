@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::{Analysis, Spread, Times};
-use crate::tshark::{Packet, lengths, numbers};
+use super::{
+    Analysis, Count, Spread, Times, fragments::Fragments, frame::Frame, retransmissions::Data,
+    visibility::Visibility,
+};
+use crate::tshark::{is_set, lengths};
 
 /// Beyond these, a protocol's further flows are summed as one, so that memory stays bounded.
 const MAX_FLOWS: usize = 50_000;
@@ -27,10 +30,10 @@ pub struct Flow {
     pub packets: u64,
     /// Their length on the wire.
     pub bytes: u64,
-    /// Those that are marked as dropped by the lab.
-    pub dropped: u64,
-    /// Those that carried data again. Of QUIC, that shows only with its secrets.
-    pub retransmissions: u64,
+    /// Those that the lab dropped. Only its own captures show that.
+    pub dropped: Count,
+    /// Those that carried data again. Of QUIC and DTLS, that shows only with their secrets.
+    pub retransmissions: Count,
     /// The time before each of those, since its data was sent before.
     pub retransmission_gap_ms: Option<Spread>,
     /// The bytes of HotStuff's messages, or else of the transport's data, over those that an
@@ -38,163 +41,182 @@ pub struct Flow {
     pub payload_efficiency: Option<f64>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct FlowKey {
+    protocol: String,
+    ends: [String; 2],
+}
+
+impl FlowKey {
+    pub fn of(frame: &Frame<'_>) -> Self {
+        Self {
+            protocol: frame.protocol.to_owned(),
+            ends: frame.ends(),
+        }
+    }
+}
+
+/// What some frames took on the wire, whatever is in them.
+#[derive(Default)]
+pub(super) struct Volume {
+    packets: u64,
+    bytes: u64,
+    ethernet_bytes: u64,
+    dropped: Option<u64>,
+}
+
+impl Volume {
+    fn of(frame: &Frame<'_>) -> Self {
+        let is_dropped = frame.packet.comment.starts_with(crate::DROPPED);
+        Self {
+            packets: 1,
+            bytes: frame.bytes,
+            ethernet_bytes: ETHERNET_BYTES + frame.outer_ip_bytes.max(LEAST_ETHERNET_PAYLOAD),
+            dropped: (frame.is_by_the_lab || is_dropped).then_some(is_dropped.into()),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.packets += other.packets;
+        self.bytes += other.bytes;
+        self.ethernet_bytes += other.ethernet_bytes;
+        if let Some(dropped) = other.dropped {
+            *self.dropped.get_or_insert(0) += dropped;
+        }
+    }
+}
+
 #[derive(Default)]
 struct Totals {
-    flow: Flow,
+    volume: Volume,
+    /// Kept apart until it is known whether they were on the wire.
+    repeats: Volume,
+    retransmissions: u64,
     gaps: Times,
-    ethernet_bytes: u64,
     message_bytes: u64,
     data_bytes: Option<u64>,
     is_unreliable: bool,
+    is_encrypted: bool,
+    is_decrypted: bool,
+    /// Whether the snap length took a header that tells of a retransmission.
+    hides_retransmissions: bool,
+    is_truncated: bool,
+}
+
+impl Totals {
+    fn into_flow(self, key: FlowKey, visibility: &Visibility) -> Flow {
+        let is_quic = key.protocol == "quic";
+        // The dissectors follow the streams of the lab's own QUIC alone.
+        let is_readable = self.is_decrypted && (!is_quic || visibility.has_lab_handshake());
+        let shows_retransmissions =
+            !self.hides_retransmissions && (!self.is_encrypted || is_readable);
+        let payload = if self.message_bytes > 0 {
+            Some(self.message_bytes).filter(|_| !self.is_truncated)
+        } else {
+            self.data_bytes
+        };
+        // Each of SCTP's chunks has a header of its own.
+        let payload = payload.filter(|_| !(self.is_truncated && key.protocol == "sctp"));
+        let ethernet_bytes = self.volume.ethernet_bytes as f64;
+        let share = |bytes| (1e4 * bytes as f64 / ethernet_bytes).round() / 1e4;
+        let [from, to] = key.ends;
+        Flow {
+            protocol: if self.is_unreliable {
+                "udp".to_owned()
+            } else {
+                key.protocol
+            },
+            from,
+            to,
+            packets: self.volume.packets,
+            bytes: self.volume.bytes,
+            dropped: Count(self.volume.dropped),
+            retransmissions: Count(shows_retransmissions.then_some(self.retransmissions)),
+            retransmission_gap_ms: self.gaps.spread().filter(|_| shows_retransmissions),
+            payload_efficiency: payload.map(share),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Flows {
-    by_ends: HashMap<(String, String, String), Totals>,
+    by_key: HashMap<FlowKey, Totals>,
+    fragments: Fragments,
     has_overflowed: bool,
 }
 
-fn first(cell: &str) -> &str {
-    cell.split(',').next().unwrap_or_default()
-}
-
-fn is_node(name: &str) -> bool {
-    name.strip_prefix(['r', 'c'])
-        .is_some_and(|number| number.parse::<u16>().is_ok())
-}
-
-/// The transport that matters most. What an ICMP error quotes is no packet of that flow.
-fn protocol<'a>(packet: &Packet<'a>) -> &'a str {
-    let has = |name| packet.layers.split(':').any(|layer| layer == name);
-    // All that the lab puts into DTLS is RUDP, but its handshake does not say so.
-    if has("lab_rudp") || (has("dtls") && is_node(packet.ip_from)) {
-        return "rudp";
-    }
-    let known = ["icmp", "icmpv6", "sctp", "quic", "tcp", "udp"]
-        .into_iter()
-        .find(|name| has(name));
-    known
-        .or(packet.layers.rsplit(':').find(|layer| *layer != "data"))
-        .unwrap_or("unknown")
-}
-
-fn ends(packet: &Packet<'_>, protocol: &str) -> [String; 2] {
-    let ports = match protocol {
-        "tcp" => [packet.tcp_from, packet.tcp_to],
-        "sctp" if packet.udp_from.is_empty() => [packet.sctp_from, packet.sctp_to],
-        "sctp" | "quic" | "rudp" | "udp" => [packet.udp_from, packet.udp_to],
-        _ => [""; 2],
-    };
-    let addresses = [
-        [packet.ip_from, packet.ip_to],
-        [packet.ipv6_from, packet.ipv6_to],
-        [packet.ethernet_from, packet.ethernet_to],
-    ];
-    let addresses = addresses
-        .into_iter()
-        .find(|[from, _]| !from.is_empty())
-        .unwrap_or(["?"; 2]);
-    [0, 1].map(|end| match (first(addresses[end]), first(ports[end])) {
-        (name, port) if port.is_empty() || is_node(name) => name.to_owned(),
-        (address, port) if address.contains(':') => format!("[{address}]:{port}"),
-        (address, port) => format!("{address}:{port}"),
-    })
-}
-
-/// Whether the packet carries data again and, if that is known, after how many seconds.
-fn retransmission(packet: &Packet<'_>, protocol: &str) -> (bool, Option<f64>) {
-    let (mark, gap) = match protocol {
-        // tshark takes a quick one for reordering, but the lab captures before anything reorders.
-        "tcp" if is_node(packet.ip_from) && !packet.tcp_out_of_order.is_empty() => ("1", ""),
-        "tcp" => (packet.tcp_resent, packet.tcp_gap),
-        "sctp" => (packet.sctp_gap, packet.sctp_gap),
-        "quic" => (packet.quic_gap, packet.quic_gap),
-        "rudp" => (packet.rudp_resent, packet.rudp_gap),
-        _ => ("", ""),
-    };
-    (
-        !mark.is_empty(),
-        numbers(gap).next().filter(|_| !mark.is_empty()),
-    )
-}
-
-fn data_bytes(packet: &Packet<'_>, protocol: &str) -> Option<u64> {
-    const DATA_CHUNK: u8 = 0;
-    let chunks = numbers::<u8>(packet.sctp_chunks).zip(lengths(packet.sctp_chunk_bytes));
-    match protocol {
-        "tcp" => lengths(packet.tcp_payload).next(),
-        "udp" => lengths(packet.udp_bytes)
-            .next()
-            .map(|bytes| bytes.saturating_sub(8)),
-        "sctp" => Some(
-            chunks
-                .filter(|(kind, _)| *kind == DATA_CHUNK)
-                .map(|(_, n)| n.saturating_sub(16))
-                .sum(),
-        ),
-        _ => None,
-    }
-}
-
 impl Flows {
-    pub fn take(&mut self, packet: &Packet<'_>, bytes: u64) {
-        let protocol = protocol(packet);
-        let [from, to] = ends(packet, protocol);
-        let mut key = (protocol.to_owned(), from, to);
-        if self.by_ends.len() >= MAX_FLOWS && !self.by_ends.contains_key(&key) {
-            (key.1, key.2, self.has_overflowed) = ("*".to_owned(), "*".to_owned(), true);
+    fn totals(&mut self, mut key: FlowKey) -> &mut Totals {
+        if self.by_key.len() >= MAX_FLOWS && !self.by_key.contains_key(&key) {
+            key.ends = ["*".to_owned(), "*".to_owned()];
+            self.has_overflowed = true;
         }
-        let (totals, (is_resent, gap)) = (
-            self.by_ends.entry(key).or_default(),
-            retransmission(packet, protocol),
-        );
-        totals.flow.packets += 1;
-        totals.flow.bytes += bytes;
-        totals.flow.dropped += u64::from(packet.comment.starts_with(crate::DROPPED));
-        totals.flow.retransmissions += u64::from(is_resent);
-        gap.into_iter().for_each(|gap| totals.gaps.record(gap));
-
-        let ipv6_bytes = || lengths(packet.ipv6_payload).next().map(|bytes| bytes + 40);
-        let ip_bytes = lengths(packet.ip_bytes)
-            .next()
-            .filter(|n| *n > 0)
-            .or_else(ipv6_bytes)
-            .unwrap_or(bytes);
-        totals.ethernet_bytes += ETHERNET_BYTES + ip_bytes.max(LEAST_ETHERNET_PAYLOAD);
-        totals.message_bytes += lengths(packet.lengths).sum::<u64>();
-        if let Some(data) = data_bytes(packet, protocol) {
-            *totals.data_bytes.get_or_insert(0) += if is_resent { 0 } else { data };
-        }
-        // Plain udp has RUDP's packets, but numbers only its pings.
-        let is_ping = matches!(packet.rudp_ping, "1" | "True");
-        totals.is_unreliable |= !packet.kinds.is_empty() && packet.rudp_number == "0" && !is_ping;
+        self.by_key.entry(key).or_default()
     }
 
-    pub fn sum_up(self, analysis: &mut Analysis) {
-        let finish = |((protocol, from, to), totals): ((String, _, _), Totals)| {
-            let payload = Some(totals.message_bytes)
-                .filter(|bytes| *bytes > 0)
-                .or(totals.data_bytes);
-            let share = |bytes| (1e4 * bytes as f64 / totals.ethernet_bytes as f64).round() / 1e4;
-            Flow {
-                protocol: if totals.is_unreliable {
-                    "udp".to_owned()
-                } else {
-                    protocol
-                },
-                from,
-                to,
-                retransmission_gap_ms: totals.gaps.spread(),
-                payload_efficiency: payload.map(share),
-                ..totals.flow
+    pub fn take_messages(&mut self, frame: &Frame<'_>) {
+        let packet = frame.packet;
+        if packet.lengths.is_empty() {
+            return;
+        }
+        let totals = self.totals(FlowKey::of(frame));
+        totals.message_bytes += lengths(packet.lengths).sum::<u64>();
+        // Plain udp has RUDP's packets, but numbers only its pings.
+        totals.is_unreliable |= packet.rudp_number == "0" && !is_set(packet.rudp_ping);
+    }
+
+    pub fn take(&mut self, frame: &Frame<'_>, data: &Data) {
+        for (key, volume) in self.fragments.assign(frame, Volume::of(frame)) {
+            self.totals(key).volume.add(&volume);
+        }
+        if frame.is_bare_fragment() {
+            return;
+        }
+        let totals = self.totals(FlowKey::of(frame));
+        for _ in 0..data.retransmissions {
+            totals.retransmissions += 1;
+            if let Some(gap) = data.gap {
+                totals.gaps.record(gap);
             }
-        };
-        analysis.flows = self.by_ends.into_iter().map(finish).collect();
+        }
+        if let Some(bytes) = data.new_bytes {
+            *totals.data_bytes.get_or_insert(0) += bytes;
+        }
+        totals.is_truncated |= frame.is_truncated;
+        totals.hides_retransmissions |= data.is_hidden;
+        totals.is_encrypted |= frame.has_encrypted_headers();
+        totals.is_decrypted |= frame.is_decrypted();
+    }
+
+    pub fn take_repeat(&mut self, frame: &Frame<'_>) {
+        let totals = self.totals(FlowKey::of(frame));
+        totals.repeats.add(&Volume::of(frame));
+    }
+
+    pub fn count_repeats_as_packets(&mut self) {
+        for totals in self.by_key.values_mut() {
+            totals.volume.add(&totals.repeats);
+        }
+    }
+
+    pub fn sum_up(mut self, analysis: &mut Analysis, visibility: &Visibility) {
+        for (key, volume) in self.fragments.give_up() {
+            self.totals(key).volume.add(&volume);
+        }
+        for (key, totals) in self.by_key {
+            analysis.packets += totals.volume.packets;
+            analysis.bytes += totals.volume.bytes;
+            if totals.volume.packets > 0 {
+                analysis.flows.push(totals.into_flow(key, visibility));
+            }
+        }
         let order = |flow: &Flow| {
             [&flow.from, &flow.to, &flow.protocol].map(|name| (name.len(), name.clone()))
         };
         analysis.flows.sort_by_cached_key(order);
-        let warning = || format!("flows beyond the first {MAX_FLOWS} are summed as from * to *");
-        analysis.warnings.extend(self.has_overflowed.then(warning));
+        if self.has_overflowed {
+            let warning = format!("flows beyond the first {MAX_FLOWS} are summed as from * to *");
+            analysis.warn("too-many-flows", warning);
+        }
     }
 }

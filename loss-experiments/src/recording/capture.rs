@@ -5,7 +5,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Write},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use etherparse::PacketBuilder;
@@ -99,12 +99,17 @@ fn section(config: &RunConfig) -> SectionHeaderBlock<'static> {
     }
 }
 
+/// Its description is this capture's own, so that mergecap keeps the packets of two runs apart.
 fn interface() -> Block<'static> {
+    let now = humantime::format_rfc3339_nanos(SystemTime::now());
     Block::InterfaceDescription(InterfaceDescriptionBlock {
         linktype: DataLink::ETHERNET,
         snaplen: 0,
         options: vec![
-            InterfaceDescriptionOption::IfName("lab".into()),
+            InterfaceDescriptionOption::IfName(dissectors::INTERFACE.into()),
+            InterfaceDescriptionOption::IfDescription(
+                format!("the run that ended at {now}").into(),
+            ),
             InterfaceDescriptionOption::IfTsResol(NANOSECONDS),
         ],
     })
