@@ -2,6 +2,7 @@
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 mod fast;
+mod long_links;
 mod measure;
 mod network;
 mod protocols;
@@ -29,6 +30,8 @@ fn main() {
         ("fast", fast::under_loss),
         ("fast-wan", fast::on_a_wan),
         ("fast-options", fast::options),
+        ("wan", long_links::consensus),
+        ("wan-stream", long_links::streams),
         ("stream", stream::sharing),
         ("scaling", runs::scaling),
         ("schemes", protocols::schemes),

@@ -30,10 +30,12 @@ fn every_transport_stands_beside_the_raw_sockets() {
         ["rudp poll 128", "udp socket 128", "dpdk dpdk 128"]
     );
     for row in result["rows"].as_array().unwrap() {
-        assert!(
-            number(row, "rtt_p50_us") > 0.0
-                && number(row, "rtt_p99_us") >= number(row, "rtt_p50_us")
-        );
+        assert!(number(row, "rtt_p50_us") > 0.0);
+        if number(row, "round_trips") >= 100.0 {
+            assert!(number(row, "rtt_p99_us") >= number(row, "rtt_p50_us"));
+        } else {
+            assert!(row["rtt_p99_us"].is_null());
+        }
         let bits = number(row, "messages_per_s") * 128.0 * 8.0;
         assert!(
             bits > 0.0 && (bits / 1e6 - number(row, "mbit_per_s")).abs() < 0.01,

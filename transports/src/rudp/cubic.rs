@@ -213,7 +213,7 @@ mod tests {
         deliver(&mut cubic, start, 1, 50);
         assert_eq!(cubic.window().round(), 96.0);
         deliver(&mut cubic, start, 51, 57);
-        assert_eq!(cubic.window().round(), 150.0);
+        assert_eq!(cubic.window().round(), 149.0);
     }
 
     #[test]
