@@ -72,7 +72,10 @@ chmod +x "$work/initrd/init"
 
 say "running in QEMU: $*"
 # One core: with two, QEMU 7.2 now and then hangs while the kernel boots.
-timeout --foreground 12m qemu-system-x86_64 -accel tcg -cpu max -m 2G -nic none \
+# The guest's clock counts instructions, 4 ns each, and skips every wait. So a busy machine makes
+# the command take longer, and does not change what it measures.
+timeout --foreground 12m qemu-system-x86_64 -accel tcg -icount shift=2,sleep=off \
+  -cpu max -m 2G -nic none \
   -display none -serial stdio -monitor none -no-reboot \
   -kernel "$cache/vmlinuz" -initrd "$work/initrd.cpio" \
   -append "console=ttyS0 loglevel=0 panic=-1 mitigations=off" \
