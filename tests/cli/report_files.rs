@@ -238,4 +238,8 @@ fn json_names_a_path_that_is_not_utf_8_as_well_as_it_can() {
         b"\xe9.json",
     );
     assert_eq!(result["config"]["costs"], "\u{fffd}.json");
+
+    let mut run = lab.command(&format!("run --json {SIMULATED} --tls --key-log"));
+    let refused = run.arg(OsStr::from_bytes(b"\xe9")).output().unwrap();
+    Finished::from(refused).assert_refused(2, "a path that is UTF-8");
 }

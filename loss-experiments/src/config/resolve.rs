@@ -148,6 +148,11 @@ impl RunConfig {
         }
         match key_log {
             Some(_) if !*tls => refuse("--key-log needs --tls".to_owned()),
+            // The nodes are told it in JSON.
+            Some(path) if path.to_str().is_none() => refuse(format!(
+                "the key log {} must have a path that is UTF-8",
+                path.display()
+            )),
             Some(path) if path.is_dir() || !crate::files::folder_of(path).is_dir() => {
                 refuse(format!(
                     "the key log {} must be a file in a folder that exists",
