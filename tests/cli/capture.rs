@@ -85,7 +85,8 @@ fn is_dissected_whole(flags: &str) {
         leaders["protocol"] == protocol && number(leaders, "payload_efficiency") > 0.4,
         "{leaders}"
     );
-    // The capture also has what the handshakes left on the links before the measurement began.
+    // Not exact, since loss begins a moment before the switch first reads its counters, and can take
+    // the last packets of the handshakes. The simulated captures below are counted exactly.
     let (marked, counted) = (
         sum(&analysis, "dropped"),
         number(&result, "network/dropped"),
