@@ -26,6 +26,8 @@ named_enum! {
         SpuriousTimeouts = "spurious-timeouts",
         /// A socket dropped packets, and the kernel had granted it less buffer than was asked.
         SocketBuffer = "socket-buffer",
+        /// A simulation needs over 1 GiB for its links.
+        Memory = "memory",
         /// A setting or a fault had no effect.
         NoEffect = "no-effect",
         /// A setting took effect with another value.
@@ -62,6 +64,8 @@ named_enum! {
         NoCongestionControl = "no-congestion-control",
         /// Something that was to be measured was not.
         NotMeasured = "not-measured",
+        /// A stored result could not be read, so a sweep does that run again.
+        DamagedResult = "damaged-result",
         /// Stored without a code that this version knows.
         Other = "other",
     }

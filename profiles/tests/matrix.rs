@@ -208,6 +208,13 @@ fn the_corner_a_title_or_a_comment_gives_the_unit_and_says_one_way() {
         ),
         ("Duration (s),60\n", 2.0),
         ("# converted from seconds\n", 2.0),
+        ("# one-way delay is half of these\n", 2.0),
+        ("# ping times; halve them for one-way\n", 2.0),
+        (
+            "# ping results measured in seconds 10 to 70 of the run\n",
+            2.0,
+        ),
+        ("# ping interval in seconds: 1 (60 samples)\n", 2.0),
         (
             "# halve for one-way, and for times in s divide by 1000\nRTT (ms)",
             2.0,

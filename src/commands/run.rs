@@ -84,8 +84,7 @@ fn dry_run(config: &RunConfig, json: bool) -> Result<Exit, LabError> {
         #[serde(flatten)]
         warnings: Warnings,
     }
-    let mut warnings = Warnings::default();
-    warnings.extend(config.forecast());
+    let warnings = config.dry_run()?;
     let plan = DryRun { config, warnings };
     output::show(json, &plan, || {
         let warmup = Span(config.warmup());

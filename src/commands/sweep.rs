@@ -63,9 +63,10 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
         match sweep.check_inventories() {
             // A sweep may be planned on one machine and run from another.
             Err(LabError::Unavailable(why)) => {
-                sweep
-                    .warnings
-                    .push(format!("the inventory was not checked: {why}"));
+                sweep.warnings.add(
+                    WarningCode::NotMeasured,
+                    format!("the inventory was not checked: {why}"),
+                );
             }
             outcome => outcome?,
         }
@@ -167,7 +168,8 @@ fn as_json(sweep: &Sweep) -> Value {
         "runs": sweep.pending.len() + sweep.finished.len(),
         "finished": sweep.finished.len(),
         "estimated_s": time_left(sweep).as_secs_f64(),
-        "warnings": sweep.warnings,
+        "warnings": Vec::from_iter(sweep.warnings.iter().map(|warning| &warning.text)),
+        "warning_codes": Vec::from_iter(sweep.warnings.iter().map(|warning| warning.code)),
     })
 }
 

@@ -119,6 +119,8 @@ fn timers_that_do_not_suit_the_path_are_named() {
         &forecast("--proto sctp --delay 50ms"),
         "spurious-timeouts"
     ));
+    let follows_the_path = forecast("--proto sctp --delay 50ms --set sctp.min_round_trips=2");
+    assert!(!has_code(&follows_the_path, "spurious-timeouts"));
     assert!(warns(&forecast("--delay 50ms"), "at least 150ms, not 50ms"));
     assert_eq!(
         forecast("--proto sctp --delay 1ms")["warning_codes"],

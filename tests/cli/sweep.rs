@@ -253,6 +253,7 @@ fn a_comma_that_may_be_part_of_a_number_is_refused_and_a_list_stays_a_list() {
         "--payload 1,024",
         "--payload 512,1,024",
         "--payload 16,384",
+        "--payload 4,194,304",
         "--payload 1,500",
         "--payload 1,5KiB",
         "--rate 10,000",

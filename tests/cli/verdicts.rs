@@ -11,6 +11,8 @@ fn a_run_that_stopped_committing_is_stalled() {
         "--fault pause:r2@1s+9s --fault pause:r3@1s+9s",
         "--fault blackout:r0@1s+8990ms --fault blackout:r1@1s+8990ms",
         "--fault crash:r0@6s",
+        "--fault crash:r0@100ms --fault blackout:r1@5400ms+4500ms",
+        "--duration 60s --fault blackout:r0@46s+13900ms --fault blackout:r1@46s+13900ms --rate 5",
     ] {
         let arguments = format!("run --json {SIMULATED} --delay 20ms {faults}");
         assert_eq!(Lab::new().execute(&arguments).json(1)["status"], "stalled");
@@ -56,6 +58,30 @@ fn a_dry_run_says_what_the_leader_would_need_and_writes_nothing() {
     assert!(has_code(&overloaded, "overloaded") && warns(&overloaded, "would need 2.4 Gbit/s"));
     assert_eq!(forecast(5_000)["warning_codes"], json!([]));
     assert!(lab.is_empty());
+}
+
+#[test]
+fn a_run_that_carried_its_load_is_not_overloaded_whatever_was_forecast() {
+    let result = simulate(
+        "-n 2 --leader rotating --delay 50ms --batch 10 --rate 105 --warmup 3s --duration 5s",
+    );
+    assert!(number(&result, "throughput_tps") > 100.0 && !has_code(&result, "overloaded"));
+}
+
+#[test]
+fn a_dry_run_refuses_and_warns_as_the_run_would() {
+    let lab = Lab::new();
+    let dry_run = |flags: &str| lab.execute(&format!("run --json --dry-run {flags}"));
+    dry_run("--proto sctp --set sctp.stack=kernel").assert_refused(3, "kernel's SCTP");
+    let idle = dry_run("--set quic.congestion=bbr --queue 1s --burst 3").json(0);
+    assert_eq!(
+        idle["warning_codes"],
+        json!(["no-effect", "no-effect", "no-effect"])
+    );
+    assert!(has_code(
+        &dry_run("--backend sim --proto quic -n 200").json(0),
+        "memory"
+    ));
 }
 
 #[test]

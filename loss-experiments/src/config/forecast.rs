@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use consensus_shim::{BlockContents, LeaderPolicy, wire::REQUEST_HEADER_BYTES};
-use profiles::{Bandwidth, Percent, Protocol, Span, network::Node};
+use profiles::{Bandwidth, Override, Percent, Protocol, Span, network::Node};
 
-use super::RunConfig;
-use crate::{Warning, WarningCode};
+use super::{Backend, RunConfig};
+use crate::{LabError, Warning, WarningCode, Warnings, testbed};
 
 const HASH_BYTES: usize = 32;
+/// Measured, at each end of an idle link.
+const QUIC_CONNECTION_BYTES: f64 = 50e3;
 
 impl RunConfig {
     /// The warnings that follow from the resolved settings alone.
@@ -18,10 +20,50 @@ impl RunConfig {
             (WarningCode::Overloaded, self.batch_too_small()),
             (WarningCode::Overloaded, self.execution_too_slow()),
             (WarningCode::SpuriousTimeouts, self.timeout_too_short()),
+            (WarningCode::Memory, self.much_memory()),
             (WarningCode::SettingChanged, self.tcp_adds_round_trip()),
         ];
         let warning = |(code, text): (_, Option<String>)| Some(Warning::new(code, text?));
-        checks.into_iter().filter_map(warning).collect()
+        let found = checks.into_iter().filter_map(warning);
+        self.idle_settings().chain(found).collect()
+    }
+
+    /// All that can be checked without starting anything or reaching a host.
+    pub fn dry_run(&self) -> Result<Warnings, LabError> {
+        if let Some(inventory) = &self.inventory {
+            testbed::check_groups(inventory, self.replicas)?;
+        }
+        // TCP's nodes may have rights in their namespaces, or on their hosts, that are missing here.
+        if let Some(profile) = self
+            .transport
+            .profile
+            .as_ref()
+            .filter(|_| self.proto != Protocol::Tcp)
+        {
+            self.stack(0).preview(profile, self.transport.tls)?;
+        }
+        let mut warnings = self.network.notes.clone();
+        warnings.extend(self.forecast());
+        Ok(warnings)
+    }
+
+    fn idle_settings(&self) -> impl Iterator<Item = Warning> {
+        let proto = self.proto;
+        let is_idle =
+            move |one: &&Override| one.section().is_some_and(|own| own != proto.section());
+        self.transport.set.iter().filter(is_idle).map(move |one| {
+            let text = format!("--set {one} has no effect, since the replicas use {proto}");
+            Warning::new(WarningCode::NoEffect, text)
+        })
+    }
+
+    fn much_memory(&self) -> Option<String> {
+        let replicas = f64::from(self.replicas);
+        let gib = replicas * (replicas - 1.0) * QUIC_CONNECTION_BYTES / f64::from(1 << 30);
+        let applies = self.network.backend == Backend::Sim && self.proto == Protocol::Quic;
+        (applies && gib >= 1.0).then(|| {
+            format!("QUIC's connections among {replicas} replicas take about {gib:.1} GiB in one process; RUDP's take a tenth of that")
+        })
     }
 
     /// What the leader sends for each request that it proposes, to all of its receivers.
@@ -105,13 +147,12 @@ impl RunConfig {
     }
 
     fn timeout_too_short(&self) -> Option<String> {
-        let timers = self
-            .transport
-            .profile
-            .as_ref()?
-            .timers(self.proto.section());
-        let is_bounded = matches!(self.proto, Protocol::Sctp | Protocol::Rudp | Protocol::Dpdk);
-        let max = timers.max.filter(|_| is_bounded)?;
+        let profile = self.transport.profile.as_ref()?;
+        let max = match self.proto {
+            Protocol::Sctp if profile.sctp.min_round_trips == 0 => profile.sctp.timers.max?,
+            Protocol::Rudp | Protocol::Dpdk => profile.rudp.timers.max?,
+            _ => return None,
+        };
         let round_trip = Span(self.longest_round_trip());
         (max <= round_trip).then(|| {
             format!(

@@ -89,6 +89,14 @@ impl FromArgMatches for SweepFlags {
 fn may_be_one_number(key: &str, text: &str) -> bool {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
     let pieces: Vec<_> = text.split(',').collect();
+    // 8,192 and 4,194,304.
+    let first = pieces[0].rsplit('=').next().unwrap_or_default();
+    let groups = &pieces[1..];
+    let joined = format!("{first}{}", groups.concat()).parse();
+    let is_grouped = !groups.is_empty() && groups.iter().all(|group| group.len() == 3);
+    if is_grouped && first != "0" && joined.is_ok_and(u64::is_power_of_two) {
+        return true;
+    }
     pieces.windows(2).any(|pair| {
         let before = pair[0].rsplit('=').next().unwrap_or_default().trim_start();
         let unit = pair[1].trim_start_matches(|c: char| c.is_ascii_digit());
@@ -102,11 +110,6 @@ fn may_be_one_number(key: &str, text: &str) -> bool {
         }
         if pieces.len() > 2 || before == "0" {
             return false;
-        }
-        // 8,192 and 16,384.
-        let joined = format!("{before}{after}").parse();
-        if after.len() == 3 && joined.is_ok_and(u32::is_power_of_two) {
-            return true;
         }
         // 1,500 and 1,5KiB, where the first value would be a few bytes, or requests a second.
         ["payload", "rate"].contains(&key)

@@ -13,6 +13,8 @@ use crate::{
 
 /// A shorter silence is within one retransmission under the stock timers.
 const LEAST_SILENCE: Duration = Duration::from_secs(2);
+/// Twice what a request takes, for the blocks that were under way when a fault began.
+const PIPELINE_ROUND_TRIPS: u32 = 8;
 
 pub(super) fn judge(record: &Record, latencies: &LatencyRecorder) -> (RunStatus, Option<String>) {
     let completed = latencies.count();
@@ -83,14 +85,22 @@ fn largest_group(record: &Record, live: &[ReplicaId]) -> usize {
     live.iter().map(group).max().unwrap_or(0)
 }
 
-/// The longest that a run can have been silent at its end, and still be going: three view timeouts
-/// or a quarter of the run, and in any case what its requests are known to take.
-fn tolerated_silence(config: &RunConfig, latency: &LatencyMs) -> Duration {
-    let time = |ms: Option<f64>| Duration::from_secs_f64(ms.unwrap_or(0.0) / 1e3);
+/// Whether a run that has been silent for so long at its end has stopped, and is not merely slow.
+fn has_stopped(config: &RunConfig, latency: &LatencyMs, silence: Duration) -> bool {
     let duration = config.duration.0;
-    let by_settings = (3 * config.view_timeout.0).min(LEAST_SILENCE.max(duration / 4));
-    let survived = time(latency.max).min(duration / 2);
-    by_settings.max(survived).max(2 * time(latency.p50))
+    let pipeline = PIPELINE_ROUND_TRIPS * config.longest_round_trip();
+    let by_settings = (3 * config.view_timeout.0).min(LEAST_SILENCE.max(duration / 5));
+    let mut faults = config.fault.iter().filter_map(Fault::begins);
+    // What the run has come through says nothing of a fault that it has yet to come through.
+    let usual = if faults.any(|at| at.0 + pipeline + silence >= duration) {
+        pipeline
+    } else {
+        let time = |ms: Option<f64>| Duration::from_secs_f64(ms.unwrap_or(0.0) / 1e3);
+        time(latency.max)
+            .min(duration / 2)
+            .max(2 * time(latency.p50))
+    };
+    silence >= by_settings.max(usual)
 }
 
 fn stall(record: &Record, latencies: &LatencyRecorder) -> Option<String> {
@@ -118,7 +128,7 @@ fn stall(record: &Record, latencies: &LatencyRecorder) -> Option<String> {
         ))
     } else if latencies.count() == 0 {
         Some("no request completed".to_owned())
-    } else if silence >= tolerated_silence(&record.config, &latencies.summary()) {
+    } else if has_stopped(&record.config, &latencies.summary(), silence) {
         Some(format!("no request completed in the last {silence:.1?}"))
     } else {
         None

@@ -28,15 +28,11 @@ const CHECKS: &[(WarningCode, Check)] = &[
 ];
 
 pub(super) fn about(result: &RunResult) -> Warnings {
-    let proto = result.config.proto;
     let mut warnings = Warnings::default();
-    for one in &result.config.transport.set {
-        if one.section().is_some_and(|own| own != proto.section()) {
-            let text = format!("--set {one} has no effect, since the replicas use {proto}");
-            warnings.add(WarningCode::NoEffect, text);
-        }
-    }
-    warnings.extend(result.config.forecast());
+    // Once a run is measured, arithmetic only says why it fell behind.
+    let fell_behind = rate(result).is_some();
+    let forecast = result.config.forecast().into_iter();
+    warnings.extend(forecast.filter(|it| fell_behind || it.code != WarningCode::Overloaded));
     for (code, check) in CHECKS {
         if let Some(text) = check(result) {
             warnings.add(*code, text);

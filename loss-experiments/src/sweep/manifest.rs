@@ -110,7 +110,7 @@ impl Manifest {
                 "holds a sweep of transport-lab {}, whose runs do not mean the same as those of \
                  {VERSION}. `report` reads it as it is",
                 found.version
-            ).replace("", "")),
+            )),
             found if found.fingerprint == fingerprint => Ok(Some(found)),
             _ => refuse("holds another experiment, or this one before it was changed"),
         }

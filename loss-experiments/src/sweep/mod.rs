@@ -21,7 +21,7 @@ use sha2::{Digest, Sha256};
 pub use shard::Shard;
 
 use crate::{
-    Backend, LabError, Launcher, ResultFolder, RunResult, WarningCode,
+    Backend, LabError, Launcher, ResultFolder, RunResult, WarningCode, Warnings,
     experiment::{Experiment, Point},
     files::{self, StoredError, file_name},
     lab::Halt,
@@ -57,7 +57,7 @@ pub struct Sweep {
     /// How each of the others ended.
     pub finished: Vec<RunStatus>,
     /// What the user should know before it starts.
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
     shard: Shard,
     fingerprint: String,
     backends: Vec<Backend>,
@@ -120,7 +120,7 @@ impl Sweep {
             folder,
             pending: Vec::new(),
             finished: Vec::new(),
-            warnings: Vec::new(),
+            warnings: Warnings::default(),
             shard,
             fingerprint,
         };
@@ -254,16 +254,22 @@ impl Sweep {
         for job in all.filter(|job| shard.has(job.point, points, job.repeat as usize - 1)) {
             match RunResult::read(&self.folder_of(job)) {
                 Ok(result) if result.warnings.has(WarningCode::RecordingFailed) => {
-                    self.warnings.push(format!(
-                        "the recordings in {} could not be written in full; it is run again",
-                        self.folder_of(job).display()
-                    ));
+                    self.warnings.add(
+                        WarningCode::RecordingFailed,
+                        format!(
+                            "the recordings in {} could not be written in full; it is run again",
+                            self.folder_of(job).display()
+                        ),
+                    );
                     self.pending.push(job);
                 }
                 Ok(result) => self.finished.push(result.status),
                 Err(StoredError::Missing(_)) => self.pending.push(job),
                 Err(error @ StoredError::Damaged(_)) => {
-                    self.warnings.push(format!("{error}; it is run again"));
+                    self.warnings.add(
+                        WarningCode::DamagedResult,
+                        format!("{error}; it is run again"),
+                    );
                     self.pending.push(job);
                 }
                 Err(error @ StoredError::Newer(_)) => return Err(error.into()),
@@ -290,11 +296,12 @@ impl Sweep {
         }
         for (code, texts) in kinds {
             let more = texts.len().saturating_sub(FORECASTS_OF_A_KIND);
-            self.warnings
-                .extend(texts.into_iter().take(FORECASTS_OF_A_KIND));
+            for text in texts.into_iter().take(FORECASTS_OF_A_KIND) {
+                self.warnings.add(code, text);
+            }
             if more > 0 {
                 self.warnings
-                    .push(format!("and {more} more of that kind ({code})"));
+                    .add(code, format!("and {more} more of that kind ({code})"));
             }
         }
     }

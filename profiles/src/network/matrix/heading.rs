@@ -34,6 +34,12 @@ const QUANTITIES: &[&str] = &[
     "units",
 ];
 
+/// Words with which a note speaks of something other than the cells.
+const DERIVATIONS: &[&str] = &[
+    "half", "halve", "twice", "double", "divide", "multiply", "not", "interval", "duration",
+    "timeout",
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Path {
     RoundTrip,
@@ -100,13 +106,22 @@ fn stated<T: Ord + Copy>(
         found.extend(in_titles);
     }
     if found.is_empty() {
-        found = find_all(notes);
+        let about_cells = notes.iter().filter(|note| !is_about_another_quantity(note));
+        found.extend(about_cells.flat_map(|note| find(note)));
     }
     match Vec::from_iter(found)[..] {
         [] => Ok(None),
         [one] => Ok(Some(one)),
         [one, other, ..] => Err([one, other]),
     }
+}
+
+/// As in `one-way delay is half of these`, or `ping interval in seconds`.
+fn is_about_another_quantity(note: &str) -> bool {
+    let note = note.to_lowercase();
+    words(&note)
+        .iter()
+        .any(|word| DERIVATIONS.contains(&word.text))
 }
 
 fn paths(text: &str) -> BTreeSet<Path> {
@@ -153,8 +168,13 @@ fn units(text: &str) -> BTreeSet<Duration> {
     let is_alone = words.iter().all(|word| word.text == words[0].text);
     let mut units = BTreeSet::new();
     let mut previous = String::new();
-    for word in &words {
-        if let Some(unit) = word.unit() {
+    for (index, word) in words.iter().enumerate() {
+        // As in `seconds 10 to 70`.
+        let is_counted = word.after == " "
+            && words
+                .get(index + 1)
+                .is_some_and(|next| is_number(next.text));
+        if let Some(unit) = word.unit().filter(|_| !is_counted) {
             if is_alone || word.is_placed_as_unit(&previous) {
                 units.insert(unit);
             }
