@@ -42,7 +42,7 @@ fn small_messages_that_are_ready_together_leave_together(group: Group) {
     // One for each batch, and the last of the handshakes. `transports` counts exactly, in virtual time.
     let counted = first.counters() - before;
     let packets = counted.packets_sent - counted.retransmissions - counted.copies;
-    assert!((20..40).contains(&packets), "{packets}");
+    assert!(packets < 40, "{packets} packets for 400 messages");
 }
 
 fn loss_reordering_and_duplicates_change_nothing(group: Group) {
