@@ -74,7 +74,7 @@ say "running in QEMU: $*"
 # One core: with two, QEMU 7.2 now and then hangs while the kernel boots.
 # The guest's clock counts instructions, 4 ns each, and skips every wait. So a busy machine makes
 # the command take longer, and does not change what it measures.
-timeout --foreground 12m qemu-system-x86_64 -accel tcg -icount shift=2,sleep=off \
+timeout --foreground 20m qemu-system-x86_64 -accel tcg -icount shift=2,sleep=off \
   -cpu max -m 2G -nic none \
   -display none -serial stdio -monitor none -no-reboot \
   -kernel "$cache/vmlinuz" -initrd "$work/initrd.cpio" \

@@ -5,16 +5,15 @@ use crate::measure::{execute, number};
 const PROTOCOLS: [&str; 4] = ["tcp", "sctp", "quic", "rudp"];
 
 pub fn consensus() {
-    println!("| `--proto` | `Default`, p50 ms | p99 | `Fast`, p50 ms | p99 |");
-    println!("|---|--:|--:|--:|--:|");
+    println!("| `--proto` | `Default`, p50 ms | `Fast`, p50 ms |");
+    println!("|---|--:|--:|");
     for proto in PROTOCOLS {
         print!("| {proto} |");
         for rto in ["Default", "Fast"] {
             let result = execute(&format!(
                 "run --network wan-aws --batch 400 --proto {proto} --rto {rto}"
             ));
-            let [p50, p99] = ["p50", "p99"].map(|p| number(&result, &format!("/latency_ms/{p}")));
-            print!(" {p50:.0} | {p99:.0} |");
+            print!(" {:.0} |", number(&result, "/latency_ms/p50"));
         }
         println!();
     }
