@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# fuzz.sh SECONDS [TARGET...]: fuzzes each target for so long, from the project's own files as seeds.
+# fuzz.sh SECONDS [TARGET...]: fuzzes each target for SECONDS, seeded with the project's own files.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:?usage: fuzz.sh SECONDS [TARGET...]}

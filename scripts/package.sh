@@ -24,9 +24,9 @@ done
 install -D --mode 644 "$(XDG_CACHE_HOME=$work "$program" dissectors path)" \
   "$root/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)/wireshark/plugins/transport-lab.lua"
 mkdir -p "$share/doc/transport-lab"
-# With all that their links lead to.
+# The docs, and the files that they link to.
 cp -r --parents README.md LICENSE docs profiles/rto loss-experiments/experiments transports/examples \
-  consensus-shim/src/rules "$share/doc/transport-lab"
+  consensus-shim/src/replica consensus-shim/tests/transcripts "$share/doc/transport-lab"
 crates=$(cargo tree --locked --edges normal,no-proc-macro --prefix none --format '{p} : {l}' |
   sed -E 's/ \((\*|\/[^)]*)\)//g' | sort -u)
 {

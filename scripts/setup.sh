@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-purpose=${1:?usage: setup.sh build|test|full|qemu|package}
+purpose=${1:?usage: setup.sh build|test|full|package}
 rust_needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 missing=()
 
@@ -66,13 +66,15 @@ if [ "$purpose" = full ]; then
   need ansible-core has ansible-playbook
   need openssh-client has ssh
   need procps has pgrep
+  need strace has strace
+  need linux-source-6.12 test -e /usr/src/linux-source-6.12.tar.xz
+  need xz-utils has xz
+  need flex has flex
+  need bison has bison
+  need bc has bc
 elif [ "$purpose" = package ]; then
   need libdpdk-dev pkg-config --exists libdpdk
   need dpkg-dev has dpkg-shlibdeps
-elif [ "$purpose" = qemu ]; then
-  need qemu-system-x86 has qemu-system-x86_64
-  need busybox-static dpkg-query --listfiles busybox-static
-  need kmod has depmod
 elif [ "$purpose" = test ]; then
   need libdpdk-dev pkg-config --exists libdpdk
   need lua-check has luacheck

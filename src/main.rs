@@ -1,12 +1,16 @@
 //! The `transport-lab` command: flags in, text out.
 
 mod commands;
+mod exit;
+mod logging;
 mod output;
+mod progress;
 mod summary;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use exit::Exit;
 use loss_experiments::LabError;
 
 /// Runs consensus over real transports on a network that loses packets on purpose.
@@ -16,6 +20,9 @@ struct Cli {
     /// Prints one JSON document on stdout, in place of text
     #[arg(long, global = true)]
     json: bool,
+    /// Logs each decision on stderr; -vv logs each packet too
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
     #[command(subcommand)]
     command: Command,
 }
@@ -45,6 +52,8 @@ enum Command {
     Profiles(commands::profiles::Args),
     #[command(subcommand)]
     Dissectors(commands::dissectors::Action),
+    #[command(subcommand)]
+    Kernel(commands::kernel::Action),
     Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
@@ -52,33 +61,24 @@ enum Command {
     /// One process of a run, which `run` starts.
     #[command(hide = true)]
     Node {
-        /// Only for `ps` to show.
+        /// For `ps` and the logs to show.
         name: String,
+        /// The runner's filter for logs.
+        #[arg(long)]
+        log: Option<String>,
     },
 }
 
-/// The exit statuses, which scripts rely on.
-#[derive(Clone, Copy)]
-struct Exit(u8);
-
-impl Exit {
-    const DONE: Self = Self(0);
-    const FAILED: Self = Self(1);
-    const BAD_INPUT: Self = Self(2);
-    const UNAVAILABLE: Self = Self(3);
-    const INTERRUPTED: Self = Self(130);
-
-    fn done_unless(interrupted: bool) -> Self {
-        if interrupted {
-            Self::INTERRUPTED
-        } else {
-            Self::DONE
-        }
-    }
-}
-
 fn main() -> ExitCode {
-    let Cli { json, command } = Cli::parse();
+    let Cli {
+        json,
+        verbose,
+        command,
+    } = Cli::parse();
+    let _span = match &command {
+        Command::Node { name, log } => logging::start(log.clone(), name),
+        _ => logging::start(logging::filter_for(verbose), "runner"),
+    };
     let outcome = match command {
         Command::Run(args) => commands::run::execute(*args, json),
         Command::Sweep(args) => commands::sweep::execute(&args, json),
@@ -88,10 +88,11 @@ fn main() -> ExitCode {
         Command::Dissectors(action) => commands::dissectors::execute(&action, json),
         Command::Bench(subject) => commands::bench::execute(&subject, json),
         Command::Exec(args) => commands::exec::execute(&args, json),
+        Command::Kernel(action) => commands::kernel::execute(&action, json),
         Command::Doctor(_) => commands::doctor::execute(json),
         Command::Profiles(args) => commands::profiles::execute(&args, json),
-        Command::Completions(args) => commands::completions::execute(&args, json),
-        Command::Manual(args) => commands::manual::execute(&args, json),
+        Command::Completions(args) => commands::completions::execute(&args, Cli::command(), json),
+        Command::Manual(args) => commands::manual::execute(&args, Cli::command(), json),
         Command::Node { .. } => {
             loss_experiments::serve_as_node(std::io::stdout()).map(|()| Exit::DONE)
         }

@@ -1,4 +1,4 @@
-//! Writes to the terminal, or to whatever stands in for it.
+//! Writes text, tables and JSON to stdout, and notes to stderr.
 
 use std::{
     fmt::Display,
@@ -7,16 +7,14 @@ use std::{
 };
 
 use loss_experiments::LabError;
-pub use loss_experiments::report::{counted, figure, grouped};
+pub use loss_experiments::numbers::{counted, figure, grouped};
 use serde::Serialize;
 
-/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+/// Writes to stdout. A reader that closes the pipe, such as `head`, is no error.
 pub fn print(text: &str) -> Result<(), LabError> {
     let mut stdout = io::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
+    let written = stdout.write_all(text.as_bytes());
+    match written.and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(LabError::Failed(format!("cannot write to stdout: {error}")))
         }
@@ -28,7 +26,6 @@ pub fn print_json(value: &impl Serialize) -> Result<(), LabError> {
     print(&(serde_json::to_string_pretty(value).map_err(io::Error::from)? + "\n"))
 }
 
-/// Prints `value` as JSON, or else its `text`.
 pub fn show(
     json: bool,
     value: &impl Serialize,
@@ -41,7 +38,7 @@ pub fn show(
     }
 }
 
-/// Writes a line to stderr, if anyone is still there.
+/// Writes a line to stderr. There is nowhere to report that this failed.
 pub fn note(line: &str) {
     let _ = writeln!(io::stderr(), "{line}");
 }
@@ -52,17 +49,25 @@ pub fn table(rows: &[Vec<String>], text_columns: usize) -> String {
         let cells = rows.iter().filter_map(|row| row.get(column));
         cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
     };
-    let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| match width(column) {
-                width if column < text_columns => format!("{cell:<width$}"),
-                width => format!("{cell:>width$}"),
-            });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let mut text = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for (column, cell) in row.iter().enumerate() {
+            let width = width(column);
+            if column < text_columns {
+                line += &format!("{cell:<width$}  ");
+            } else {
+                line += &format!("{cell:>width$}  ");
+            }
+        }
+        text += line.trim_end();
+        text += "\n";
+    }
+    text
+}
+
+pub fn row(cells: &[&str]) -> Vec<String> {
+    cells.iter().map(ToString::to_string).collect()
 }
 
 pub fn warnings(all: &[impl Display]) -> String {
@@ -72,20 +77,19 @@ pub fn warnings(all: &[impl Display]) -> String {
 }
 
 pub fn note_warnings(all: &[impl Display]) {
-    all.iter()
-        .for_each(|warning| note(&format!("warning: {warning}")));
+    for warning in all {
+        note(&format!("warning: {warning}"));
+    }
 }
 
-/// To the nearest second, or minute if that is more to the point.
+/// To the nearest second, or from ten minutes on to the nearest minute.
 pub fn time(time: Duration) -> String {
-    match time.as_secs_f64().round() as u64 {
-        seconds @ ..100 => format!("{seconds} s"),
-        seconds @ ..600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds @ ..3_570 => format!("{} min", (seconds + 30) / 60),
-        seconds => format!(
-            "{} h {} min",
-            (seconds + 30) / 3_600,
-            (seconds + 30) / 60 % 60
-        ),
+    let seconds = time.as_secs_f64().round() as u64;
+    let minutes = (seconds + 30) / 60;
+    match seconds {
+        ..100 => format!("{seconds} s"),
+        100..600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ if minutes < 60 => format!("{minutes} min"),
+        _ => format!("{} h {} min", minutes / 60, minutes % 60),
     }
 }

@@ -1,43 +1,36 @@
-//! A result in a few lines.
+//! The summary of a result that `run` prints. `exec` and `bench link` share its lines on the network.
 
+use itertools::Itertools;
 use loss_experiments::{
-    Impair, NetworkSettings, RunResult,
+    GuestFacts, Impair, NetworkSettings, RunResult,
     result::{NetworkTotals, NodeResult},
 };
-use profiles::{ByteSize, Percent, Span};
+use profiles::{
+    Bandwidth, ByteSize, Percent, Span,
+    network::{Burst, ETHERNET_MTU},
+};
 use transports::{Io, Setting};
 
-use crate::output::{counted, figure, grouped, table, warnings};
+use crate::output::{counted, figure, grouped, row, table, warnings};
 
-/// More nodes than this are shown by their busiest few.
+/// Of more nodes than this, only the busiest few are shown.
 const MAX_NODE_ROWS: usize = 10;
 
 pub fn of(result: &RunResult) -> String {
-    let status = match &result.reason {
-        Some(reason) => format!("{}: {reason}", result.status),
-        None => result.status.to_string(),
-    };
-    let status = status
-        + if result.simulated {
-            "; SIMULATED, in virtual time"
-        } else {
-            ""
-        };
     let lines = [
-        ("run", run(result)),
-        ("signatures", signatures(result)),
-        ("transport", transport(result)),
-        ("windows", windows(result)),
-        ("network", links(result)),
-        ("status", status),
-        ("throughput", throughput(result)),
-        ("latency", latency(result)),
-        ("consensus", consensus(result)),
-        ("packets", traffic(result)),
+        row(&["run", &run(result)]),
+        row(&["signatures", &signatures(result)]),
+        row(&["transport", &transport(result)]),
+        row(&["windows", &windows(result)]),
+        row(&["network", &links(result)]),
+        row(&["status", &status(result)]),
+        row(&["throughput", &throughput(result)]),
+        row(&["latency", &latency(result)]),
+        row(&["consensus", &consensus(result)]),
+        row(&["packets", &traffic(result)]),
     ];
-    let rows = lines.map(|(label, text)| vec![label.to_owned(), text]);
     let mut parts = vec![
-        table(&rows, 2),
+        table(&lines, 2),
         nodes(&result.nodes),
         warnings(&result.warnings),
     ];
@@ -46,78 +39,69 @@ pub fn of(result: &RunResult) -> String {
 }
 
 fn run(result: &RunResult) -> String {
-    let (config, protocol) = (&result.config, &result.config.protocol);
+    let config = &result.config;
     let mut parts = vec![
-        protocol.consensus.to_string(),
+        config.protocol.consensus.to_string(),
         counted(config.replicas, "replica"),
-        format!("{} leader", protocol.leader),
+        format!("{} leader", config.protocol.leader),
         format!("batch {}", config.batch),
     ];
-    parts.extend(
-        protocol
-            .fanout
-            .map(|fanout| format!("tree of fanout {fanout}")),
-    );
+    if let Some(fanout) = config.protocol.fanout {
+        parts.push(format!("tree of fanout {fanout}"));
+    }
     parts.extend(config.fault.iter().map(ToString::to_string));
     parts.join(", ")
 }
 
 fn signatures(result: &RunResult) -> String {
-    let (protocol, consensus) = (&result.config.protocol, &result.consensus);
-    let culprits = consensus.bad_voters.join(" and ");
-    let parts = [
-        Some(protocol.scheme().to_string()),
-        protocol.verify.map(|when| format!("verify {when}")),
-        consensus
-            .certificate_bytes
-            .map(|bytes| format!("certificates of {} B", grouped(bytes as u64))),
-        (consensus.signing_retries > 0)
-            .then(|| counted(consensus.signing_retries, "new signer set")),
-        (!culprits.is_empty()).then(|| format!("bad votes from {culprits}")),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let consensus = &result.consensus;
+    let mut text = result.config.protocol.scheme().to_string();
+    if let Some(when) = result.config.protocol.verify {
+        text += &format!(", verify {when}");
+    }
+    if let Some(bytes) = consensus.certificate_bytes {
+        text += &format!(", certificates of {} B", grouped(bytes as u64));
+    }
+    if consensus.signing_retries > 0 {
+        text += &format!(", {}", counted(consensus.signing_retries, "new signer set"));
+    }
+    if !consensus.bad_voters.is_empty() {
+        text += &format!(", bad votes from {}", consensus.bad_voters.join(" and "));
+    }
+    text
 }
 
 fn transport(result: &RunResult) -> String {
-    let (config, timers) = (&result.config, &result.timers_ms);
-    let changes: String = config
-        .transport
-        .set
-        .iter()
-        .map(|one| format!(" {one}"))
-        .collect();
-    let timers = [
+    let config = &result.config;
+    let mut text = config.proto.to_string();
+    if let Some(device) = &config.transport.dpdk_device {
+        text += &format!(" on DPDK {device}");
+    } else if config.io == Some(Io::Poll) {
+        text += " on a polled socket";
+    }
+    if let Some(security) = &result.transport.security {
+        text += &format!(" with {security}");
+    }
+    text += &format!(", profile {}", config.transport.rto);
+    for change in &config.transport.set {
+        text += &format!(" {change}");
+    }
+    let timers = &result.timers_ms;
+    for (name, ms) in [
         ("initial", timers.initial),
         ("min", timers.min),
         ("max", timers.max),
         ("ACK delay", timers.ack_delay),
-    ];
-    let known = timers
-        .iter()
-        .filter_map(|(name, ms)| Some(format!(", {name} {} ms", (*ms)?)));
-    let mut stack = config.proto.to_string();
-    match (config.io, &config.transport.dpdk_device) {
-        (_, Some(device)) => stack += &format!(" on DPDK {device}"),
-        (Some(Io::Poll), _) => stack += " on a polled socket",
-        _ => {}
+    ] {
+        if let Some(ms) = ms {
+            text += &format!(", {name} {ms} ms");
+        }
     }
-    stack.extend(
-        result
-            .transport
-            .security
-            .iter()
-            .map(|security| format!(" with {security}")),
-    );
-    format!(
-        "{stack}, profile {}{changes}{}",
-        config.transport.rto,
-        known.collect::<String>()
-    )
+    text
 }
 
-/// The settings that decide a run on a long link.
+/// The settings that limit throughput on a long link.
 fn windows(result: &RunResult) -> String {
-    let settings = &result.transport.settings;
     let keys = [
         "congestion",
         "buffer",
@@ -125,13 +109,13 @@ fn windows(result: &RunResult) -> String {
         "idle_restart",
         "max_burst",
     ];
-    let shown = |key: &str| match settings.get(key)?.as_ref()? {
+    let describe = |key: &str| match result.transport.settings.get(key)?.as_ref()? {
         Setting::Count(bytes) if key == "buffer" => Some(format!("{key} {}", ByteSize(*bytes))),
         Setting::Count(count) => Some(format!("{key} {count}")),
         Setting::Switch(is_on) => Some(format!("{key} {is_on}")),
         Setting::Name(name) => Some(name.clone()),
     };
-    let parts: Vec<_> = keys.into_iter().filter_map(shown).collect();
+    let parts: Vec<_> = keys.into_iter().filter_map(describe).collect();
     if parts.is_empty() {
         "-".to_owned()
     } else {
@@ -140,72 +124,71 @@ fn windows(result: &RunResult) -> String {
 }
 
 fn links(result: &RunResult) -> String {
-    let links = match result.config.impair {
-        Impair::Replicas => "between replicas",
-        _ => "on all links",
+    let mut text = network(&result.config.network);
+    text += match result.config.impair {
+        Impair::Replicas => "; between replicas",
+        Impair::All => "; on all links",
     };
-    let fingerprint = result
-        .fingerprint
-        .as_ref()
-        .map(|hash| format!("; fingerprint {}", &hash[..16]));
-    format!(
-        "{}; {links}{}",
-        network(&result.config.network),
-        fingerprint.unwrap_or_default()
-    )
+    if let Some(hash) = &result.fingerprint {
+        text += &format!("; fingerprint {}", &hash[..16]);
+    }
+    text
 }
 
-/// The backend, the profile, and each setting that does anything.
+/// The backend, the profile, and each setting that has an effect.
 pub fn network(settings: &NetworkSettings) -> String {
-    let share = |name, value: Option<Percent>| {
-        Some(format!("{} {name}", value.filter(|v| *v != Percent::ZERO)?))
-    };
-    let time =
-        |name, value: Option<Span>| Some(format!("{} {name}", value.filter(|v| *v != Span::ZERO)?));
-    let NetworkSettings {
-        burst,
-        bandwidth,
-        mtu,
-        seed,
-        ..
-    } = *settings;
+    fn unless<T: PartialEq>(value: Option<T>, neutral: T) -> Option<T> {
+        value.filter(|value| *value != neutral)
+    }
     let parts = [
         Some(format!("{}, {}", settings.backend, settings.name)),
-        share("loss", settings.loss),
-        burst
-            .filter(|burst| *burst != Default::default())
-            .map(|burst| format!("in bursts of {burst}")),
-        time("delay", settings.delay),
-        time("jitter", settings.jitter),
-        (settings.jitter_reorders == Some(true)).then(|| "jitter reorders".to_owned()),
-        share("reordered", settings.reorder),
-        share("duplicated", settings.duplicate),
-        bandwidth
-            .filter(|rate| rate.bits_per_second().is_some())
-            .map(|rate| rate.to_string()),
-        mtu.filter(|mtu| *mtu != profiles::network::ETHERNET_MTU)
-            .map(|mtu| format!("MTU {mtu}")),
-        seed.map(|seed| format!("seed {seed}")),
+        unless(settings.loss, Percent::ZERO).map(|it| format!("{it} loss")),
+        unless(settings.burst, Burst::NONE).map(|it| format!("in bursts of {it}")),
+        unless(settings.delay, Span::ZERO).map(|it| format!("{it} delay")),
+        unless(settings.jitter, Span::ZERO).map(|it| format!("{it} jitter")),
+        unless(settings.jitter_reorders, false).map(|_| "jitter reorders".to_owned()),
+        unless(settings.reorder, Percent::ZERO).map(|it| format!("{it} reordered")),
+        unless(settings.duplicate, Percent::ZERO).map(|it| format!("{it} duplicated")),
+        unless(settings.bandwidth, Bandwidth::UNLIMITED).map(|it| it.to_string()),
+        unless(settings.mtu, ETHERNET_MTU).map(|it| format!("MTU {it}")),
+        settings.seed.map(|seed| format!("seed {seed}")),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    parts.into_iter().flatten().join(", ")
+}
+
+fn status(result: &RunResult) -> String {
+    let mut text = result.status.to_string();
+    if let Some(reason) = &result.reason {
+        text += &format!(": {reason}");
+    }
+    if result.simulated {
+        text += &format!("; {}", simulated(result.guest.as_ref()));
+    }
+    text
+}
+
+/// Says that figures are from virtual time, and from which guest if that is known.
+pub fn simulated(guest: Option<&GuestFacts>) -> String {
+    let mut text = "SIMULATED, in virtual time".to_owned();
+    if let Some(guest) = guest {
+        text += &format!(", on {} in Linux {}", guest.forwarder, guest.kernel);
+    }
+    text
 }
 
 fn throughput(result: &RunResult) -> String {
-    let (rate, completed) = (
-        figure(result.throughput_tps),
-        grouped(result.requests.completed),
-    );
-    let load = match (result.config.rate, result.config.in_flight) {
-        (Some(rate), _) => format!("open loop at {rate}/s"),
-        (None, each) => {
-            let in_flight = each.unwrap_or(0) * usize::from(result.config.clients);
-            format!("closed loop with {} in flight", grouped(in_flight as u64))
-        }
+    let config = &result.config;
+    let in_flight = config.in_flight.unwrap_or(0) * usize::from(config.clients);
+    let load = match config.rate {
+        Some(rate) => format!("open loop at {rate}/s"),
+        None => format!("closed loop with {} in flight", grouped(in_flight as u64)),
     };
     format!(
-        "{rate} requests/s ({completed} in {} s after {} s of warm-up, {load})",
+        "{} requests/s ({} in {} s after {} s of warm-up, {load})",
+        figure(result.throughput_tps),
+        grouped(result.requests.completed),
         result.measured_s,
-        result.config.warmup().as_secs_f64()
+        config.warmup().as_secs_f64()
     )
 }
 
@@ -221,55 +204,46 @@ fn latency(result: &RunResult) -> String {
 
 fn consensus(result: &RunResult) -> String {
     let consensus = &result.consensus;
-    let blocks = counted(consensus.blocks, "block");
-    let view_changes = counted(consensus.view_changes, "view change");
-    let chains = match consensus.agreement {
+    let mut parts = vec![
+        counted(consensus.blocks, "block"),
+        counted(consensus.view_changes, "view change"),
+    ];
+    if consensus.unlocks > 0 {
+        parts.push(counted(consensus.unlocks, "unlock"));
+    }
+    let agreement = match consensus.agreement {
         Some(true) => "all replicas agree",
         Some(false) => "REPLICAS DISAGREE",
         None => "no replica began",
     };
-    let unlocks = (consensus.unlocks > 0).then(|| counted(consensus.unlocks, "unlock") + ", ");
-    format!(
-        "{blocks}, {view_changes}, {}{chains}",
-        unlocks.unwrap_or_default()
-    )
+    format!("{}, {agreement}", parts.join(", "))
 }
 
 fn traffic(result: &RunResult) -> String {
-    let resent = match result.config.impair {
-        Impair::Replicas => result.transport.retransmissions,
-        _ => result.transport.retransmissions + result.transport.client_retransmissions,
-    };
-    format!(
-        "{}, {} retransmitted",
-        packets(&result.network),
-        grouped(resent)
-    )
+    let mut retransmitted = result.transport.retransmissions;
+    if result.config.impair == Impair::All {
+        retransmitted += result.transport.client_retransmissions;
+    }
+    let packets = packets(&result.network);
+    format!("{packets}, {} retransmitted", grouped(retransmitted))
 }
 
-/// How many the links carried and dropped.
 pub fn packets(network: &NetworkTotals) -> String {
     let cut = network.outage_drops.unwrap_or(0);
-    let counts = [
-        network.packets,
-        network.dropped.map(|dropped| dropped - cut),
-    ];
-    let [sent, lost] = counts.map(|count| count.map_or("-".to_owned(), grouped));
+    let lost = network.dropped.map(|dropped| dropped - cut);
+    let [sent, lost] = [network.packets, lost].map(|it| it.map_or("-".to_owned(), grouped));
     let mut text = format!("{sent} sent, {lost} lost");
-    if let Some(told) = network.configured_loss_percent.filter(|told| *told > 0.0) {
-        text += &format!(
-            " ({}% for {told}% configured)",
-            figure(network.observed_loss_percent)
-        );
+    if let Some(configured) = network.configured_loss_percent.filter(|it| *it > 0.0) {
+        let observed = figure(network.observed_loss_percent);
+        text += &format!(" ({observed}% for {configured}% configured)");
     }
-    if let Some(count) = network.queue_drops.filter(|count| *count > 0) {
+    if let Some(count @ 1..) = network.queue_drops {
         text += &format!(", {} dropped at a full uplink queue", grouped(count));
     }
-    text + &if cut > 0 {
-        format!(", {} cut off", grouped(cut))
-    } else {
-        String::new()
+    if cut > 0 {
+        text += &format!(", {} cut off", grouped(cut));
     }
+    text
 }
 
 fn nodes(all: &[NodeResult]) -> String {
@@ -282,35 +256,33 @@ fn nodes(all: &[NodeResult]) -> String {
         shown.sort_by(|a, b| cpu(b).total_cmp(&cpu(a)));
         shown.truncate(MAX_NODE_ROWS / 2);
     }
-    let heading = [
+    let heading = row(&[
         "node",
         "CPU %",
         "memory MiB",
         "peak out Mbit/s",
         "peak in Mbit/s",
-    ];
-    let mut rows = vec![heading.map(String::from).to_vec()];
+    ]);
+    let mut rows = vec![heading];
     for node in &shown {
-        let name = format!(
-            "{}{}",
-            node.name,
-            if node.lost {
-                " (lost)"
-            } else if node.crashed {
-                " (crashed)"
-            } else {
-                ""
-            }
-        );
-        let usage = [node.usage.cpu_percent, node.usage.max_rss_mib];
-        let peaks = [node.peak_tx_mbit_per_s, node.peak_rx_mbit_per_s];
-        rows.push([&[name][..], &usage.map(figure), &peaks.map(figure)].concat());
+        let mut name = node.name.clone();
+        if node.lost {
+            name += " (lost)";
+        } else if node.crashed {
+            name += " (crashed)";
+        }
+        rows.push(vec![
+            name,
+            figure(node.usage.cpu_percent),
+            figure(node.usage.max_rss_mib),
+            figure(node.peak_tx_mbit_per_s),
+            figure(node.peak_rx_mbit_per_s),
+        ]);
     }
-    match all.len() - shown.len() {
-        0 => table(&rows, 1),
-        more => format!(
-            "{}and {more} less busy nodes in run.json\n",
-            table(&rows, 1)
-        ),
+    let mut text = table(&rows, 1);
+    if shown.len() < all.len() {
+        let more = all.len() - shown.len();
+        text += &format!("and {more} less busy nodes in run.json\n");
     }
+    text
 }

@@ -1,26 +1,35 @@
-//! Finds usrsctp, and builds the DPDK shim if DPDK is installed.
+//! Finds usrsctp for the feature `sctp`, and builds the shim for the feature `dpdk`.
 
-use std::{env, error::Error, fs, path::PathBuf};
-
-const SHIM: &str = "src/dpdk/shim.c";
+use std::error::Error;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let usrsctp = pkg_config::Config::new()
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "sctp")]
+    pkg_config::Config::new()
         .atleast_version("0.9.5")
-        .probe("usrsctp");
-    usrsctp.map_err(|error| {
-        format!("usrsctp 0.9.5 is needed: apt-get install libusrsctp-dev pkg-config ({error})")
-    })?;
-    // DPDK's description appears in the same folder when it is installed later.
-    let descriptions = pkg_config::get_variable("usrsctp", "pcfiledir")?;
-    println!("cargo::rerun-if-changed={descriptions}");
-    println!("cargo::rerun-if-changed={SHIM}");
-    build_dpdk_shim()
+        .probe("usrsctp")
+        .map_err(|error| {
+            format!("usrsctp 0.9.5 is needed: apt-get install libusrsctp-dev pkg-config ({error})")
+        })?;
+    #[cfg(feature = "dpdk")]
+    build_dpdk_shim()?;
+    Ok(())
 }
 
 /// A shared library that the binary carries and loads on demand, so that it runs without DPDK.
 /// Without DPDK at build time, the file is empty.
+#[cfg(feature = "dpdk")]
 fn build_dpdk_shim() -> Result<(), Box<dyn Error>> {
+    use std::{env, fs, path::PathBuf};
+
+    const SHIM: &str = "src/dpdk/shim.c";
+    println!("cargo::rerun-if-changed={SHIM}");
+    // Installing DPDK later puts its description into one of these folders.
+    let folders = pkg_config::get_variable("pkg-config", "pc_path").unwrap_or_default();
+    for folder in env::split_paths(&folders).filter(|folder| folder.is_dir()) {
+        println!("cargo::rerun-if-changed={}", folder.display());
+    }
+
     let library = PathBuf::from(env::var("OUT_DIR")?).join("dpdk-shim.so");
     let Ok(dpdk) = pkg_config::Config::new()
         .cargo_metadata(false)
@@ -42,11 +51,9 @@ fn build_dpdk_shim() -> Result<(), Box<dyn Error>> {
     for path in &dpdk.include_paths {
         compiler.arg("-isystem").arg(path);
     }
-    compiler.args(
-        dpdk.link_paths
-            .iter()
-            .map(|path| format!("-L{}", path.display())),
-    );
+    for path in &dpdk.link_paths {
+        compiler.arg("-L").arg(path);
+    }
     compiler.args([
         "-lrte_bus_vdev",
         "-lrte_eal",
@@ -57,13 +64,11 @@ fn build_dpdk_shim() -> Result<(), Box<dyn Error>> {
     ]);
     compiler.args(dpdk.libs.iter().map(|library| format!("-l{library}")));
     let output = compiler.output()?;
-    let complaints = String::from_utf8_lossy(&output.stderr);
-    complaints
-        .lines()
-        .for_each(|line| println!("cargo::warning={line}"));
-    output
-        .status
-        .success()
-        .then_some(())
-        .ok_or_else(|| format!("{SHIM} does not compile").into())
+    for line in String::from_utf8_lossy(&output.stderr).lines() {
+        println!("cargo::warning={line}");
+    }
+    if !output.status.success() {
+        return Err(format!("{SHIM} does not compile").into());
+    }
+    Ok(())
 }

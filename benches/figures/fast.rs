@@ -8,7 +8,7 @@ const FAST: &str = "run --backend switch --proto rudp --rto Fast";
 
 /// Each group begins with the row that its others are compared with.
 fn compare(common: &str, groups: &[&[&str]]) {
-    println!("| Flags | Requests/s | Share | p99, ms | Times | Bytes a block |");
+    println!("| Flags | Requests/s | Share | p99, ms | p99 ratio | Bytes a block |");
     println!("|---|--:|--:|--:|--:|--:|");
     let rows: Vec<_> = groups
         .concat()
@@ -27,7 +27,8 @@ fn compare(common: &str, groups: &[&[&str]]) {
     for group in groups {
         let all: Vec<_> = results.by_ref().take(group.len()).map(figures).collect();
         for (flags, [rate, p99, bytes]) in group.iter().zip(&all) {
-            let (share, times) = (100.0 * rate / all[0][0], p99 / all[0][1]);
+            let share = 100.0 * rate / all[0][0];
+            let times = p99 / all[0][1];
             println!(
                 "| `{flags}` | {rate:.0} | {share:.0}% | {p99:.1} | {times:.2} | {bytes:.0} |"
             );
@@ -60,7 +61,7 @@ pub fn on_a_wan() {
     );
 }
 
-/// Fast without each of its parts in turn.
+/// Fast with its options turned off, one or two at a time.
 pub fn options() {
     compare(
         &format!("{FAST} --loss 8% --duration {SECONDS}s"),

@@ -15,7 +15,7 @@ mod sweeps;
 fn main() {
     if std::env::var_os("LAB_HOST").is_some() {
         return match std::env::args().nth(1).as_deref() {
-            Some("stream") => stream::play_host(),
+            Some("stream") => stream::run_host(),
             _ => network::flood(),
         };
     }

@@ -1,4 +1,4 @@
-//! Runs the command, in turns and more than once.
+//! Runs the command repeatedly, and takes medians.
 
 use std::{
     fs,
@@ -25,11 +25,11 @@ pub fn execute_with(arguments: &str, more: &[&str]) -> Value {
         .args(more)
         .arg("--json");
     let output = command.current_dir(&folder).output().unwrap();
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments}: {complaint}"))
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments}: {stderr}"))
 }
 
-/// Each row's results. The rows take turns, so that drift spreads over all of them.
+/// Each row's results. The rows run alternately, so that drift affects all of them alike.
 pub fn interleaved(rows: &[impl AsRef<str>]) -> Vec<Vec<Value>> {
     let mut results = vec![Vec::new(); rows.len()];
     for _ in 0..REPEATS {
@@ -61,9 +61,10 @@ pub fn median_of<T>(results: &[T], figure: impl Fn(&T) -> f64) -> f64 {
     values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
-/// The seconds that `command` takes, and the most MiB that its own process held.
+/// The seconds that `command` takes, and the peak RSS of its own process in MiB.
 pub fn cost(command: &mut Command) -> (f64, f64) {
-    let (start, mut kib) = (Instant::now(), 0.0);
+    let start = Instant::now();
+    let mut kib = 0.0;
     let mut child = command
         .stdout(Stdio::null())
         .stderr(Stdio::null())

@@ -1,4 +1,4 @@
-//! The switch: how true it is, and how much it carries.
+//! The switch: its accuracy and its capacity.
 
 use std::{
     net::{Ipv4Addr, UdpSocket},
@@ -70,7 +70,7 @@ pub fn switch() {
     }
 }
 
-/// From the last host to all others in turn, as fast as one core sends.
+/// Sends from the last host to the others, round-robin, as fast as one core can.
 pub fn flood() {
     let address = |host| {
         std::env::var(format!("LAB_ADDR_{host}"))
@@ -80,7 +80,8 @@ pub fn flood() {
     let others: Vec<_> = (0..PORTS - 1)
         .map(|host| (address(host).unwrap(), 9))
         .collect();
-    let (socket, start) = (UdpSocket::bind("0.0.0.0:0").unwrap(), Instant::now());
+    let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+    let start = Instant::now();
     while start.elapsed() < Duration::from_secs(SECONDS.into()) {
         for to in &others {
             socket.send_to(&[0; 128], to).unwrap();

@@ -4,19 +4,20 @@ use std::process::Command;
 
 use crate::{
     measure::{PROGRAM, SECONDS, cost, execute, interleaved, median, median_of, number},
-    runs::most_of_a_replica,
+    runs::max_over_replicas,
 };
 
 const WAN: &str = "--network wan-aws --proto rudp --rto Fast --warmup 2s --duration 8s";
 
-/// What four replicas would commit if all but their signatures were free.
+/// The throughput of four replicas if only their signatures took time.
 pub fn ceiling() {
     let costs = execute("bench signatures --sig secp256k1 -n 4 --repeats 50");
     let [sign, verify] =
         ["sign_us", "verify_vote_us"].map(|name| number(&costs, &format!("/rows/0/{name}")));
     // A proposal and four votes; the leader verifies two, and each follower four.
-    let (all, cores) = (5.0 * sign + 14.0 * verify, number(&costs, "/machine/cores"));
-    // The leader signs, the followers take the cores in turn, and the leader verifies.
+    let all = 5.0 * sign + 14.0 * verify;
+    let cores = number(&costs, "/machine/cores");
+    // The leader signs, the followers share the cores, and the leader verifies.
     let path = sign + (2.0 / cores).ceil() * (4.0 * verify + sign) + 2.0 * verify;
     println!(
         "| Sign, µs | Verify, µs | All of a view, µs | Its critical path, µs | Requests/s at batch 50 |"
@@ -49,7 +50,7 @@ pub fn schemes() {
             "/consensus/presignatures/mib_per_replica",
         ]
         .map(|it| median(&results, it));
-        let memory = median_of(&results, |result| most_of_a_replica(result, "max_rss_mib"));
+        let memory = median_of(&results, |result| max_over_replicas(result, "max_rss_mib"));
         println!(
             "| `{flags}` | {rate:.0} | {p50:.1} | {memory:.0} | {:.1} |",
             dealt.max(0.0)
@@ -81,9 +82,13 @@ pub fn simulator() {
     for n in [4, 7] {
         let results = ["switch", "sim"]
             .map(|backend| execute(&format!("run {WAN} -n {n} --backend {backend}")));
-        let [[a, b], [c, d]] = ["/latency_ms/p50", "/throughput_tps"]
-            .map(|it| results.each_ref().map(|result| number(result, it)));
-        println!("| {n} | {a:.0} | {b:.0} | {c:.0} | {d:.0} |");
+        print!("| {n} |");
+        for figure in ["/latency_ms/p50", "/throughput_tps"] {
+            for result in &results {
+                print!(" {:.0} |", number(result, figure));
+            }
+        }
+        println!();
     }
     println!("\n| 30 simulated seconds on `wan-aws` | Time, s | Memory, MiB |");
     println!("|---|--:|--:|");

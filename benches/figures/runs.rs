@@ -14,10 +14,8 @@ fn compare_runs(rows: &[&str]) {
     for (flags, results) in rows.iter().zip(interleaved(&commands)) {
         let [p50, p99, max] =
             ["p50", "p99", "max"].map(|p| median(&results, &format!("/latency_ms/{p}")));
-        let (rate, setup) = (
-            median(&results, "/throughput_tps"),
-            median(&results, "/setup_s"),
-        );
+        let rate = median(&results, "/throughput_tps");
+        let setup = median(&results, "/setup_s");
         println!("| `{flags}` | {rate:.0} | {p50:.1} | {p99:.1} | {max:.0} | {setup:.2} |");
     }
 }
@@ -62,8 +60,8 @@ pub fn transports() {
     }
 }
 
-/// The most that any replica has of `field`.
-pub fn most_of_a_replica(result: &Value, field: &str) -> f64 {
+/// The maximum of `field` over the replicas.
+pub fn max_over_replicas(result: &Value, field: &str) -> f64 {
     let replicas = result["nodes"]
         .as_array()
         .unwrap()
@@ -89,7 +87,7 @@ pub fn scaling() {
                 10.0 * percent * f64::from(SECONDS) / number(result, "/consensus/blocks")
             })
         };
-        let memory = median_of(&results, |result| most_of_a_replica(result, "max_rss_mib"));
+        let memory = median_of(&results, |result| max_over_replicas(result, "max_rss_mib"));
         println!(
             "| {n} | {} | {:.2} | {:.2} | {memory:.0} |",
             n - (n - 1) / 3,
@@ -109,7 +107,7 @@ pub fn idle() {
         ));
         println!(
             "| `--proto {proto}` | {:.2} |",
-            most_of_a_replica(&result, "cpu_percent")
+            max_over_replicas(&result, "cpu_percent")
         );
     }
 }
@@ -123,7 +121,7 @@ pub fn memory() {
     for flags in ["tcp", "rudp", "dpdk"].map(|proto| format!("--backend loopback --proto {proto}"))
     {
         let [short, long] = [SECONDS, 10 * SECONDS].map(|seconds| {
-            most_of_a_replica(
+            max_over_replicas(
                 &execute(&format!("run --duration {seconds}s {flags}")),
                 "max_rss_mib",
             )

@@ -40,7 +40,7 @@ fn print_row(proto: &str, result: &Value) {
 }
 
 pub fn all() {
-    let blackout = |turn| format!(" --fault blackout:r{}@{}s+2s", turn % 4, 20 * turn + 5);
+    let blackout = |index| format!(" --fault blackout:r{}@{}s+2s", index % 4, 20 * index + 5);
     let faults: String = (0..3 * MINUTES).map(blackout).collect();
     let soak = |proto| {
         execute(&format!(

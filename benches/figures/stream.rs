@@ -18,16 +18,18 @@ const MEASURED: Duration = Duration::from_secs(8);
 /// The Mbit/s of payload of the stream, and of iperf3 if it competes by `congestion`.
 fn measure(flags: &str, congestion: Option<&str>) -> [f64; 2] {
     let folder = tempfile::tempdir().unwrap();
-    let (program, folder) = (env::current_exe().unwrap(), folder.path());
-    let (stream, enter) = (
-        format!("'{}' stream", program.display()),
-        format!("cd '{}'", folder.display()),
-    );
-    let (warmup, seconds) = (WARMUP.as_secs(), MEASURED.as_secs());
-    let rival = congestion.map_or("true".to_owned(), |name| {
-        format!("sleep 0.2; iperf3 -c $LAB_ADDR_1 -C {name} -O {warmup} -t {seconds} -J > rival")
+    let program = env::current_exe().unwrap();
+    let folder = folder.path();
+    let stream = format!("'{}' stream", program.display());
+    let enter = format!("cd '{}'", folder.display());
+    let warmup = WARMUP.as_secs();
+    let seconds = MEASURED.as_secs();
+    let competitor = congestion.map_or("true".to_owned(), |name| {
+        format!(
+            "sleep 0.2; iperf3 -c $LAB_ADDR_1 -C {name} -O {warmup} -t {seconds} -J > competitor"
+        )
     });
-    let sender = format!("{enter}; ({rival}) & {stream}");
+    let sender = format!("{enter}; ({competitor}) & {stream}");
     let receiver = format!("{enter}; iperf3 -s & {stream} > rate; sleep 1");
     execute_with(
         &format!("exec --backend switch --bandwidth 100mbit --delay 10ms {flags}"),
@@ -39,12 +41,12 @@ fn measure(flags: &str, congestion: Option<&str>) -> [f64; 2] {
     };
     [
         number(&read("rate"), ""),
-        number(&read("rival"), "/end/sum_received/bits_per_second") / 1e6,
+        number(&read("competitor"), "/end/sum_received/bits_per_second") / 1e6,
     ]
 }
 
 pub fn sharing() {
-    println!("| Beside | Flags | RUDP, Mbit/s | iperf3, Mbit/s |");
+    println!("| Competing flow | Flags | RUDP, Mbit/s | iperf3, Mbit/s |");
     println!("|---|---|--:|--:|");
     let rows = [
         ("", None),
@@ -53,19 +55,19 @@ pub fn sharing() {
         ("--loss 5%", None),
     ];
     let rounds: Vec<_> = (0..REPEATS)
-        .map(|_| rows.map(|(flags, rival)| measure(flags, rival)))
+        .map(|_| rows.map(|(flags, competitor)| measure(flags, competitor)))
         .collect();
-    for (row, (flags, rival)) in rows.into_iter().enumerate() {
+    for (row, (flags, competitor)) in rows.into_iter().enumerate() {
         let [own, other] = [0, 1].map(|flow| median_of(&rounds, |round| round[row][flow]));
         println!(
             "| {} | `{flags}` | {own:.1} | {other:.1} |",
-            rival.unwrap_or("nothing")
+            competitor.unwrap_or("nothing")
         );
     }
 }
 
 /// Host 0 sends messages of 1 MiB, and host 1 prints the rate at which they come.
-pub fn play_host() {
+pub fn run_host() {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -85,14 +87,17 @@ pub fn play_host() {
             .unwrap()
             .join(config)
             .unwrap();
-        let (start, message, mut arrivals) = (Instant::now(), vec![0; 1 << 20], Vec::new());
+        let start = Instant::now();
+        let message = vec![0; 1 << 20];
+        let mut arrivals = Vec::new();
         loop {
             while id.0 == 0 && link.send(PeerId(1), message.clone().into()).is_ok() {}
             match tokio::time::timeout_at((start + WARMUP + MEASURED).into(), link.recv()).await {
                 Ok(Ok(Event::Message { .. })) if start.elapsed() > WARMUP => {
                     arrivals.push(Instant::now())
                 }
-                Ok(event) => drop(event.unwrap()),
+                Ok(Ok(_)) => {}
+                Ok(Err(error)) => panic!("{error}"),
                 Err(_) => break,
             }
         }

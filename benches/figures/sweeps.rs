@@ -39,7 +39,8 @@ pub fn on_hosts() {
     )
     .unwrap();
     let sweep = "sweep --inventory hosts.ini --batch 10,20,30,40,50,60,70,80,90 --repeats 1 --warmup 0 --duration 1s --out out";
-    let (start, mut command) = (SystemTime::now(), Command::new(TESTBED));
+    let start = SystemTime::now();
+    let mut command = Command::new(TESTBED);
     cost(
         command
             .args(["5", PROGRAM])
@@ -56,14 +57,15 @@ pub fn on_hosts() {
             saved,
         )
     };
-    let ((first, mut since), mut most) = (added(1, start), 0f64);
+    let (first, mut since) = added(1, start);
+    let mut max = 0f64;
     for point in 2..=9 {
-        let seconds;
-        (seconds, since) = added(point, since);
-        most = most.max(seconds);
+        let (seconds, saved) = added(point, since);
+        max = max.max(seconds);
+        since = saved;
     }
     println!(
-        "`--inventory` adds {first:.1} s to a sweep's first run, and at most {most:.1} s to each of eight more."
+        "`--inventory` adds {first:.1} s to a sweep's first run, and at most {max:.1} s to each of eight more."
     );
 }
 
@@ -74,17 +76,17 @@ pub fn report() {
     println!("|--:|--:|--:|");
     for runs in [2_000, 20_000] {
         let folder = tempfile::tempdir().unwrap();
-        for (index, point) in (0..runs).map(|index| (index, index / 5)) {
+        for index in 0..runs {
+            let point = index / 5;
             run["config"]["proto"] = json!(["tcp", "sctp", "quic", "rudp"][point % 4]);
             run["config"]["loss"] = json!(format!("{}%", point / 4 % 10));
             run["config"]["batch"] = json!(1 + point / 40);
             run["config"]["seed"] = json!(index % 5);
             let own = folder.path().join(index.to_string());
-            fs::create_dir(&own)
-                .and_then(|()| fs::write(own.join("run.json"), run.to_string()))
-                .unwrap();
+            fs::create_dir(&own).unwrap();
+            fs::write(own.join("run.json"), run.to_string()).unwrap();
         }
-        // Or the report would wait for the disk to take what was just written.
+        // Otherwise the report would be timed while these files are written back.
         rustix::fs::sync();
         let (seconds, mib) = cost(Command::new(PROGRAM).arg("report").arg(folder.path()));
         println!("| {runs} | {seconds:.1} | {mib:.0} |");

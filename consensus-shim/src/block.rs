@@ -7,7 +7,7 @@ use crate::{ClientId, Digest, View};
 /// What a client asks to have ordered.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
-    /// Who asks.
+    /// The client that sent it.
     pub client: ClientId,
     /// Counted from 0 by each client.
     pub sequence: u64,
@@ -18,12 +18,13 @@ pub struct Request {
 impl Request {
     /// The hash that stands for this request in a block.
     pub fn digest(&self) -> Digest {
-        let (client, sequence) = (self.client.0.to_be_bytes(), self.sequence.to_be_bytes());
+        let client = self.client.0.to_be_bytes();
+        let sequence = self.sequence.to_be_bytes();
         Digest::of([&client[..], &sequence, &self.payload])
     }
 }
 
-/// Names a block. References sort by view, and the default is [`Self::GENESIS`].
+/// Identifies a block. References sort by view, and the default is [`Self::GENESIS`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BlockRef {
     /// The view in which it was proposed.
@@ -40,10 +41,10 @@ impl BlockRef {
     };
 }
 
-/// A batch of requests on top of a certified parent.
+/// A batch of requests that extends a parent with a QC.
 ///
-/// The parent's certificate travels beside a block, in its proposal. A fetched block needs none:
-/// it is certified itself, so honest replicas have checked that certificate.
+/// That QC is sent beside the block, as [`Proposal::justify`](crate::Proposal::justify). A fetched
+/// block needs none: it has a QC itself, so honest replicas have verified its parent's.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Block {
     reference: BlockRef,
@@ -58,12 +59,12 @@ impl Block {
         let digests = requests.iter().map(Request::digest).collect();
         Self {
             requests: Some(requests),
-            ..Self::of_digests(view, parent, digests)
+            ..Self::from_digests(view, parent, digests)
         }
     }
 
     /// The same block, from the hashes of its requests alone.
-    pub fn of_digests(view: View, parent: BlockRef, digests: Vec<Digest>) -> Self {
+    pub fn from_digests(view: View, parent: BlockRef, digests: Vec<Digest>) -> Self {
         let views = [view.0.to_be_bytes(), parent.view.0.to_be_bytes()];
         // In one piece, which lets SHA-256 work on two of its blocks at a time.
         let body: Vec<[u8; 32]> = digests.iter().map(|digest| digest.0).collect();
@@ -76,7 +77,7 @@ impl Block {
         }
     }
 
-    /// This block's name.
+    /// Its view and its hash.
     pub fn reference(&self) -> BlockRef {
         self.reference
     }
@@ -101,16 +102,10 @@ impl Block {
         self.requests.as_deref()
     }
 
-    /// Looks up the requests by their hashes, and says whether all are at hand now.
+    /// Looks up the requests by their hashes, and returns whether all are at hand now.
     pub(crate) fn complete<'a>(&mut self, find: impl Fn(&Digest) -> Option<&'a Request>) -> bool {
         if self.requests.is_none() {
-            let mut found = Vec::with_capacity(self.digests.len());
-            found.extend(
-                self.digests
-                    .iter()
-                    .map_while(|digest| find(digest).cloned()),
-            );
-            self.requests = Some(found).filter(|found| found.len() == self.digests.len());
+            self.requests = self.digests.iter().map(|it| find(it).cloned()).collect();
         }
         self.requests.is_some()
     }

@@ -1,4 +1,4 @@
-//! What replicas sign, and what a quorum's signatures add up to.
+//! What replicas sign, and quorum certificates (QCs).
 
 use bytes::Bytes;
 
@@ -6,18 +6,17 @@ use crate::{BlockRef, Digest, ReplicaId, View};
 
 /// What a signature vouches for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Statement {
     /// "I propose this block."
     Proposal(BlockRef),
     /// "I vote for this block."
     Vote(BlockRef),
-    /// "I have given up on the first view, and the second is my highest certified one." Only
-    /// Jolteon tells that; the others put view 0.
+    /// "I have timed out of the first view, and my highest QC is of the second." Only Jolteon
+    /// reports a QC; the other protocols put view 0.
     Timeout(View, View),
-    /// "I have entered this view, and know of no higher certified block than this."
+    /// "I have entered this view, and my highest QC is for this block."
     NewView(View, BlockRef),
-    /// "I have entered this view", in Wendy, where the choice of keys says the rest.
+    /// "I have entered this view", in Wendy, where the signing keys encode the lock.
     Entered(View),
     /// "The checkpoints with this hash are mine."
     Checkpoints(Digest),
@@ -26,17 +25,14 @@ pub enum Statement {
 impl Statement {
     /// The hash that is signed. It covers the kind, so no signature serves as another kind.
     pub fn digest(&self) -> Digest {
+        let view_only = |view| BlockRef {
+            view,
+            ..BlockRef::GENESIS
+        };
         let (kind, view, block) = match *self {
             Self::Proposal(block) => ("proposal", block.view, block),
             Self::Vote(block) => ("vote", block.view, block),
-            Self::Timeout(view, certified) => (
-                "timeout",
-                view,
-                BlockRef {
-                    view: certified,
-                    ..BlockRef::GENESIS
-                },
-            ),
+            Self::Timeout(view, high_qc_view) => ("timeout", view, view_only(high_qc_view)),
             Self::Entered(view) => ("entered", view, BlockRef::GENESIS),
             Self::NewView(view, block) => ("new-view", view, block),
             Self::Checkpoints(id) => ("checkpoints", View(0), BlockRef { view: View(0), id }),
@@ -73,41 +69,39 @@ impl FromIterator<ReplicaId> for Bitmap {
     }
 }
 
-/// Who has signed a proof.
+/// The replicas that have signed a proof.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Roll {
-    /// It does not tell: its signature is the committee's, which takes a quorum to make.
+pub enum SignerSet {
+    /// Unnamed: the proof is a threshold signature, which takes a quorum to make.
     #[default]
-    Untold,
-    /// These.
+    Threshold,
+    /// These replicas.
     Signers(Bitmap),
-    /// All but these.
+    /// All replicas but these.
     Absent(Bitmap),
 }
 
-impl Roll {
-    /// The signers in rising order, if it tells them, and names none beyond so many `replicas`.
-    pub fn signers(&self, replicas: usize) -> Option<Vec<ReplicaId>> {
-        let bitmap = self
-            .bitmap()
-            .filter(|bitmap| bitmap.0.len() <= replicas.div_ceil(8))?;
+impl SignerSet {
+    /// The signers in rising order. `None` if they are unnamed, or not all among so many `replicas`.
+    pub fn members(&self, replicas: usize) -> Option<Vec<ReplicaId>> {
+        let bitmap = self.bitmap()?;
+        if bitmap.0.len() > replicas.div_ceil(8) {
+            return None;
+        }
         let named: Vec<_> = bitmap.iter().collect();
-        named
-            .last()
-            .is_none_or(|last| last.index() < replicas)
-            .then_some(())?;
-        let everyone = (0..replicas as u16).map(ReplicaId);
-        Some(match self {
-            Self::Absent(_) => everyone
-                .filter(|id| named.binary_search(id).is_err())
-                .collect(),
-            _ => named,
-        })
+        if named.last().is_some_and(|last| last.index() >= replicas) {
+            return None;
+        }
+        if let Self::Signers(_) = self {
+            return Some(named);
+        }
+        let all = (0..replicas as u16).map(ReplicaId);
+        Some(all.filter(|id| named.binary_search(id).is_err()).collect())
     }
 
     fn bitmap(&self) -> Option<&Bitmap> {
         match self {
-            Self::Untold => None,
+            Self::Threshold => None,
             Self::Signers(bitmap) | Self::Absent(bitmap) => Some(bitmap),
         }
     }
@@ -116,8 +110,8 @@ impl Roll {
 /// Votes, combined by a signature scheme.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Proof {
-    /// Who voted.
-    pub roll: Roll,
+    /// The voters.
+    pub signers: SignerSet,
     /// Opaque to all but the scheme.
     pub signatures: Bytes,
 }
@@ -125,59 +119,36 @@ pub struct Proof {
 impl Proof {
     /// The size of the signatures and the signer set.
     pub fn bytes(&self) -> usize {
-        self.roll.bitmap().map_or(0, |bitmap| bitmap.0.len()) + self.signatures.len()
+        self.signers.bitmap().map_or(0, |bitmap| bitmap.0.len()) + self.signatures.len()
     }
 
-    pub(crate) fn of_committee(signature: Bytes) -> Self {
+    pub(crate) fn threshold(signature: Bytes) -> Self {
         Self {
-            roll: Roll::Untold,
+            signers: SignerSet::Threshold,
             signatures: signature,
         }
     }
 
-    pub(crate) fn committee_signature(&self) -> Option<&[u8]> {
-        (self.roll == Roll::Untold).then_some(&self.signatures)
+    pub(crate) fn is_threshold(&self) -> bool {
+        self.signers == SignerSet::Threshold
     }
 }
 
-/// Shows that a quorum voted for a block.
+/// A quorum certificate (QC): the proof that n − f replicas voted for a block.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Certificate {
+pub struct QuorumCert {
     /// The block.
     pub block: BlockRef,
     /// The votes.
     pub proof: Proof,
 }
 
-impl Certificate {
-    /// The genesis block's, which needs no votes.
+impl QuorumCert {
+    /// The QC of the genesis block, which needs no votes.
     pub fn genesis() -> Self {
         Self {
             block: BlockRef::GENESIS,
             proof: Proof::default(),
         }
     }
-}
-
-/// One replica's part in Jolteon's timeout certificate.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SignedTimeout {
-    /// Who.
-    pub signer: ReplicaId,
-    /// The view that it has given up on, with all before.
-    pub view: View,
-    /// Its highest certified view at that time.
-    pub certified: View,
-    /// Over [`Statement::Timeout`].
-    pub signature: Bytes,
-}
-
-/// One replica's part in Wendy's no-commit proof.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Claim {
-    /// Who.
-    pub signer: ReplicaId,
-    /// How far its highest certified view was below the view that it entered. For all that are
-    /// out of range, this is the least such difference.
-    pub difference: u64,
 }

@@ -1,4 +1,4 @@
-//! All that must be remembered of a chain once its blocks are pruned.
+//! Checkpoints: the state that remains of a chain once its blocks are pruned.
 
 use rangemap::RangeSet;
 
@@ -7,32 +7,32 @@ use crate::{BlockRef, ClientId, Digest, Request};
 /// Which of one client's requests have been executed.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Executed {
-    /// All below this have been.
-    pub(crate) mark: u64,
-    /// Those above the mark that overtook it.
+    /// All sequence numbers below this one.
+    pub(crate) watermark: u64,
+    /// Those above the watermark that were executed out of order.
     pub(crate) ahead: RangeSet<u64>,
 }
 
 impl Executed {
     /// How far a client may run ahead of its oldest unfinished request. Requests beyond are not
     /// executed, which bounds what is remembered here.
-    pub const SPAN: u64 = 1 << 20;
+    pub const MAX_AHEAD: u64 = 1 << 20;
 
     fn contains(&self, sequence: u64) -> bool {
-        sequence < self.mark || self.ahead.contains(&sequence)
+        sequence < self.watermark || self.ahead.contains(&sequence)
     }
 
     fn admits(&self, sequence: u64) -> bool {
-        !self.contains(sequence) && sequence - self.mark < Self::SPAN
+        !self.contains(sequence) && sequence - self.watermark < Self::MAX_AHEAD
     }
 
     fn insert(&mut self, sequence: u64) {
-        if sequence > self.mark {
+        if sequence > self.watermark {
             return self.ahead.insert(sequence..sequence + 1);
         }
-        self.mark += 1;
-        if let Some(run) = self.ahead.get(&self.mark).cloned() {
-            self.mark = run.end;
+        self.watermark += 1;
+        if let Some(run) = self.ahead.get(&self.watermark).cloned() {
+            self.watermark = run.end;
             self.ahead.remove(run);
         }
     }
@@ -47,7 +47,7 @@ pub struct Checkpoint {
     pub block: BlockRef,
     /// A rolling hash of them all, and of how many requests each executed.
     pub chain: Digest,
-    /// By client.
+    /// The executed requests, by client.
     pub executed: Vec<Executed>,
 }
 
@@ -61,12 +61,12 @@ impl Checkpoint {
         }
     }
 
-    fn of_client(&self, client: ClientId) -> Option<&Executed> {
+    fn executed_by(&self, client: ClientId) -> Option<&Executed> {
         self.executed.get(usize::from(client.0))
     }
 
     pub(crate) fn has_executed(&self, request: &Request) -> bool {
-        let executed = self.of_client(request.client);
+        let executed = self.executed_by(request.client);
         executed.is_some_and(|executed| executed.contains(request.sequence))
     }
 
@@ -75,11 +75,11 @@ impl Checkpoint {
     }
 
     pub(crate) fn admits(&self, client: ClientId, sequence: u64) -> bool {
-        let executed = self.of_client(client);
+        let executed = self.executed_by(client);
         executed.is_some_and(|executed| executed.admits(sequence))
     }
 
-    /// Moves past `block`, and gives those of its `requests` that are not duplicates.
+    /// Moves past `block`, and returns those of its `requests` that are not duplicates.
     pub(crate) fn advance(&mut self, block: BlockRef, requests: &[Request]) -> Vec<Request> {
         let mut fresh = Vec::with_capacity(requests.len());
         for request in requests {
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn each_request_executes_once_in_whatever_order_it_comes() {
-        let requests = [2, 0, 2, 3, 1, 0, Executed::SPAN + 4].map(|sequence| Request {
+        let requests = [2, 0, 2, 3, 1, 0, Executed::MAX_AHEAD + 4].map(|sequence| Request {
             client: ClientId(0),
             sequence,
             payload: "".into(),
@@ -111,6 +111,6 @@ mod tests {
         let fresh = state.advance(BlockRef::GENESIS, &requests);
         let sequences: Vec<_> = fresh.iter().map(|request| request.sequence).collect();
         assert_eq!(sequences, [2, 0, 3, 1]);
-        assert!(state.executed[0].mark == 4 && state.executed[0].ahead.is_empty());
+        assert!(state.executed[0].watermark == 4 && state.executed[0].ahead.is_empty());
     }
 }

@@ -9,32 +9,13 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
+use tracing::debug;
 
 use crate::{
-    ClientId, ClientMessage, Executed, Outcome, ReplicaId, Reply, Request, Settings, View, Want,
+    ClientId, ClientMessage, Executed, Load, Outcome, ReplicaId, Reply, Request, Settings, View,
+    Want,
     wire::{Kind, Wire},
 };
-
-/// When clients send.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Load {
-    /// Whenever a request completes, so a slow system is offered less.
-    Closed {
-        /// Requests under way at each client.
-        in_flight: usize,
-    },
-    /// At even intervals, whatever the system does. Latency counts from the intended time.
-    Open {
-        /// Requests a second, of all clients together.
-        rate: f64,
-    },
-}
-
-impl Load {
-    /// The most requests that one client can have under way.
-    pub const MAX_IN_FLIGHT: usize = Executed::SPAN as usize / 2;
-}
 
 /// The requests that are due and not complete.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,10 +27,10 @@ pub struct Unfinished {
 }
 
 struct Pending {
-    since: Instant,
-    /// For every replica.
+    start: Instant,
+    /// What every replica is sent.
     message: Bytes,
-    /// For the proposers instead, if that lacks the payload. A reminder has none: they can ask.
+    /// What the proposers are sent instead, if `message` lacks the payload. They can also ask for it.
     with_payload: Option<Bytes>,
     replies: SmallVec<[(ReplicaId, Outcome); 2]>,
 }
@@ -59,12 +40,12 @@ pub struct Client {
     id: ClientId,
     settings: Settings,
     payload: Bytes,
-    started: Instant,
+    load_start: Instant,
     /// The sequence number of the oldest unfinished request, which is the first in `window`.
     oldest: u64,
-    /// `None` for a request that completed out of turn.
+    /// `None` for a request that completed out of order.
     window: VecDeque<Option<Pending>>,
-    under_way: usize,
+    in_flight: usize,
     /// For each replica, the next request that it has not been sent.
     unsent: Vec<u64>,
     /// The replicas that last asked for payloads, and get the next ones unasked. Oldest first.
@@ -72,7 +53,7 @@ pub struct Client {
     /// For each replica, the payloads that it has asked for and not been sent.
     wanted: Vec<BTreeSet<u64>>,
     /// When to send reminders, if the oldest request is still the same by then.
-    remind_at: Option<Instant>,
+    retransmit_at: Option<Instant>,
     malformed: u64,
 }
 
@@ -83,19 +64,19 @@ impl Client {
             id,
             settings,
             payload: vec![0; settings.payload].into(),
-            started: start,
+            load_start: start,
             oldest: 0,
             window: VecDeque::new(),
-            under_way: 0,
+            in_flight: 0,
             unsent: vec![0; settings.committee.size()],
             proposers: settings.committee.proposers(View(1)).collect(),
             wanted: vec![BTreeSet::new(); settings.committee.size()],
-            remind_at: None,
+            retransmit_at: None,
             malformed: 0,
         }
     }
 
-    /// Takes whatever a replica sent, and gives the latency if that completes a request.
+    /// Handles any bytes that a replica sent, and returns the latency if that completes a request.
     pub fn handle_reply(
         &mut self,
         from: ReplicaId,
@@ -103,17 +84,16 @@ impl Client {
         now: Instant,
     ) -> Option<Duration> {
         if matches!(Kind::peek(&message), Some((Kind::Want, _))) {
-            match Want::decode(message) {
-                Ok(want) => self.on_want(from, want),
-                Err(_) => self.malformed += 1,
-            }
+            let Ok(want) = Want::decode(message) else {
+                return self.reject(from);
+            };
+            self.on_want(from, want);
             return None;
         }
         let echo = &self.payload[..self.settings.reply_payload()];
-        let reply = Reply::decode(message).ok();
-        let Some(reply) = reply.filter(|reply| reply.payload == echo) else {
-            self.malformed += 1;
-            return None;
+        let reply = match Reply::decode(message) {
+            Ok(reply) if reply.payload == echo => reply,
+            _ => return self.reject(from),
         };
         let index = usize::try_from(reply.sequence.checked_sub(self.oldest)?).ok()?;
         let slot = self.window.get_mut(index)?;
@@ -131,13 +111,19 @@ impl Client {
             return None;
         }
         let done = slot.take()?;
-        self.under_way -= 1;
+        self.in_flight -= 1;
         while self.window.front().is_some_and(Option::is_none) {
             self.window.pop_front();
             self.oldest += 1;
-            self.remind_at = None;
+            self.retransmit_at = None;
         }
-        Some(now.saturating_duration_since(done.since))
+        Some(now.saturating_duration_since(done.start))
+    }
+
+    fn reject(&mut self, from: ReplicaId) -> Option<Duration> {
+        debug!(%from, "rejected a malformed reply");
+        self.malformed += 1;
+        None
     }
 
     fn on_want(&mut self, from: ReplicaId, want: Want) {
@@ -145,6 +131,7 @@ impl Client {
             self.wanted[from.index()].insert(want.sequence);
         }
         if !self.proposers.contains(&from) {
+            debug!(proposer = %from, "payloads now go to another replica");
             self.proposers.remove(0);
             self.proposers.push(from);
         }
@@ -160,20 +147,20 @@ impl Client {
     pub fn tick(&mut self, now: Instant, mut send: impl FnMut(ReplicaId, Bytes) -> bool) {
         while self.has_room() {
             let sequence = self.next_sequence();
-            let since = self.intended_time(sequence).unwrap_or(now);
-            if since > now {
+            let start = self.intended_time(sequence).unwrap_or(now);
+            if start > now {
                 break;
             }
-            self.under_way += 1;
+            self.in_flight += 1;
             let whole = || ClientMessage::Request(self.request(sequence)).encode();
             self.window.push_back(Some(Pending {
-                since,
+                start,
                 message: ClientMessage::Request(self.request_for_all(sequence)).encode(),
                 with_payload: self.settings.announces_requests().then(whole),
                 replies: SmallVec::new(),
             }));
         }
-        self.remind_if_stuck(now);
+        self.retransmit_if_stuck(now);
         for replica in self.settings.committee.members() {
             self.send_wanted(replica, &mut send);
             self.send_unsent(replica, &mut send);
@@ -182,15 +169,10 @@ impl Client {
 
     fn send_wanted(&mut self, replica: ReplicaId, send: &mut impl FnMut(ReplicaId, Bytes) -> bool) {
         while let Some(&sequence) = self.wanted[replica.index()].first() {
-            let is_pending = sequence
-                .checked_sub(self.oldest)
-                .is_some_and(|index| self.window[index as usize].is_some());
-            if is_pending
-                && !send(
-                    replica,
-                    ClientMessage::Request(self.request(sequence)).encode(),
-                )
-            {
+            let index = sequence.checked_sub(self.oldest);
+            let is_pending = index.is_some_and(|index| self.window[index as usize].is_some());
+            let request = ClientMessage::Request(self.request(sequence));
+            if is_pending && !send(replica, request.encode()) {
                 return;
             }
             self.wanted[replica.index()].pop_first();
@@ -217,32 +199,34 @@ impl Client {
 
     /// When to tick again if no reply comes.
     pub fn deadline(&self) -> Option<Instant> {
+        if !self.has_room() {
+            return self.retransmit_at;
+        }
         let next_request = self.intended_time(self.next_sequence());
-        let next_request = next_request.filter(|_| self.has_room());
-        next_request.into_iter().chain(self.remind_at).min()
+        next_request.into_iter().chain(self.retransmit_at).min()
     }
 
     /// What is due by `now` and not complete.
     pub fn unfinished(&self, now: Instant) -> Unfinished {
         let next = self.next_sequence();
-        let unsent_since = self.intended_time(next).filter(|since| *since <= now);
-        let unsent = match (self.settings.load, unsent_since) {
-            (Load::Open { rate }, Some(since)) => {
-                1 + ((now - since).as_secs_f64() * rate / f64::from(self.settings.clients)) as u64
+        let unsent_start = self.intended_time(next).filter(|start| *start <= now);
+        let unsent = match (self.settings.load, unsent_start) {
+            (Load::Open { rate }, Some(start)) => {
+                1 + ((now - start).as_secs_f64() * rate / f64::from(self.settings.clients)) as u64
             }
             _ => 0,
         };
-        let oldest_sent = self.window.iter().flatten().next().map(|one| one.since);
-        let since = oldest_sent.or(unsent_since).unwrap_or(now);
+        let oldest_sent = self.window.iter().flatten().next().map(|one| one.start);
+        let start = oldest_sent.or(unsent_start).unwrap_or(now);
         Unfinished {
-            count: self.under_way as u64 + unsent,
-            oldest: now.saturating_duration_since(since),
+            count: self.in_flight as u64 + unsent,
+            oldest: now.saturating_duration_since(start),
         }
     }
 
-    /// Whether any request is under way.
+    /// Whether any request is in flight.
     pub fn is_waiting(&self) -> bool {
-        self.under_way > 0
+        self.in_flight > 0
     }
 
     /// How many messages were not replies to this client's requests.
@@ -255,16 +239,16 @@ impl Client {
     }
 
     fn has_room(&self) -> bool {
-        self.under_way < self.settings.window() && (self.window.len() as u64) < Executed::SPAN
+        self.in_flight < self.settings.window() && (self.window.len() as u64) < Executed::MAX_AHEAD
     }
 
-    /// The clients of an open loop take turns.
+    /// The clients of an open loop send round-robin.
     fn intended_time(&self, sequence: u64) -> Option<Instant> {
         let Load::Open { rate } = self.settings.load else {
             return None;
         };
-        let turn = sequence * u64::from(self.settings.clients) + u64::from(self.id.0);
-        Some(self.started + Duration::from_secs_f64(turn as f64 / rate))
+        let slot = sequence * u64::from(self.settings.clients) + u64::from(self.id.0);
+        Some(self.load_start + Duration::from_secs_f64(slot as f64 / rate))
     }
 
     fn request(&self, sequence: u64) -> Request {
@@ -285,8 +269,9 @@ impl Client {
 
     /// A request or its replies may have been lost. Reminders go out early enough that a leader
     /// who only lacked the request is not replaced for it.
-    fn remind_if_stuck(&mut self, now: Instant) {
-        if self.remind_at.take_if(|at| *at <= now).is_some() {
+    fn retransmit_if_stuck(&mut self, now: Instant) {
+        if self.retransmit_at.take_if(|at| *at <= now).is_some() {
+            debug!(requests = self.in_flight, "retransmitted as reminders");
             for index in 0..self.window.len() {
                 let request = self.request_for_all(self.oldest + index as u64);
                 if let Some(pending) = &mut self.window[index] {
@@ -296,8 +281,8 @@ impl Client {
             }
             self.unsent.fill(0);
         }
-        if self.under_way > 0 {
-            self.remind_at
+        if self.in_flight > 0 {
+            self.retransmit_at
                 .get_or_insert(now + self.settings.view_timeout / 2);
         }
     }

@@ -1,6 +1,7 @@
 //! Who the replicas are, how many make a quorum, and who leads when.
 
 use profiles::named_enum;
+use serde::{Deserialize, Serialize};
 
 use crate::{ReplicaId, Tree, View};
 
@@ -16,9 +17,9 @@ named_enum! {
 
 /// The replicas of a run.
 ///
-/// Views come in *terms*. Each term has one leader, the replicas take terms in turn, and a view
+/// Views come in *terms*. Each term has one leader, the replicas lead terms round-robin, and a view
 /// change skips to the start of the next term. So the leader follows from the view alone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Committee {
     size: u16,
     term_views: u64,
@@ -36,7 +37,7 @@ impl Committee {
         assert!(size > 0, "a committee needs a replica");
         let term_views = match policy {
             LeaderPolicy::Fixed => View::FIXED_TERM,
-            // Three blocks and a fourth that carries their last certificate: the fewest with
+            // Three blocks and a fourth that carries their last QC: the fewest with
             // which a leader commits although its neighbours in the order are down.
             LeaderPolicy::Rotating => 4,
         };
@@ -48,21 +49,21 @@ impl Committee {
         }
     }
 
-    /// The same in trees: one for each bin of inner nodes, then stars under f + 1 leaders, and so on
-    /// again. The bins promise a good tree only to fewer faults than there are bins.
+    /// The same with Kauri's trees: a term for each bin of inner nodes, then stars under f + 1
+    /// leaders, and so on. The bins guarantee a good tree only with fewer faults than bins.
     ///
     /// # Panics
     ///
     /// If `fanout` is 0.
-    pub fn in_trees(self, fanout: u16) -> Self {
-        assert!(fanout > 0, "a tree needs branches");
+    pub fn with_trees(self, fanout: u16) -> Self {
+        assert!(fanout > 0, "a tree needs a fanout");
         Self {
             fanout: Some(fanout),
             ..self
         }
     }
 
-    /// The same, but that each of the first terms has the leader and the tree of the term named.
+    /// The same, except that term i has the leader and the tree of term `terms[i]`. For tests.
     pub fn scripted(self, terms: [u8; 16]) -> Self {
         Self {
             script: Some(terms),
@@ -70,7 +71,7 @@ impl Committee {
         }
     }
 
-    /// n.
+    /// n: the number of replicas.
     pub fn size(&self) -> usize {
         self.size.into()
     }
@@ -85,7 +86,7 @@ impl Committee {
         self.size() - self.faults()
     }
 
-    /// That of any committee of so many replicas.
+    /// The quorum of any committee of so many replicas.
     pub fn quorum_of(replicas: u16) -> usize {
         Self::new(replicas, LeaderPolicy::Fixed).quorum()
     }
@@ -96,32 +97,36 @@ impl Committee {
     }
 
     /// The replica after `replica`, in a ring.
-    pub fn successor(&self, replica: ReplicaId) -> ReplicaId {
+    pub(crate) fn successor(&self, replica: ReplicaId) -> ReplicaId {
         ReplicaId((replica.0 + 1) % self.size)
     }
 
-    /// Who proposes in `view`, and collects the votes of the view before.
+    /// getLeader: the replica that proposes in `view`, and collects the votes of the view before.
     pub fn leader(&self, view: View) -> ReplicaId {
-        self.arrangement(view).0
+        self.configuration(view).0
     }
 
-    /// Who needs the payloads during `view`: its leader, and the next if that soon takes over.
-    pub fn proposers(&self, view: View) -> impl Iterator<Item = ReplicaId> + use<> {
+    /// The replicas that need the payloads during `view`: its leader, and the next if that soon takes over.
+    pub(crate) fn proposers(&self, view: View) -> impl Iterator<Item = ReplicaId> + use<> {
         let rotates = self.term_views < View::FIXED_TERM;
         let next = rotates.then(|| self.leader(self.next_term(view)));
         std::iter::once(self.leader(view)).chain(next)
     }
 
-    /// The tree of `view`, unless it has a star.
-    pub fn tree(&self, view: View) -> Option<Tree> {
-        self.arrangement(view).1
+    pub(crate) fn has_trees(&self) -> bool {
+        self.fanout.is_some()
     }
 
-    fn arrangement(&self, view: View) -> (ReplicaId, Option<Tree>) {
+    /// The tree of `view`, unless it has a star.
+    pub fn tree(&self, view: View) -> Option<Tree> {
+        self.configuration(view).1
+    }
+
+    fn configuration(&self, view: View) -> (ReplicaId, Option<Tree>) {
         let term = self.term(view) as usize;
         let scripted = self.script.as_ref().and_then(|script| script.get(term));
         let term = scripted.map_or(term, |term| (*term).into());
-        let star = |turn: usize| (ReplicaId((turn % self.size()) as u16), None);
+        let star = |index: usize| (ReplicaId((index % self.size()) as u16), None);
         let Some(fanout) = self.fanout.map(usize::from) else {
             return star(term);
         };
@@ -131,18 +136,18 @@ impl Committee {
                 let tree = Tree::of_bin(self.size(), fanout, bin);
                 (tree.root(), Some(tree))
             }
-            turn => star(turn - bins + 1),
+            index => star(index - bins + 1),
         }
     }
 
-    /// The bits of a view difference that Wendy's keys spell. They span n terms, which is more
+    /// The bits of a view difference that Wendy's keys encode. They span n terms, which is more
     /// than faulty leaders can fail in a row (Theorems 4 and 5 of the paper).
     pub fn difference_bits(&self) -> u8 {
         let views = u64::from(self.size.max(4)) * self.term_views;
         views.next_power_of_two().ilog2().max(8) as u8
     }
 
-    /// Where a view change from `view` leads.
+    /// The view that a view change from `view` leads to.
     pub fn next_term(&self, view: View) -> View {
         View((self.term(view) + 1) * self.term_views + 1)
     }
@@ -176,7 +181,7 @@ mod tests {
 
     #[test]
     fn after_a_tree_for_each_bin_come_stars_under_f_plus_one_leaders() {
-        let committee = Committee::new(7, LeaderPolicy::Fixed).in_trees(2);
+        let committee = Committee::new(7, LeaderPolicy::Fixed).with_trees(2);
         let views = std::iter::successors(Some(View(1)), |view| Some(committee.next_term(*view)));
         let terms: Vec<_> = views
             .take(6)

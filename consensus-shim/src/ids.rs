@@ -1,8 +1,7 @@
-//! The names of things.
+//! Identifiers: replicas, clients, views and hashes.
 
 use std::fmt;
 
-use openssl::sha::Sha256;
 use serde::{Deserialize, Serialize};
 
 /// A replica, counted from 0 and written `r0`.
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct ReplicaId(pub u16);
 
 impl ReplicaId {
-    /// This replica's place in a table of all.
+    /// This replica's index in a table of all replicas.
     pub fn index(self) -> usize {
         self.0.into()
     }
@@ -32,7 +31,7 @@ impl fmt::Display for ClientId {
     }
 }
 
-/// One attempt to certify one block. View 0 is that of the genesis block.
+/// One attempt to get a QC for one block. View 0 is that of the genesis block.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -69,12 +68,21 @@ pub struct Digest(pub [u8; 32]);
 
 impl Digest {
     /// The hash of `parts`, one after the other.
+    #[cfg(feature = "openssl")]
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        let mut hasher = Sha256::new();
+        let mut hasher = openssl::sha::Sha256::new();
         for part in parts {
             hasher.update(part);
         }
         Self(hasher.finish())
+    }
+
+    /// The hash of `parts`, one after the other.
+    #[cfg(not(feature = "openssl"))]
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        use sha2::{Digest, Sha256};
+        let hasher = parts.into_iter().fold(Sha256::new(), Sha256::chain_update);
+        Self(hasher.finalize().into())
     }
 
     /// The first 64 bits: enough to tell hashes apart where nobody searches for a collision.

@@ -1,8 +1,8 @@
-//! HotStuff and its kin as state machines, with drivers that run them on any transport.
+//! HotStuff, Jolteon and Wendy as state machines, with drivers that run them on any transport.
 //!
 //! A [`Replica`] and a [`Client`] have no socket, clock, thread or random source: messages and
-//! the time go in, messages and a deadline come out. The [`driver`]s connect them to the world.
-//! Here the caller does, for a committee of one:
+//! the time go in, messages and a deadline come out. The [`driver`]s connect them to a network.
+//! `replica/mod.rs` follows the HotStuff paper's algorithm. Here the caller drives a committee of one:
 //!
 //! ```
 //! use std::time::Instant;
@@ -38,21 +38,27 @@ pub mod driver;
 mod ids;
 mod message;
 mod replica;
-pub mod rules;
 mod settings;
 pub mod signature;
-mod topology;
+mod tree;
 pub mod wire;
 
 pub use block::{Block, BlockRef, Request};
-pub use certificate::{Bitmap, Certificate, Claim, Proof, Roll, SignedTimeout, Statement};
+pub use certificate::{Bitmap, Proof, QuorumCert, SignerSet, Statement};
 pub use checkpoint::{Checkpoint, Executed};
-pub use client::{Client, Load, Unfinished};
+pub use client::{Client, Unfinished};
 pub use committee::{Committee, LeaderPolicy};
 pub use ids::{ClientId, Digest, ReplicaId, View};
-pub use message::{ClientMessage, Message, Outcome, Proposal, Reply, Vote, Want};
+pub use message::{
+    Checkpoints, Claim, ClientMessage, Message, Nack, NewView, NoCommit, Outcome, Proposal, Reply,
+    SignAgain, SignedTimeout, Timeout, Vote, Want,
+};
 pub use replica::{Action, Awaited, BlockTree, Replica, Status, Tallies, Wait};
-pub use rules::Consensus;
-pub use settings::{BlockContents, Settings, Verification};
+pub use settings::{BlockContents, Consensus, Load, Settings, Verification};
 pub use signature::{KeyPlan, Keys, SignatureScheme};
-pub use topology::Tree;
+pub use tree::Tree;
+
+/// The voting rule and the commit rule of each protocol, and the trait for others.
+pub mod rules {
+    pub use crate::replica::{Evidence, HotStuff, Jolteon, Rules, Wendy, rules_for};
+}

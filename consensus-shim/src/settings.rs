@@ -3,9 +3,22 @@
 use std::time::Duration;
 
 use profiles::named_enum;
+use serde::{Deserialize, Serialize};
 use transports::MAX_MESSAGE_BYTES;
 
-use crate::{Committee, Consensus, LeaderPolicy, Load, wire};
+use crate::{Committee, Executed, LeaderPolicy, wire};
+
+named_enum! {
+    /// The protocols.
+    pub enum Consensus("consensus protocol") {
+        /// Chained three-phase HotStuff.
+        HotStuff = "hotstuff",
+        /// Two phases, and a new leader that shows a quorum's timeouts to all.
+        Jolteon = "jolteon",
+        /// Two phases, and a new leader that shows a proof only to a replica that is locked.
+        Wendy = "wendy",
+    }
+}
 
 named_enum! {
     /// What a proposal carries of each request.
@@ -27,14 +40,34 @@ named_enum! {
     }
 }
 
+/// When clients send.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Load {
+    /// A closed loop: whenever a request completes, so a slow system is offered less.
+    Closed {
+        /// Requests in flight at each client.
+        in_flight: usize,
+    },
+    /// An open loop: at even intervals, whatever the system does. Latency counts from the intended
+    /// time, which avoids coordinated omission.
+    Open {
+        /// Requests a second, of all clients together.
+        rate: f64,
+    },
+}
+
+impl Load {
+    /// The most requests that one client can have in flight.
+    pub const MAX_IN_FLIGHT: usize = Executed::MAX_AHEAD as usize / 2;
+}
+
 /// What a request takes in memory beside its payload, roughly.
 const REQUEST_OVERHEAD_BYTES: usize = 128;
 
 /// The settings of the protocol.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// The rules.
+    /// The protocol.
     pub consensus: Consensus,
     /// The replicas.
     pub committee: Committee,
@@ -42,7 +75,7 @@ pub struct Settings {
     pub clients: u16,
     /// How the clients send.
     pub load: Load,
-    /// The most requests in a block.
+    /// The maximum number of requests in a block.
     pub batch: usize,
     /// The bytes in a request, and in a reply if blocks carry hashes.
     pub payload: usize,
@@ -60,7 +93,7 @@ pub struct Settings {
     pub view_timeout: Duration,
     /// How long a committed request takes to execute.
     pub execute: Duration,
-    /// The most blocks between checkpoints; there are fewer if blocks are large.
+    /// The maximum number of blocks between checkpoints; there are fewer if blocks are large.
     pub checkpoint_blocks: usize,
 }
 
@@ -88,11 +121,11 @@ impl Settings {
     /// Whether a full block fits one message, both as hashes and, to be fetched, as payloads.
     pub fn blocks_fit_a_message(&self) -> bool {
         let request = (wire::REQUEST_HEADER_BYTES + self.payload).max(32);
-        let certificate_and_headers = 256 + 256 * self.committee.size();
-        self.batch.saturating_mul(request) <= MAX_MESSAGE_BYTES - certificate_and_headers
+        let qc_and_headers = 256 + 256 * self.committee.size();
+        self.batch.saturating_mul(request) <= MAX_MESSAGE_BYTES - qc_and_headers
     }
 
-    /// The most requests that a client has under way. In an open loop, later ones wait at the
+    /// The most requests that a client has in flight. In an open loop, later ones wait at the
     /// client, and their latency runs meanwhile.
     pub fn window(&self) -> usize {
         match self.load {
@@ -104,17 +137,16 @@ impl Settings {
         }
     }
 
-    /// Room for a replica's replies to all that a client has under way, twice over.
+    /// Room for a replica's replies to all that a client has in flight, twice over.
     pub fn reply_queue_bytes(&self) -> usize {
         2 * self.window() * (self.reply_payload() + REQUEST_OVERHEAD_BYTES)
     }
 
-    /// Whether a client sends a payload only to who proposes it, and the others the request alone.
+    /// Whether a client sends a payload only to the proposers, and announces the request to the rest.
     pub(crate) fn announces_requests(&self) -> bool {
         self.blocks == BlockContents::Payloads && self.payload > 0
     }
 
-    /// The bytes of payload in a reply.
     pub(crate) fn reply_payload(&self) -> usize {
         match self.blocks {
             BlockContents::Hashes => self.payload,
@@ -127,10 +159,10 @@ impl Settings {
         4 * self.batch * (self.payload + REQUEST_OVERHEAD_BYTES)
     }
 
-    /// Room for all that the clients have under way, and for a replica to lag a while behind.
-    pub(crate) fn pool_limit(&self) -> usize {
-        let under_way = usize::from(self.clients) * self.window();
-        (2 * under_way).max(self.requests_in(16 << 20).min(32_768))
+    /// Room for all that the clients have in flight, and for a replica to lag a while behind.
+    pub(crate) fn mempool_capacity(&self) -> usize {
+        let in_flight = usize::from(self.clients) * self.window();
+        (2 * in_flight).max(self.requests_in(16 << 20).min(32_768))
     }
 
     pub(crate) fn checkpoint_interval(&self) -> usize {

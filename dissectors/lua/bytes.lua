@@ -13,7 +13,7 @@ function bytes.uint(raw, offset, size)
   return value
 end
 
--- In full, where Lua 5.2 would write a large number with an exponent.
+-- Formats without the exponent that Lua 5.2 gives a large number.
 function bytes.decimal(number)
   return string.format("%.0f", number)
 end
@@ -27,7 +27,7 @@ function bytes.time(seconds)
   return NSTime.new(whole, math.floor((seconds - whole) * 1e9))
 end
 
--- Names one direction of a conversation, or with `is_reversed` the other.
+-- A key for the packet's direction of its conversation, or for the reverse direction.
 function bytes.direction(pinfo, is_reversed)
   local from = tostring(pinfo.src) .. ":" .. pinfo.src_port
   local to = tostring(pinfo.dst) .. ":" .. pinfo.dst_port

@@ -1,4 +1,4 @@
--- Tells Wireshark where the lab's protocols are found.
+-- Registers the dissectors on the protocols that carry them.
 local bytes = require("bytes")
 local hotstuff = require("hotstuff")
 local hotstuff_proto = require("hotstuff_fields").proto
@@ -12,29 +12,38 @@ local ALPN = "transport-lab/1"
 local PORTS = "28700-28701"
 local MESSAGE_PPID = 0x544c4142
 local TLS_PPID = 0x544c4153
+local PART_PPID = 0x544c412b
+local LAST_PART_PPID = 0x544c412e
 local TLS_HEADER_BYTES = 5
+local TLS_RECORD = "^[\20-\23]\3[\1-\4]"
 
 local tls = Dissector.get("tls")
-local tcp_stream, tcp_offset = Field.new("tcp.stream"), Field.new("tcp.seq")
+local tcp_stream = Field.new("tcp.stream")
+local tcp_offset = Field.new("tcp.seq")
 local quic_connection = Field.new("quic.connection.number")
 local quic_stream = Field.new("quic.stream.stream_id")
 local quic_packet = Field.new("quic.packet_number")
-local quic_has_offset, quic_offset = Field.new("quic.stream.off"), Field.new("quic.stream.offset")
+local quic_has_offset = Field.new("quic.stream.off")
+local quic_offset = Field.new("quic.stream.offset")
 
--- A frame can have a field many times, of which the one in hand is the last in the tree.
+-- A frame can have a field many times, and the current one is the last in the tree.
 local function latest(field)
   local all = { field() }
   return all[#all] and all[#all].value
 end
 
--- Each carrier gets a protocol of its own, since Lua allows each but one dissector.
+-- Each carrier gets a protocol of its own, since a Lua protocol has only one dissector.
 local function carrier(name, description, dissect)
   local proto = Proto("hotstuff_" .. name, "HotStuff " .. description .. " (transport-lab)")
   proto.dissector = dissect
   return proto
 end
 
+-- The parts so far of a long SCTP message, by direction; and each whole one, by its last frame.
+local parts, joined = {}, {}
+
 function hotstuff_proto.init()
+  parts, joined = {}, {}
   reassembly.reset()
   rudp_sessions.reset()
 end
@@ -48,12 +57,13 @@ function rudp_proto.dissector(tvb, pinfo, tree)
   return rudp.dissect(tvb, pinfo, tree, true)
 end
 
--- Hands TLS its whole records, and plain messages on. It answers as `stream.messages` does.
+-- Dissects whole TLS records, or else plain messages. Returns as `stream.messages` does.
 local function records_or_messages(tvb, pinfo, tree)
-  local raw, whole = tvb:raw(), 0
-  if not raw:find("^[\20-\23]\3[\1-\4]") then
+  local raw = tvb:raw()
+  if not raw:find(TLS_RECORD) then
     return stream.messages(tvb, pinfo, tree)
   end
+  local whole = 0
   local function record_bytes()
     return TLS_HEADER_BYTES + (bytes.uint(raw, whole + 3, 2) or 0)
   end
@@ -68,8 +78,8 @@ end
 
 local function dissect_tcp(tvb, pinfo, tree)
   local name = tostring(latest(tcp_stream)) .. " " .. bytes.direction(pinfo)
-  local piece = { stream = name, offset = latest(tcp_offset) or 0, is_tcp = true }
-  return reassembly.feed(piece, tvb, pinfo, tree, records_or_messages)
+  local segment = { stream = name, offset = latest(tcp_offset) or 0, is_tcp = true }
+  return reassembly.feed(segment, tvb, pinfo, tree, records_or_messages)
 end
 
 local function on_quic(tvb, pinfo, tree)
@@ -77,8 +87,35 @@ local function on_quic(tvb, pinfo, tree)
     .. " " .. tostring(latest(quic_stream))
   local offset = latest(quic_has_offset) and latest(quic_offset):tonumber() or 0
   local packet = tonumber(tostring(latest(quic_packet)))
-  local piece = { stream = name, offset = offset, packet = packet }
-  return reassembly.feed(piece, tvb, pinfo, tree, stream.messages)
+  local segment = { stream = name, offset = offset, packet = packet }
+  return reassembly.feed(segment, tvb, pinfo, tree, stream.messages)
+end
+
+local function on_sctp_part(tvb, pinfo)
+  if not pinfo.visited then
+    local direction = bytes.direction(pinfo)
+    parts[direction] = parts[direction] or {}
+    table.insert(parts[direction], tvb:raw())
+  end
+  return tvb:len()
+end
+
+local function on_last_sctp_part(tvb, pinfo, tree)
+  local direction = bytes.direction(pinfo)
+  if not pinfo.visited and parts[direction] then
+    joined[pinfo.number] = table.concat(parts[direction]) .. tvb:raw()
+    parts[direction] = nil
+  end
+  local raw = joined[pinfo.number]
+  if raw then
+    local whole = ByteArray.new(raw, true):tvb("Joined parts")
+    if raw:find(TLS_RECORD) then
+      tls:call(whole, pinfo, tree)
+    else
+      hotstuff.whole(whole, pinfo, tree)
+    end
+  end
+  return tvb:len()
 end
 
 local on_tcp = carrier("tcp", "on TCP", dissect_tcp)
@@ -102,4 +139,6 @@ DissectorTable.get("quic.proto"):add(ALPN, carrier("quic", "on QUIC", on_quic))
 DissectorTable.get("dtls.alpn"):add(ALPN, rudp_proto)
 DissectorTable.get("sctp.ppi"):add(MESSAGE_PPID, hotstuff_proto)
 DissectorTable.get("sctp.ppi"):add(TLS_PPID, tls)
+DissectorTable.get("sctp.ppi"):add(PART_PPID, carrier("part", "in parts", on_sctp_part))
+DissectorTable.get("sctp.ppi"):add(LAST_PART_PPID, carrier("joined", "joined", on_last_sctp_part))
 DissectorTable.get("udp.port"):add_for_decode_as(rudp_proto)

@@ -2,17 +2,19 @@
 local bytes = require("bytes")
 local summary = require("summary")
 local protocol = require("hotstuff_fields")
-local fields, experts, TYPES = protocol.fields, protocol.experts, protocol.TYPES
+local fields = protocol.fields
+local TYPES = protocol.TYPES
 
 local hotstuff = { VERSION = 1 }
 local FIRST_CLIENT_TYPE = 32
 local HASH_BYTES = 32
 
--- Goes through a message. Reading past its end raises a table, which Lua's own errors are not.
+-- A cursor in a message. A malformed message raises a table, which Lua's own errors never are.
 local Reader = {}
 Reader.__index = Reader
 
-function Reader:take(size)
+-- Advances by `size` bytes, and returns their offset.
+function Reader:skip(size)
   if self.offset + size > self.ending then
     error({ "it is cut short" })
   end
@@ -21,7 +23,7 @@ function Reader:take(size)
 end
 
 function Reader:field(tree, field, size)
-  return tree:add(field, self.tvb(self:take(size), size))
+  return tree:add(field, self.tvb(self:skip(size), size))
 end
 
 function Reader:number(tree, field, size)
@@ -29,9 +31,9 @@ function Reader:number(tree, field, size)
   return bytes.uint(self.raw, self.offset - size, size), item
 end
 
--- A length, and so many bytes. Gives them, and their item unless there are none.
+-- Reads length-prefixed bytes. Returns them, and their tree item unless they are empty.
 function Reader:blob(tree, field)
-  local size = bytes.uint(self.raw, self:take(4), 4)
+  local size = bytes.uint(self.raw, self:skip(4), 4)
   local item = size > 0 and self:field(tree, field, size)
   return self.raw:sub(self.offset - size + 1, self.offset), item
 end
@@ -50,32 +52,32 @@ local function request(reader, tree)
   reader:blob(tree, fields.payload)
 end
 
+local function request_hash(reader, tree)
+  reader:field(tree, fields.request_hash, HASH_BYTES)
+end
+
 local function requests(reader, tree)
   local form = reader:number(tree, fields.form, 1)
   if form > 1 then
     error({ "its block has an unknown form" })
   end
-  return reader:list(tree, fields.requests, form == 1 and request or function(_, list)
-    reader:field(list, fields.request_hash, HASH_BYTES)
-  end)
+  return reader:list(tree, fields.requests, form == 1 and request or request_hash)
 end
 
-local function certified(reader, tree)
-  local view = reader:number(tree, fields.certified_view, 8)
-  reader:field(tree, fields.certified_block, HASH_BYTES)
+local function qc_reference(reader, tree)
+  local view = reader:number(tree, fields.qc_view, 8)
+  reader:field(tree, fields.qc_block, HASH_BYTES)
   return view
 end
 
 local function proof(reader, tree)
-  local roll = reader:number(tree, fields.roll, 1)
-  if roll > 2 then
-    error({ "its certificate has an unknown roll" })
-  elseif roll > 0 then
+  local form = reader:number(tree, fields.signer_set, 1)
+  if form > 2 then
+    error({ "its certificate has an unknown form of signer set" })
+  elseif form > 0 then
     local bitmap, item = reader:blob(tree, fields.signers)
-    local field, label = fields.signer, "Signer: r"
-    if roll == 2 then
-      field, label = fields.absent, "Absent: r"
-    end
+    local field = form == 1 and fields.signer or fields.absent
+    local label = form == 1 and "Signer: r" or "Absent: r"
     for replica = 0, math.min(8 * #bitmap, 4096) - 1 do
       if math.floor(bitmap:byte(math.floor(replica / 8) + 1) / 2 ^ (replica % 8)) % 2 == 1 then
         item:add(field, replica):set_generated():set_text(label .. replica)
@@ -85,137 +87,123 @@ local function proof(reader, tree)
   reader:blob(tree, fields.signatures)
 end
 
+-- Reads a quorum certificate, and returns its view.
+local function qc(reader, tree)
+  local view = qc_reference(reader, tree)
+  proof(reader, tree)
+  return view
+end
+
 local function signed_timeout(reader, tree)
   local item = reader:field(tree, fields.timeout_signer, 2)
   reader:field(item, fields.timeout_view, 8)
-  reader:field(item, fields.timeout_certified, 8)
+  reader:field(item, fields.timeout_qc_view, 8)
   reader:blob(item, fields.timeout_signature)
 end
 
-local function view(reader, tree)
-  return "view " .. bytes.decimal((reader:number(tree, fields.view, 8)))
-end
-
 local function checkpoint(reader, tree)
-  local _, item = reader:number(tree, fields.height, 8)
+  local item = reader:field(tree, fields.height, 8)
   reader:field(item, fields.checkpoint_view, 8)
   reader:field(item, fields.checkpoint_block, HASH_BYTES)
   reader:field(item, fields.chain, HASH_BYTES)
   reader:list(item, fields.clients, function(_, clients)
-    reader:list(reader:field(clients, fields.mark, 8), fields.ranges, function(_, ranges)
+    reader:list(reader:field(clients, fields.executed_below, 8), fields.ranges, function(_, ranges)
       reader:field(ranges, fields.range_start, 8)
       reader:field(ranges, fields.range_end, 8)
     end)
   end)
 end
 
--- Each reads the fields of one type of message, and may say more about it.
+local function flag_view_change(tree, text)
+  tree:add_proto_expert_info(protocol.experts.view_change, "View change: " .. text)
+end
+
+-- Each layout reads one type of message, from after its view if it begins with one, and may return
+-- a detail for the Info column.
 local layouts = { request = request, reminder = request }
 
-function layouts.proposal(reader, tree)
-  local text = view(reader, tree)
-  -- Its own hash is not on the wire, so it is known by the block that it certifies.
-  tree:add(fields.block, reader.tvb(reader:take(8 + HASH_BYTES) + 8, HASH_BYTES))
+function layouts.proposal(reader, tree, view)
+  -- The block's own hash is not on the wire, so `hotstuff.block` is its parent's.
+  tree:add(fields.block, reader.tvb(reader:skip(8 + HASH_BYTES) + 8, HASH_BYTES))
     :prepend_text("Parent ")
   reader.offset = reader.offset - 8 - HASH_BYTES
-  certified(reader, tree)
+  qc_reference(reader, tree)
   local count = requests(reader, tree)
   proof(reader, tree)
   reader:blob(tree, fields.context)
   if reader:list(tree, fields.timeouts, signed_timeout) > 0 then
-    tree:add_proto_expert_info(experts.view_change, "View change: timeouts open " .. text)
+    flag_view_change(tree, "a timeout certificate opens " .. view)
   end
   reader:blob(tree, fields.signature)
-  return text .. " (" .. count .. (count == 1 and " request)" or " requests)")
+  return count .. (count == 1 and " request" or " requests")
 end
 
 function layouts.vote(reader, tree)
-  local text = view(reader, tree)
   reader:field(tree, fields.block, HASH_BYTES)
   reader:field(tree, fields.attempt, 1)
   reader:blob(tree, fields.signature)
   reader:blob(tree, fields.offer)
-  return text
 end
 
 layouts["sign-again"] = function(reader, tree)
-  local text = view(reader, tree)
   reader:field(tree, fields.block, HASH_BYTES)
   local attempt = reader:number(tree, fields.attempt, 1)
   reader:blob(tree, fields.context)
-  return text .. " (attempt " .. attempt .. ")"
+  return "attempt " .. attempt
 end
 
--- It is no certificate yet, so it has none of their fields for the view and the block.
+-- An aggregate is not yet a quorum certificate, so it does not use the certificate's fields.
 function layouts.aggregate(reader, tree)
-  local text = view(reader, tree)
   reader:field(tree, fields.block, HASH_BYTES)
   proof(reader, tree)
-  return text
 end
 
 function layouts.nack(reader, tree)
-  local text = view(reader, tree)
-  local lock = bytes.decimal(certified(reader, tree))
-  proof(reader, tree)
-  tree:add_proto_expert_info(experts.view_change, "View change: a hidden lock on view " .. lock)
-  return text
+  flag_view_change(tree, "a hidden lock on view " .. bytes.decimal(qc(reader, tree)))
 end
 
 layouts["no-commit"] = function(reader, tree)
-  local text = view(reader, tree)
   reader:list(tree, fields.claims, function(_, list)
     reader:field(reader:field(list, fields.claim_signer, 2), fields.difference, 8)
   end)
   reader:blob(tree, fields.signature)
-  return text
 end
 
-function layouts.timeout(reader, tree)
-  local text = view(reader, tree)
+function layouts.timeout(reader, tree, view)
   local has_certificate = reader:number(tree, fields.has_certificate, 1)
   if has_certificate > 1 then
     error({ "its flag is neither 0 nor 1" })
   elseif has_certificate == 1 then
-    certified(reader, tree)
-    proof(reader, tree)
+    qc(reader, tree)
   end
   reader:blob(tree, fields.signature)
-  tree:add_proto_expert_info(experts.view_change, "View change: the sender gives up on " .. text)
-  return text
+  flag_view_change(tree, "the sender timed out in " .. view)
 end
 
-layouts["new-view"] = function(reader, tree)
-  local text = view(reader, tree)
-  certified(reader, tree)
-  proof(reader, tree)
+layouts["new-view"] = function(reader, tree, view)
+  qc(reader, tree)
   reader:blob(tree, fields.signature)
-  tree:add_proto_expert_info(experts.view_change, "View change: the sender enters " .. text)
-  return text
+  flag_view_change(tree, "the sender enters " .. view)
 end
 
 function layouts.certificate(reader, tree)
-  local text = view(reader, tree)
+  -- The message's view is the certificate's own, so it is read again.
   reader.offset = reader.offset - 8
-  certified(reader, tree)
-  proof(reader, tree)
-  return text
+  qc(reader, tree)
 end
 
 function layouts.fetch(reader, tree)
-  local text = view(reader, tree)
   reader:field(tree, fields.block, HASH_BYTES)
   reader:field(tree, fields.above, 8)
-  return text
 end
 
 function layouts.blocks(reader, tree)
-  return "(" .. reader:list(tree, fields.blocks, function(_, list)
+  return reader:list(tree, fields.blocks, function(_, list)
     local block = reader:field(list, fields.fetched_view, 8)
     reader:field(block, fields.parent_view, 8)
     reader:field(block, fields.parent, HASH_BYTES)
     requests(reader, block)
-  end) .. ")"
+  end)
 end
 
 function layouts.checkpoints(reader, tree)
@@ -233,37 +221,43 @@ function layouts.want(reader, tree)
   reader:field(tree, fields.sequence, 8)
 end
 
+-- Reads a whole message, and returns its text for the Info column.
 local function read(reader, tree)
   if reader:number(tree, fields.version, 1) ~= hotstuff.VERSION then
     error({ "its version is unknown" })
   end
-  local name = TYPES[reader:number(tree, fields.type, 1)] or error({ "its type is unknown" })
-  local more = layouts[name](reader, tree)
+  local kind = reader:number(tree, fields.type, 1)
+  local name = TYPES[kind] or error({ "its type is unknown" })
+  local has_view = kind < FIRST_CLIENT_TYPE and name ~= "blocks" and name ~= "checkpoints"
+  local view = has_view and "view " .. bytes.decimal((reader:number(tree, fields.view, 8)))
+  local detail = layouts[name](reader, tree, view)
   if reader.offset < reader.ending then
     error({ "there are bytes after it" })
   end
-  return more and name .. " " .. more or name
+  return name .. (view and " " .. view or "") .. (detail and " (" .. detail .. ")" or "")
 end
+
+-- The bytes up to and including the first length prefix, for the types whose length follows.
+local PREFIX_END = { vote = 47, timeout = 15, request = 16, reminder = 16, reply = 22 }
 
 -- The length that the message at `offset` must have, if `raw` shows enough of it to tell.
 function hotstuff.implied_length(raw, offset)
-  local kind = raw:byte(offset + 2)
-  if kind == 35 then
+  local name = TYPES[raw:byte(offset + 2)]
+  if name == "want" then
     return 10
+  elseif name == "timeout" and raw:byte(offset + 11) ~= 0 then
+    return nil
   end
-  local fixed = ({ [2] = 47, [32] = 16, [33] = 16, [34] = 22 })[kind]
-  if kind == 3 and raw:byte(offset + 11) == 0 then
-    fixed = 15
-  end
+  local fixed = PREFIX_END[name]
   local rest = fixed and bytes.uint(raw, offset + fixed - 4, 4)
-  if kind == 2 and rest then
+  if name == "vote" and rest then
     fixed = fixed + rest + 4
     rest = bytes.uint(raw, offset + fixed - 4, 4)
   end
   return rest and fixed + rest
 end
 
--- Whether anyone looks into requests and replies, of which a second can have half a million.
+-- Whether the fields of requests and replies are needed. There may be 500,000 of them a second.
 function hotstuff.wants_detail(tree)
   if not protocol.proto.prefs.client_details then
     return false
@@ -287,17 +281,17 @@ function hotstuff.message(tvb, raw, offset, length, tree, wants_detail)
     return summary.add(TYPES[kind])
   end
   local reader = { tvb = tvb, raw = raw, offset = offset, ending = offset + length }
-  local is_sound, text = pcall(read, setmetatable(reader, Reader), item)
-  if not is_sound then
+  local ok, text = pcall(read, setmetatable(reader, Reader), item)
+  if not ok then
     local why = type(text) == "table" and text[1] or error(text)
-    item:add_proto_expert_info(experts.malformed, "Malformed message: " .. why)
+    item:add_proto_expert_info(protocol.experts.malformed, "Malformed message: " .. why)
     text = "malformed"
   end
   item:append_text(": " .. text)
   summary.add(text)
 end
 
--- For a transport that keeps the boundaries of messages.
+-- For a transport that preserves message boundaries.
 function hotstuff.whole(tvb, pinfo, tree)
   summary.begin()
   hotstuff.message(tvb, tvb:raw(), 0, tvb:len(), tree, hotstuff.wants_detail(tree))

@@ -18,9 +18,9 @@ local fields = {
   form = ProtoField.uint8("hotstuff.form", "Form", base.DEC, { [0] = "hashes", [1] = "payloads" }),
   requests = ProtoField.uint32("hotstuff.requests", "Requests"),
   request_hash = ProtoField.bytes("hotstuff.request_hash", "Request hash"),
-  certified_view = ProtoField.uint64("hotstuff.certificate.view", "Certified view"),
-  certified_block = ProtoField.bytes("hotstuff.certificate.block", "Certified block"),
-  roll = ProtoField.uint8("hotstuff.certificate.roll", "Roll", base.DEC,
+  qc_view = ProtoField.uint64("hotstuff.certificate.view", "Certified view"),
+  qc_block = ProtoField.bytes("hotstuff.certificate.block", "Certified block"),
+  signer_set = ProtoField.uint8("hotstuff.certificate.roll", "Signer bitmap", base.DEC,
     { [0] = "none: a threshold signature", [1] = "of signers", [2] = "of the absent" }),
   signers = ProtoField.bytes("hotstuff.certificate.signers", "Bitmap"),
   absent = ProtoField.uint16("hotstuff.certificate.absent", "Absent"),
@@ -32,8 +32,8 @@ local fields = {
   has_certificate = ProtoField.uint8("hotstuff.has_certificate", "Has a certificate"),
   timeouts = ProtoField.uint32("hotstuff.timeouts", "Timeouts"),
   timeout_signer = ProtoField.uint16("hotstuff.timeout.signer", "Signer"),
-  timeout_view = ProtoField.uint64("hotstuff.timeout.view", "Given up on view"),
-  timeout_certified = ProtoField.uint64("hotstuff.timeout.certified", "Highest certified view"),
+  timeout_view = ProtoField.uint64("hotstuff.timeout.view", "View that timed out"),
+  timeout_qc_view = ProtoField.uint64("hotstuff.timeout.certified", "View of the highest QC"),
   timeout_signature = ProtoField.bytes("hotstuff.timeout.signature", "Signature"),
   claims = ProtoField.uint32("hotstuff.claims", "Claims"),
   claim_signer = ProtoField.uint16("hotstuff.claim.signer", "Signer"),
@@ -49,7 +49,7 @@ local fields = {
   checkpoint_block = ProtoField.bytes("hotstuff.checkpoint.block", "Block"),
   chain = ProtoField.bytes("hotstuff.checkpoint.chain", "Chain hash"),
   clients = ProtoField.uint32("hotstuff.checkpoint.clients", "Clients"),
-  mark = ProtoField.uint64("hotstuff.checkpoint.mark", "All executed below"),
+  executed_below = ProtoField.uint64("hotstuff.checkpoint.mark", "All executed below"),
   ranges = ProtoField.uint32("hotstuff.checkpoint.ranges", "Ranges executed above that"),
   range_start = ProtoField.uint64("hotstuff.checkpoint.range_start", "From"),
   range_end = ProtoField.uint64("hotstuff.checkpoint.range_end", "Up to"),
@@ -74,6 +74,6 @@ local experts = {
 proto.fields = fields
 proto.experts = experts
 proto.prefs.client_details = Pref.bool(
-  "Dissect requests and replies in full", true, "Else they get their type and length alone")
+  "Dissect requests and replies in full", true, "Otherwise only their type and length are shown")
 
 return { proto = proto, fields = fields, experts = experts, TYPES = TYPES }

@@ -1,19 +1,21 @@
--- Puts the streams of TCP and QUIC together. Under loss Wireshark 4.0 does not get that right: it
--- calls some of TCP's quick resends malformed, and dissects those of QUIC a second time.
+-- Reassembles TCP and QUIC streams. Wireshark 4.0 gets that wrong under loss: it calls some of
+-- TCP's fast retransmissions malformed, and dissects QUIC's retransmitted data a second time.
 local bytes = require("bytes")
 local protocol = require("hotstuff_fields")
 
 local reassembly = {}
 
--- By stream; and what was found for each piece, for when Wireshark comes back to its frame.
-local streams, verdicts = {}, {}
+local streams = {}
+-- Each segment's result, kept for when Wireshark dissects its frame again.
+local results = {}
 
 function reassembly.reset()
-  streams, verdicts = {}, {}
+  streams = {}
+  results = {}
 end
 
 local function new_stream(offset)
-  return { next = offset, early = {}, held = {}, missing = 0, starts = {}, times = {} }
+  return { next = offset, out_of_order = {}, buffered = {}, missing = 0, starts = {}, times = {} }
 end
 
 -- When the byte at `offset` was first sent.
@@ -25,82 +27,87 @@ local function first_sent(state, offset)
   return state.times[index]
 end
 
--- Takes a piece, and gives the bytes that follow from it without a gap.
-local function take(state, offset, raw, time)
-  state.early[offset] = #raw > #(state.early[offset] or "") and raw or state.early[offset]
-  local fresh, has_grown = {}, true
-  while has_grown do
-    has_grown = false
-    for start, piece in pairs(state.early) do
+-- Stores a segment, and returns the bytes that are now in order.
+local function insert(state, offset, raw, time)
+  if #raw > #(state.out_of_order[offset] or "") then
+    state.out_of_order[offset] = raw
+  end
+  local contiguous = {}
+  repeat
+    local has_grown = false
+    for start, segment in pairs(state.out_of_order) do
       if start <= state.next then
-        fresh[#fresh + 1] = piece:sub(state.next - start + 1)
-        state.next, state.early[start] = math.max(state.next, start + #piece), nil
+        contiguous[#contiguous + 1] = segment:sub(state.next - start + 1)
+        state.next = math.max(state.next, start + #segment)
+        state.out_of_order[start] = nil
         has_grown = true
       end
     end
+  until not has_grown
+  if offset > (state.starts[#state.starts] or -1) then
+    table.insert(state.starts, offset)
+    table.insert(state.times, time)
   end
-  local count = #state.starts
-  if offset > (state.starts[count] or -1) then
-    state.starts[count + 1], state.times[count + 1] = offset, time
-  end
-  return table.concat(fresh)
+  return table.concat(contiguous)
 end
 
--- Whether a piece is from before the furthest so far, and yet came in a later packet.
-local function fills_a_loss(state, piece)
+-- Whether a segment lies before the furthest one so far, but came in a later packet.
+local function fills_hole(state, segment)
   local furthest = state.furthest
-  if not furthest or piece.offset > furthest.offset then
-    state.furthest = piece
+  if not furthest or segment.offset > furthest.offset then
+    state.furthest = segment
     return false
   end
-  return piece.packet and furthest.packet and piece.packet > furthest.packet
+  return segment.packet and furthest.packet and segment.packet > furthest.packet
 end
 
-local function judge(state, piece, raw, time)
-  local offset = piece.offset
-  local is_resent = (fills_a_loss(state, piece) or offset < state.next) and #state.times > 0
-  local verdict = { resent_after = is_resent and time - first_sent(state, offset) }
-  local fresh = take(state, offset, raw, time)
-  state.held[#state.held + 1], state.missing = fresh, state.missing - #fresh
-  if #fresh > 0 and state.missing <= 0 then
-    local ready = table.concat(state.held)
-    verdict.is_plain = ready == raw
-    verdict.joined = not verdict.is_plain and ready
-    state.held = {}
+local function process(state, segment, raw, time)
+  local offset = segment.offset
+  local is_resent = (fills_hole(state, segment) or offset < state.next) and #state.times > 0
+  local result = { resent_after = is_resent and time - first_sent(state, offset) }
+  local contiguous = insert(state, offset, raw, time)
+  table.insert(state.buffered, contiguous)
+  state.missing = state.missing - #contiguous
+  if #contiguous > 0 and state.missing <= 0 then
+    local ready = table.concat(state.buffered)
+    result.is_unchanged = ready == raw
+    result.reassembled = not result.is_unchanged and ready
+    state.buffered = {}
   end
-  return verdict
+  return result
 end
 
--- TCP hands on no resend, so a gap stays one. Far back, its numbers have wrapped.
-local function state_of(piece)
-  local state = streams[piece.stream]
-  if not piece.is_tcp then
+-- Wireshark passes on no TCP retransmission, so a gap never closes and the stream restarts after
+-- it. So it does at an offset far back, where the sequence numbers have wrapped.
+local function state_of(segment)
+  local state = streams[segment.stream]
+  if not segment.is_tcp then
     state = state or new_stream(0)
-  elseif not state or piece.offset > state.next or piece.offset < state.next - 2 ^ 31 then
-    state = new_stream(piece.offset)
+  elseif not state or segment.offset > state.next or segment.offset < state.next - 2 ^ 31 then
+    state = new_stream(segment.offset)
   end
-  streams[piece.stream] = state
+  streams[segment.stream] = state
   return state
 end
 
--- `piece` names the `stream` that `tvb` is of, its `offset` there, and whether it `is_tcp`; of
--- QUIC, also the number of its `packet`.
--- `consume` is given what is ready, and answers as `stream.messages` does.
-function reassembly.feed(piece, tvb, pinfo, tree, consume)
-  local key, state = piece.stream .. " " .. pinfo.number .. " " .. bytes.decimal(piece.offset), nil
-  if not verdicts[key] then
-    state = state_of(piece)
-    verdicts[key] = judge(state, piece, tvb:raw(), pinfo.rel_ts)
+-- `segment` has the `stream` and `offset` of `tvb`, and `is_tcp` or else QUIC's `packet` number.
+-- `consume` gets the bytes that are in order, and returns as `stream.messages` does.
+function reassembly.feed(segment, tvb, pinfo, tree, consume)
+  local key = segment.stream .. " " .. pinfo.number .. " " .. bytes.decimal(segment.offset)
+  local state
+  if not results[key] then
+    state = state_of(segment)
+    results[key] = process(state, segment, tvb:raw(), pinfo.rel_ts)
   end
-  local verdict = verdicts[key]
-  if verdict.resent_after and not piece.is_tcp then
-    tree:add(protocol.fields.resent, bytes.time(verdict.resent_after)):set_generated()
+  local result = results[key]
+  if result.resent_after and not segment.is_tcp then
+    tree:add(protocol.fields.resent, bytes.time(result.resent_after)):set_generated()
   end
-  if verdict.is_plain or verdict.joined then
-    local ready = verdict.is_plain and tvb or bytes.tvb(verdict.joined, "Reassembled stream")
+  if result.is_unchanged or result.reassembled then
+    local ready = result.is_unchanged and tvb or bytes.tvb(result.reassembled, "Reassembled stream")
     local rest, missing = consume(ready, pinfo, tree)
     if state and rest then
-      state.held = { ready:raw(rest) }
+      state.buffered = { ready:raw(rest) }
       state.missing = missing == DESEGMENT_ONE_MORE_SEGMENT and 0 or missing
     end
   end

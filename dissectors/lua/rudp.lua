@@ -4,17 +4,27 @@ local hotstuff = require("hotstuff")
 local protocol = require("rudp_fields")
 local sessions = require("rudp_sessions")
 local summary = require("summary")
-local fields, experts, uint = protocol.fields, protocol.experts, bytes.uint
+local fields = protocol.fields
+local experts = protocol.experts
+local uint = bytes.uint
 
 local rudp = {}
 local VERSION = 0x71
-local FIXED_BYTES, GAPS_BYTES, RANGE_BYTES, NACK_BYTES, SEGMENT_BYTES = 35, 8, 4, 6, 19
-local ACK, GAPS = 4, 8
-local RESENT, COPY = 1, 2
+local FIXED_BYTES = 35
+local GAPS_BYTES = 8
+local RANGE_BYTES = 4
+local NACK_BYTES = 6
+local SEGMENT_BYTES = 19
+local ACK = 4
+local GAPS = 8
+local RESENT = 1
+local COPY = 2
 
 local function read_segment(raw, header, offset)
-  local length, count = uint(raw, header + 6, 4), uint(raw, header + 10, 2)
-  local index, full = uint(raw, header + 12, 2), math.ceil(length / math.max(count, 1))
+  local length = uint(raw, header + 6, 4)
+  local count = uint(raw, header + 10, 2)
+  local index = uint(raw, header + 12, 2)
+  local full = math.ceil(length / math.max(count, 1))
   local size = math.min(full, length - index * full)
   return index < count and size >= 0 and {
     header = header, offset = offset, size = size, count = count, index = index,
@@ -22,7 +32,7 @@ local function read_segment(raw, header, offset)
   }
 end
 
--- Nil unless all lengths add up to `size`, of which a snap length may have left less in `raw`.
+-- Returns nil unless all lengths add up to `size`. A snap length may have truncated `raw`.
 local function read(raw, size)
   if #raw < FIXED_BYTES or raw:byte(1) ~= VERSION or raw:byte(6) >= 2 * GAPS then
     return nil
@@ -31,7 +41,7 @@ local function read(raw, size)
   local first_range = FIXED_BYTES + (raw:byte(6) >= GAPS and GAPS_BYTES or 0)
   local packet = {
     checksum = uint(raw, 1, 4), flags = raw:byte(6), from = uint(raw, 6, 4), to = uint(raw, 10, 4),
-    number = uint(raw, 14, 4), mark = uint(raw, 26, 6), ranges = {}, segments = {},
+    number = uint(raw, 14, 4), cumulative_ack = uint(raw, 26, 6), ranges = {}, segments = {},
     nacks = nacks, first_nack = first_range + ranges * RANGE_BYTES,
   }
   local first_segment = packet.first_nack + nacks * NACK_BYTES
@@ -39,12 +49,13 @@ local function read(raw, size)
   if offset > size then
     return nil
   elseif offset > #raw then
-    packet.is_cut, packet.has_segments = true, segments > 0
+    packet.is_truncated = true
+    packet.has_segments = segments > 0
     return packet
   end
   for index = 1, ranges do
     local at = first_range + (index - 1) * RANGE_BYTES
-    local start = packet.mark + uint(raw, at, 2)
+    local start = packet.cumulative_ack + uint(raw, at, 2)
     packet.ranges[index] = { at = at, start = start, ending = start + uint(raw, at + 2, 2) }
   end
   for index = 1, segments do
@@ -52,23 +63,25 @@ local function read(raw, size)
     if not segment then
       return nil
     end
-    packet.segments[index], offset = segment, offset + segment.size
+    packet.segments[index] = segment
+    offset = offset + segment.size
   end
   return offset == size and packet or nil
 end
 
 local function show_fixed_header(tvb, tree, packet)
-  for _, part in ipairs({
-    { fields.version, 0, 1 }, { fields.checksum, 1, 4 }, { fields.ping, 5, 1 },
-    { fields.close, 5, 1 }, { fields.from, 6, 4 }, { fields.to, 10, 4 }, { fields.number, 14, 4 },
-  }) do
-    tree:add(part[1], tvb(part[2], part[3]))
-  end
+  tree:add(fields.version, tvb(0, 1))
+  tree:add(fields.checksum, tvb(1, 4))
+  tree:add(fields.ping, tvb(5, 1))
+  tree:add(fields.close, tvb(5, 1))
+  tree:add(fields.from, tvb(6, 4))
+  tree:add(fields.to, tvb(10, 4))
+  tree:add(fields.number, tvb(14, 4))
   if packet.flags % GAPS >= ACK then
-    tree:add(fields.newest, tvb(18, 4))
-    tree:add(fields.held, tvb(22, 4))
+    tree:add(fields.largest_acked, tvb(18, 4))
+    tree:add(fields.ack_delay, tvb(22, 4))
   end
-  tree:add(fields.mark, tvb(26, 6))
+  tree:add(fields.cumulative_ack, tvb(26, 6))
 end
 
 local function show_acknowledgements(tvb, tree, packet, found)
@@ -89,7 +102,8 @@ local function show_acknowledgements(tvb, tree, packet, found)
 end
 
 local function show_segment(tvb, tree, segment, finding)
-  local at, message = segment.header, finding.message
+  local at = segment.header
+  local message = finding.message
   local item = tree:add(fields.message, tvb(at, 6))
   item:add(fields.length, tvb(at + 6, 4))
   item:add(fields.count, tvb(at + 10, 2))
@@ -109,8 +123,8 @@ local function show_segment(tvb, tree, segment, finding)
   if segment.size > 0 and segment.offset + segment.size <= tvb:len() then
     item:add(fields.data, tvb(segment.offset, segment.size))
   end
-  if message.whole_in and not finding.is_last then
-    item:add(fields.reassembled_in, message.whole_in):set_generated()
+  if message.reassembled_in and not finding.completes_message then
+    item:add(fields.reassembled_in, message.reassembled_in):set_generated()
   end
   if message.acked_in then
     item:add(fields.acked_in, message.acked_in):set_generated()
@@ -126,15 +140,15 @@ local function describe(packet)
       first.message, first.index + 1, first.count, more)
   end
   local kind = ({ "Ping", "Close", "Close" })[packet.flags % 4]
-  return kind or (packet.nacks > 0 and "NACK" or "ACK below " .. bytes.decimal(packet.mark))
+  return kind or packet.nacks > 0 and "NACK" or "ACK below " .. bytes.decimal(packet.cumulative_ack)
 end
 
--- Gives 0 for what is no RUDP packet, unless `is_certain` that it should be one.
+-- Returns 0 for a packet that is not RUDP. With `is_certain`, it is flagged as malformed instead.
 function rudp.dissect(tvb, pinfo, tree, is_certain)
   local raw = tvb:raw()
   local packet = read(raw, tvb:reported_len())
-  -- The fixed header alone is too little to know a stranger by.
-  local is_known = packet and (not packet.is_cut or sessions.is_known(packet, pinfo))
+  -- The fixed header alone is too short to recognise a packet of an unknown session.
+  local is_known = packet and (not packet.is_truncated or sessions.is_known(packet, pinfo))
   if not is_known and not is_certain then
     return 0
   end
@@ -146,7 +160,7 @@ function rudp.dissect(tvb, pinfo, tree, is_certain)
     return tvb:len()
   end
   show_fixed_header(tvb, item, packet)
-  if packet.is_cut then
+  if packet.is_truncated then
     if packet.has_segments then
       item:add(fields.headers_cut, true):set_generated()
     end
@@ -163,10 +177,10 @@ function rudp.dissect(tvb, pinfo, tree, is_certain)
   for index, segment in ipairs(packet.segments) do
     local finding = found[index]
     show_segment(tvb, item, segment, finding)
-    if finding.joined then
-      local whole = bytes.tvb(finding.joined, "Reassembled message")
-      hotstuff.message(whole, finding.joined, 0, #finding.joined, tree, wants_detail)
-    elseif finding.is_last and segment.size > 0 and not finding.message.is_cut then
+    if finding.reassembled then
+      local whole = bytes.tvb(finding.reassembled, "Reassembled message")
+      hotstuff.message(whole, finding.reassembled, 0, #finding.reassembled, tree, wants_detail)
+    elseif finding.completes_message and segment.size > 0 and not finding.message.is_truncated then
       hotstuff.message(tvb, raw, segment.offset, segment.size, tree, wants_detail)
     end
   end

@@ -1,18 +1,21 @@
--- What RUDP's packets mean in the light of earlier ones: whole messages, resends, acknowledgements.
+-- Tracks RUDP sessions across packets: reassembly, retransmissions and acknowledgements.
 local bytes = require("bytes")
 
 local sessions = {}
-local by_direction, findings = {}, {}
+local by_direction = {}
+local findings = {}
 local interface_name = Field.new("frame.interface_name")
 local interface_description = Field.new("frame.interface_description")
 
 function sessions.reset()
-  by_direction, findings = {}, {}
+  by_direction = {}
+  findings = {}
 end
 
 -- Simulated runs share their addresses and nonces. In a merged capture each has its own interface.
 local function name(pinfo, is_reversed, from, to)
-  local interface, description = interface_name(), interface_description()
+  local interface = interface_name()
+  local description = interface_description()
   local run = interface and interface.value == "lab" and description and description.value or ""
   return run .. " " .. bytes.direction(pinfo, is_reversed) .. " " .. from .. " " .. to
 end
@@ -34,17 +37,20 @@ local function is_covered(packet, number)
       return true
     end
   end
-  return number < packet.mark
+  return number < packet.cumulative_ack
 end
 
 -- The frames of the messages that `packet` is the first to acknowledge.
 local function acknowledge(session, packet, frame)
-  local frames, seen = {}, {}
+  local frames = {}
+  local seen = {}
   for number, message in pairs(session.unacked) do
     if is_covered(packet, number) then
-      message.acked_in, session.unacked[number] = frame, nil
-      if not seen[message.whole_in] then
-        frames[#frames + 1], seen[message.whole_in] = message.whole_in, true
+      message.acked_in = frame
+      session.unacked[number] = nil
+      if not seen[message.reassembled_in] then
+        table.insert(frames, message.reassembled_in)
+        seen[message.reassembled_in] = true
       end
     end
   end
@@ -52,10 +58,10 @@ local function acknowledge(session, packet, frame)
   return frames
 end
 
-local function take(session, packet, segment, raw, pinfo)
+local function record_segment(session, packet, segment, raw, pinfo)
   -- Plain udp numbers only its pings, and acknowledges no message.
   local is_reliable = packet.number ~= 0 or packet.flags % 2 == 1
-  local message = session.messages[segment.message] or { sent = {}, parts = {}, have = 0 }
+  local message = session.messages[segment.message] or { sent = {}, parts = {}, received = 0 }
   session.messages[segment.message] = message
   local last_sent = message.sent[segment.index]
   local finding = { message = message, resent_after = last_sent and pinfo.rel_ts - last_sent.time }
@@ -66,21 +72,24 @@ local function take(session, packet, segment, raw, pinfo)
     message.sent[segment.index] =
       { time = pinfo.rel_ts, checksum = packet.checksum, is_first = is_first }
   end
-  if not last_sent and not message.whole_in then
-    message.have = message.have + 1
-    message.is_cut = message.is_cut or segment.offset + segment.size > #raw
+  if not last_sent and not message.reassembled_in then
+    message.received = message.received + 1
+    message.is_truncated = message.is_truncated or segment.offset + segment.size > #raw
     message.parts[segment.index + 1] = raw:sub(segment.offset + 1, segment.offset + segment.size)
-    if message.have == segment.count and #message.parts == segment.count then
-      finding.is_last = true
-      finding.joined = segment.count > 1 and not message.is_cut and table.concat(message.parts)
-      message.whole_in, message.parts = pinfo.number, nil
+    if message.received == segment.count and #message.parts == segment.count then
+      finding.completes_message = true
+      if segment.count > 1 and not message.is_truncated then
+        finding.reassembled = table.concat(message.parts)
+      end
+      message.reassembled_in = pinfo.number
+      message.parts = nil
       session.unacked[segment.message] = is_reliable and message or nil
     end
   end
   return finding
 end
 
--- What is known of `packet`. It is worked out once, since Wireshark comes back to a frame.
+-- The analysis of `packet`. It is cached, since Wireshark dissects a frame more than once.
 function sessions.findings(packet, raw, pinfo)
   local key = pinfo.number .. " " .. packet.checksum
   if not findings[key] then
@@ -88,7 +97,7 @@ function sessions.findings(packet, raw, pinfo)
     local other = direction(pinfo, true, packet.to, packet.from)
     local found = { acks = acknowledge(other, packet, pinfo.number) }
     for index, segment in ipairs(packet.segments) do
-      found[index] = take(own, packet, segment, raw, pinfo)
+      found[index] = record_segment(own, packet, segment, raw, pinfo)
     end
     findings[key] = found
   end

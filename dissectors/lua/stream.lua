@@ -1,6 +1,6 @@
--- Messages with a length before each, as on TCP, in TLS and in QUIC's streams.
+-- Length-prefixed messages, as on TCP, in TLS and in QUIC's streams.
 --
--- It keeps no state: a capture may begin anywhere, so each piece must show where messages start.
+-- It keeps no state: a capture may begin anywhere, so each segment must show where messages start.
 local bytes = require("bytes")
 local hotstuff = require("hotstuff")
 local summary = require("summary")
@@ -10,9 +10,10 @@ local fields = protocol.fields
 local stream = {}
 local PREFIX_BYTES = 4
 local MAX_MESSAGE_BYTES = 16 * 1024 * 1024
-local HELLO, HELLO_BYTES = "TLAB\1", 17
+local HELLO = "TLAB\1"
+local HELLO_BYTES = 17
 
--- Whether what `raw` has at `offset` may begin a message, as far as it goes.
+-- Whether the bytes at `offset`, however few, could be the start of a message.
 local function may_begin(raw, offset)
   local length = bytes.uint(raw, offset, PREFIX_BYTES)
   if not length then
@@ -26,7 +27,7 @@ local function may_begin(raw, offset)
 end
 
 -- Whether the length at `offset` leads to the end of `raw`, or to the next message.
-local function leads_on(raw, offset)
+local function ends_at_boundary(raw, offset)
   local next_offset = offset + PREFIX_BYTES + bytes.uint(raw, offset, PREFIX_BYTES)
   return next_offset <= #raw and may_begin(raw, next_offset)
 end
@@ -35,8 +36,8 @@ end
 local function find_start(raw, offset)
   for at = offset, #raw - PREFIX_BYTES - 10 do
     local is_cut = at + PREFIX_BYTES + bytes.uint(raw, at, PREFIX_BYTES) > #raw
-    -- A view is far below 2^56, which few other bytes are that look like a header.
-    if may_begin(raw, at) and (is_cut and raw:byte(at + 7) == 0 or leads_on(raw, at)) then
+    -- A view's first byte is 0, which rules out most data that only looks like a header.
+    if may_begin(raw, at) and (is_cut and raw:byte(at + 7) == 0 or ends_at_boundary(raw, at)) then
       return at
     end
   end
@@ -46,7 +47,7 @@ end
 -- Whether a segment of an unknown connection is beyond doubt of this protocol.
 function stream.is_recognised(raw)
   local start = find_start(raw, 0)
-  return raw:sub(1, #HELLO) == HELLO or (start < #raw and leads_on(raw, start))
+  return raw:sub(1, #HELLO) == HELLO or (start < #raw and ends_at_boundary(raw, start))
 end
 
 local function hello(tvb, tree)
@@ -58,10 +59,12 @@ local function hello(tvb, tree)
   return HELLO_BYTES
 end
 
--- Dissects the whole messages in `tvb`. If one is left unfinished, gives its offset and, if that
+-- Dissects the whole messages in `tvb`. If one is left unfinished, returns its offset and, if that
 -- is known, how many more bytes it needs.
 function stream.messages(tvb, pinfo, tree)
-  local raw, offset, wants_detail = tvb:raw(), 0, hotstuff.wants_detail(tree)
+  local raw = tvb:raw()
+  local offset = 0
+  local wants_detail = hotstuff.wants_detail(tree)
   summary.begin()
   if raw:sub(1, #HELLO) == HELLO:sub(1, #raw) then
     if #raw < HELLO_BYTES then
@@ -76,11 +79,11 @@ function stream.messages(tvb, pinfo, tree)
     local is_start = may_begin(raw, offset)
     if is_start and ending > #raw then
       missing = length and ending - #raw or DESEGMENT_ONE_MORE_SEGMENT
-    elseif length == 0 and ending == #raw or length == 0 and offset == 0 and leads_on(raw, 0)
-      and find_start(raw, 0) == ending then
+    elseif length == 0 and (ending == #raw
+      or offset == 0 and ends_at_boundary(raw, 0) and find_start(raw, 0) == ending) then
       summary.add("accepted")
       offset = ending
-    elseif is_start or (length and length > 0 and leads_on(raw, offset)) then
+    elseif is_start or (length and length > 0 and ends_at_boundary(raw, offset)) then
       hotstuff.message(tvb, raw, offset + PREFIX_BYTES, length, tree, wants_detail)
       offset = ending
     else
@@ -95,11 +98,12 @@ function stream.messages(tvb, pinfo, tree)
   return missing and offset, missing
 end
 
--- For TLS, which puts the pieces of a message together when asked.
+-- For TLS, which reassembles a message on request.
 function stream.dissect(tvb, pinfo, tree)
   local offset, missing = stream.messages(tvb, pinfo, tree)
   if offset and tvb:len() == tvb:reported_len() then
-    pinfo.desegment_offset, pinfo.desegment_len = offset, missing
+    pinfo.desegment_offset = offset
+    pinfo.desegment_len = missing
   end
   return tvb:len()
 end

@@ -1,36 +1,38 @@
--- The Info column: what all the messages of a frame are, however many layers deliver them.
+-- The Info column: all the messages of a frame, however many layers deliver them.
 local summary = {}
 
-local MOST_PARTS = 12
-local parts, counts = {}, {}
+local MAX_ENTRIES = 12
+local entries = {}
 local seen_messages = Field.new("hotstuff.type")
 
 -- To be called before a frame's next messages are added to its tree.
 function summary.begin()
   if not seen_messages() then
-    parts, counts = {}, {}
+    entries = {}
   end
 end
 
--- Equal texts in a row are counted.
+-- Consecutive equal texts share an entry.
 function summary.add(text)
-  if parts[#parts] == text then
-    counts[#parts] = counts[#parts] + 1
+  local last = entries[#entries]
+  if last and last.text == text then
+    last.count = last.count + 1
   else
-    parts[#parts + 1], counts[#parts + 1] = text, 1
+    table.insert(entries, { text = text, count = 1 })
   end
 end
 
 function summary.show(pinfo)
   local texts = {}
-  for index = 1, math.min(#parts, MOST_PARTS) do
-    texts[index] = counts[index] > 1 and counts[index] .. " × " .. parts[index] or parts[index]
+  for index = 1, math.min(#entries, MAX_ENTRIES) do
+    local entry = entries[index]
+    texts[index] = entry.count > 1 and entry.count .. " × " .. entry.text or entry.text
   end
-  if #parts > 0 then
+  if #entries > 0 then
     pinfo.cols.protocol = "HotStuff"
     pinfo.cols.info:clear_fence()
-    pinfo.cols.info = table.concat(texts, ", ") .. (#parts > MOST_PARTS and ", …" or "") .. " "
-    -- Or QUIC and SCTP would write over it.
+    pinfo.cols.info = table.concat(texts, ", ") .. (#entries > MAX_ENTRIES and ", …" or "") .. " "
+    -- Otherwise QUIC and SCTP would overwrite it.
     pinfo.cols.info:fence()
   end
 end

@@ -1,4 +1,4 @@
-//! Wireshark dissectors for HotStuff and RUDP, and what tshark makes of a capture with them.
+//! Wireshark dissectors for HotStuff and RUDP, and an analysis of captures by tshark.
 //!
 //! ```no_run
 //! let analysis = dissectors::analyze("capture.pcapng".as_ref())?;
@@ -10,12 +10,14 @@
 
 mod analysis;
 mod script;
+mod summary;
 mod tshark;
 
-pub use analysis::{Analysis, Count, Flow, Spread, Traffic, analyze, analyze_lines};
+pub use analysis::{analyze, analyze_lines};
 pub use script::{cached_path, install, script};
+pub use summary::{Analysis, Count, Flow, Spread, Traffic};
 
-/// How the comment on a captured packet begins if the lab dropped it.
+/// The prefix of the pcapng comment on a packet that the lab dropped.
 pub const DROPPED: &str = "dropped by the lab";
 
 /// The name of the interface in the lab's own captures.
@@ -23,18 +25,17 @@ pub const INTERFACE: &str = "lab";
 
 /// Why the dissectors could not be used.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum DissectorError {
-    /// The file is no capture, or cannot be read.
+    /// The file is not a capture, or cannot be read.
     #[error("{0}")]
     BadCapture(String),
-    /// A file of the user's is where the dissectors would go.
+    /// Installing the dissectors would overwrite a file that the lab did not write.
     #[error("{0}")]
     InTheWay(String),
-    /// tshark is missing or cannot do it; the text says what to install.
+    /// tshark is missing or too old. The text says what to install.
     #[error("{0}")]
     Unavailable(String),
-    /// Something broke on the way.
+    /// An I/O error, or tshark failed.
     #[error("{0}")]
     Failed(String),
 }

@@ -1,22 +1,22 @@
-//! The dissectors as one Lua file, and the places where it is put.
+//! Bundles the dissectors into one Lua file, and installs it.
 
 use std::{
     env, fs,
-    io::Write,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use crate::DissectorError;
 
 const FILE_NAME: &str = "transport-lab.lua";
-/// How the file of every version begins.
+/// The first words of the file, in every version.
 const SIGNATURE: &str = "-- The dissectors of transport-lab ";
 
 macro_rules! modules {
     ($($name:literal,)+) => { [$(($name, include_str!(concat!("../lua/", $name, ".lua"))),)+] };
 }
 
-/// Each after those that it requires.
+/// Each module comes after those that it requires.
 const MODULES: &[(&str, &str)] = &modules![
     "bytes",
     "hotstuff_fields",
@@ -31,9 +31,9 @@ const MODULES: &[(&str, &str)] = &modules![
 ];
 
 const PROLOGUE: &str = r#"
--- Installed and also named by -X, it is loaded twice.
-local is_answered, loaded = pcall(Dissector.get, "hotstuff")
-if is_answered and loaded then return end
+-- The file is loaded twice if it is installed and also named by -X.
+local ok, loaded = pcall(Dissector.get, "hotstuff")
+if ok and loaded then return end
 local modules = {}
 local function require(name) return modules[name] end
 "#;
@@ -47,40 +47,39 @@ pub fn script() -> String {
     head + &MODULES.iter().map(module).collect::<String>()
 }
 
-/// Puts the file into the user's cache, and gives its path.
+/// Writes the file to the user's cache, and returns its path.
 pub fn cached_path() -> Result<PathBuf, DissectorError> {
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let cache = cache.map_or_else(|| home().map(|home| home.join(".cache")), Ok)?;
+    let cache = match env::var_os("XDG_CACHE_HOME") {
+        Some(path) if Path::new(&path).is_absolute() => path.into(),
+        _ => home()?.join(".cache"),
+    };
     write_into(&cache.join("transport-lab").join(env!("CARGO_PKG_VERSION")))
 }
 
-/// Puts the file among the user's Wireshark plugins, and gives its path.
+/// Writes the file to the user's Wireshark plugin folder, and returns its path.
 pub fn install() -> Result<PathBuf, DissectorError> {
     write_into(&home()?.join(".local/lib/wireshark/plugins"))
 }
 
 fn home() -> Result<PathBuf, DissectorError> {
-    let home = env::var_os("HOME")
-        .filter(|home| !home.is_empty())
-        .map(PathBuf::from);
-    home.ok_or_else(|| {
-        DissectorError::Unavailable("HOME is not set; set it to a folder of yours".to_owned())
-    })
+    match env::var_os("HOME") {
+        Some(home) if !home.is_empty() => Ok(home.into()),
+        _ => Err(DissectorError::Unavailable(
+            "HOME is not set; set it to a folder of yours".to_owned(),
+        )),
+    }
 }
 
-/// Whole or not at all, since a Wireshark may be reading it. It replaces only the lab's own file.
+/// Writes atomically, since Wireshark may be reading the file. It replaces only the lab's own file.
 pub(crate) fn write_into(folder: &Path) -> Result<PathBuf, DissectorError> {
-    let (path, script) = (folder.join(FILE_NAME), script());
+    let path = folder.join(FILE_NAME);
+    let script = script();
     let write = || {
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(script.as_bytes())?;
-        draft
-            .persist(&path)
-            .map(drop)
-            .map_err(|refused| refused.error)
+        draft.persist(&path)?;
+        io::Result::Ok(())
     };
     let found = fs::read(&path).unwrap_or_default();
     if found == script.as_bytes() {

@@ -15,12 +15,13 @@ use std::{
 
 use flate2::read::MultiGzDecoder;
 use tempfile::TempDir;
+use tracing::info;
 
 use crate::{DissectorError, script};
 
 macro_rules! fields {
     ($($field:ident = $name:literal,)+) => {
-        /// Each is empty, or the field's values with commas between them.
+        /// One line of tshark's output. Each field has its values separated by commas, or is empty.
         pub(crate) struct Packet<'a> {
             $(pub $field: &'a str,)+
         }
@@ -28,7 +29,7 @@ macro_rules! fields {
         const FIELDS: &[&str] = &[$($name,)+];
 
         impl<'a> Packet<'a> {
-            pub fn of(line: &'a str) -> Self {
+            pub fn parse(line: &'a str) -> Self {
                 let mut cells = line.split('\t');
                 Self { $($field: cells.next().unwrap_or_default(),)+ }
             }
@@ -110,7 +111,7 @@ fields! {
     kinds = "hotstuff.type",
     lengths = "hotstuff.length",
     views = "hotstuff.view",
-    certified = "hotstuff.certificate.view",
+    qc_views = "hotstuff.certificate.view",
     malformed = "hotstuff.malformed",
     lua_error = "_ws.lua.error",
     comment = "frame.comment",
@@ -118,17 +119,17 @@ fields! {
 
 const NOBODY: u32 = 65_534;
 
-/// An empty one, so that a user's own preferences and plugins change no figure. `NOBODY` must
-/// reach it, and `TMPDIR` may be private.
+/// An empty home folder, so that a user's preferences and plugins change no figure. `NOBODY` must
+/// be able to reach it, which a private `TMPDIR` would prevent.
 fn new_home() -> io::Result<TempDir> {
-    let is_open = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o001 != 0);
+    let is_searchable = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o001 != 0);
     match env::temp_dir().canonicalize() {
-        Ok(usual) if usual.ancestors().all(is_open) => tempfile::tempdir_in(usual),
+        Ok(folder) if folder.ancestors().all(is_searchable) => tempfile::tempdir_in(folder),
         _ => tempfile::tempdir_in("/tmp").or_else(|_| tempfile::tempdir()),
     }
 }
 
-fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, DissectorError> {
+fn start(capture: &File, home: &Path, stderr: &File) -> Result<Child, DissectorError> {
     let script = script::write_into(home)?;
     for path in [home, &script] {
         fs::set_permissions(path, Permissions::from_mode(0o755))?;
@@ -147,16 +148,16 @@ fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, Dissec
             .args(["-r", "-", "-N", "n", "-T", "fields", "-X"])
             .arg(&lua);
         command.args(["-o", "hotstuff.client_details:FALSE"]);
-        // Or the messages in a segment that fills a hole would be lost.
+        // Otherwise the messages in a segment that fills a hole would be lost.
         command.args(["-o", "tcp.reassemble_out_of_order:TRUE"]);
         command.args(FIELDS.iter().flat_map(|field| ["-e", field]));
         command
             .stdin(capture.try_clone()?)
             .stdout(Stdio::piped())
-            .stderr(complaints.try_clone()?);
+            .stderr(stderr.try_clone()?);
         io::Result::Ok(command)
     };
-    // Later Wiresharks run no script of root's, and reading a capture needs no rights.
+    // Wireshark 4.4 loads no Lua script for root, and reading a capture needs no privileges.
     let as_nobody = command()?.uid(NOBODY).gid(NOBODY).spawn();
     as_nobody
         .or_else(|_| command()?.spawn())
@@ -166,88 +167,89 @@ fn start(capture: &File, home: &Path, complaints: &File) -> Result<Child, Dissec
         })
 }
 
-/// Shows each packet of `capture` to `take`. Gives tshark's complaint if it stopped short.
+/// Passes each packet of `capture` to `on_packet`. Returns tshark's error if it stopped early.
 pub(crate) fn read(
     capture: &Path,
-    mut take: impl FnMut(&Packet<'_>),
+    mut on_packet: impl FnMut(&Packet<'_>),
 ) -> Result<Option<String>, DissectorError> {
-    let (name, file) = (capture.display(), open(capture)?);
+    let name = capture.display();
+    let file = open(capture)?;
+    info!(capture = %name, "running tshark");
     let home = new_home()?;
-    let mut complaints = tempfile::tempfile_in(&home)?;
-    let mut tshark = start(&file, home.path(), &complaints)?;
+    let mut stderr = tempfile::tempfile_in(&home)?;
+    let mut tshark = start(&file, home.path(), &stderr)?;
 
-    let (mut line, mut packets, mut is_other_file) = (Vec::new(), 0, false);
-    if let Some(mut output) = tshark.stdout.take().map(BufReader::new) {
-        while output.read_until(b'\n', &mut line)? > 0 {
-            let text = String::from_utf8_lossy(&line);
-            let packet = Packet::of(text.trim_end_matches('\n'));
-            // From a pipe, tshark shows many other kinds of file as one packet.
-            is_other_file |= packet.layers.starts_with("mime_dlt");
-            take(&packet);
-            packets += 1;
-            line.clear();
-        }
+    let mut line = Vec::new();
+    let mut has_packets = false;
+    let mut is_other_file = false;
+    let mut output = BufReader::new(tshark.stdout.take().expect("stdout is piped"));
+    while output.read_until(b'\n', &mut line)? > 0 {
+        let text = String::from_utf8_lossy(&line);
+        let packet = Packet::parse(text.trim_end_matches('\n'));
+        // From a pipe, tshark shows many other kinds of file as one packet.
+        is_other_file |= packet.layers.starts_with("mime_dlt");
+        has_packets = true;
+        on_packet(&packet);
+        line.clear();
     }
-    let (status, mut said) = (tshark.wait()?, Vec::new());
-    complaints
-        .rewind()
-        .and_then(|()| complaints.by_ref().take(1 << 16).read_to_end(&mut said))?;
-    let said = String::from_utf8_lossy(&said).replace("The standard input", "The file");
-    let complaint = said
-        .split_once("tshark: ")
-        .map(|(_, rest)| rest.split_whitespace().collect::<Vec<_>>().join(" "));
-    match complaint {
-        _ if is_other_file => Err(DissectorError::BadCapture(format!("{name} is no capture"))),
-        _ if status.success() => Ok(None),
-        Some(said)
-            if ["fields aren't valid", "unknown preference", "Lua"]
-                .iter()
-                .any(|it| said.contains(it)) =>
-        {
-            Err(unavailable(&format!(
-                "this tshark cannot run the dissectors ({said})"
-            )))
-        }
-        Some(said) if packets > 0 || said.contains("cut short") => Ok(Some(said)),
-        Some(said) => Err(DissectorError::BadCapture(format!(
-            "{name} is no capture: {said}"
-        ))),
-        None => Err(DissectorError::Failed(format!(
-            "tshark ended with {status}"
-        ))),
+    let status = tshark.wait()?;
+    if is_other_file {
+        return Err(DissectorError::BadCapture(format!("{name} is no capture")));
+    }
+    if status.success() {
+        return Ok(None);
+    }
+
+    let mut bytes = Vec::new();
+    stderr.rewind()?;
+    stderr.take(1 << 16).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes).replace("The standard input", "The file");
+    let Some((_, error)) = text.split_once("tshark: ") else {
+        let error = format!("tshark ended with {status}");
+        return Err(DissectorError::Failed(error));
+    };
+    let error = error.split_whitespace().collect::<Vec<_>>().join(" ");
+    // tshark has the same exit status for all of these, so only its text tells them apart.
+    let signs_of_no_lua = ["fields aren't valid", "unknown preference", "Lua"];
+    if signs_of_no_lua.iter().any(|sign| error.contains(sign)) {
+        let cause = format!("this tshark cannot run the dissectors ({error})");
+        Err(unavailable(&cause))
+    } else if has_packets || error.contains("cut short") {
+        Ok(Some(error))
+    } else {
+        let cause = format!("{name} is no capture: {error}");
+        Err(DissectorError::BadCapture(cause))
     }
 }
 
-/// tshark would make packets of nearly anything. A pipe cannot be looked into beforehand.
+/// Checks the magic number, since tshark accepts nearly any file. A pipe cannot be checked ahead.
 fn open(capture: &Path) -> Result<File, DissectorError> {
-    let (name, mut start) = (capture.display(), Vec::new());
+    let name = capture.display();
     let unreadable = |error| DissectorError::BadCapture(format!("cannot read {name}: {error}"));
     let mut file = File::open(capture).map_err(unreadable)?;
     if !file.metadata()?.is_file() {
         return Ok(file);
     }
-    (&file)
-        .take(4)
-        .read_to_end(&mut start)
-        .map_err(unreadable)?;
-    if start.starts_with(&[0x1f, 0x8b]) {
+    let mut magic = read_magic(&file).map_err(unreadable)?;
+    if magic.starts_with(&[0x1f, 0x8b]) {
         file.rewind()?;
-        start.clear();
-        MultiGzDecoder::new(&file)
-            .take(4)
-            .read_to_end(&mut start)
-            .map_err(unreadable)?;
+        magic = read_magic(MultiGzDecoder::new(&file)).map_err(unreadable)?;
     }
     file.rewind()?;
-    let why = match start[..] {
+    let why = match magic[..] {
         // pcapng, and pcap in either byte order.
         [10, 13, 13, 10] | [0xa1, 0xb2, _, _] | [_, _, 0xb2, 0xa1] => return Ok(file),
         [] => "it is empty",
         _ => "it is neither pcap nor pcapng, gzipped or not",
     };
-    Err(DissectorError::BadCapture(format!(
-        "{name} is no capture: {why}"
-    )))
+    let why = format!("{name} is no capture: {why}");
+    Err(DissectorError::BadCapture(why))
+}
+
+fn read_magic(file: impl Read) -> io::Result<Vec<u8>> {
+    let mut magic = Vec::new();
+    file.take(4).read_to_end(&mut magic)?;
+    Ok(magic)
 }
 
 fn unavailable(why: &str) -> DissectorError {
@@ -256,17 +258,16 @@ fn unavailable(why: &str) -> DissectorError {
     ))
 }
 
-/// The values of a field.
 pub(crate) fn numbers<T: std::str::FromStr>(cell: &str) -> impl Iterator<Item = T> {
     cell.split(',').filter_map(|value| value.parse().ok())
 }
 
-/// Those of a field that counts bytes. Each has 32 bits at most, so that no sum overflows.
+/// The values of a field that counts bytes, limited to 32 bits so that no sum overflows.
 pub(crate) fn lengths(cell: &str) -> impl Iterator<Item = u64> {
     numbers::<u32>(cell).map(u64::from)
 }
 
-/// The value of a field at `index`, or nothing. A field has one for each layer of its protocol.
+/// The value of a field at `index`, or "". A field has one for each layer of its protocol.
 pub(crate) fn nth(cell: &str, index: usize) -> &str {
     cell.split(',').nth(index).unwrap_or_default()
 }

@@ -1,4 +1,6 @@
-//! What tshark prints of a capture.
+//! tshark's output for a capture.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|lines: &str| drop(dissectors::analyze_lines(lines)));
+libfuzzer_sys::fuzz_target!(|lines: &str| {
+    dissectors::analyze_lines(lines);
+});

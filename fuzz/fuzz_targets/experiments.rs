@@ -4,8 +4,11 @@
 use loss_experiments::experiment::Experiment;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    // A grid grows with its commas, and a large one is only slow.
-    if let Ok(experiment) = Experiment::parse("it.toml", text) {
-        let _ = (text.matches(',').count() < 12).then(|| experiment.points());
+    let Ok(experiment) = Experiment::parse("it.toml", text) else {
+        return;
+    };
+    // A grid grows with its commas, and a large one only slows the fuzzer down.
+    if text.matches(',').count() < 12 {
+        let _ = experiment.points();
     }
 });

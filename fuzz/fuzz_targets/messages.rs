@@ -16,16 +16,18 @@ static KEYS: LazyLock<Keys> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|input: (u8, bool, Vec<(u8, &[u8])>)| {
-    let (mut settings, now) = (Settings::new(4), Instant::now());
+    let mut settings = Settings::new(4);
+    let now = Instant::now();
     settings.consensus = Consensus::ALL[usize::from(input.0) % Consensus::ALL.len()];
     if input.1 {
-        settings.committee = settings.committee.in_trees(2);
+        settings.committee = settings.committee.with_trees(2);
     }
     let mut replica = Replica::new(ReplicaId(1), settings, KEYS.clone().into_signer().unwrap());
     let mut client = Client::new(ClientId(0), settings, now);
     client.tick(now, |_, _| true);
     for (from, bytes) in input.2 {
-        let (from, bytes) = (ReplicaId((from % 5).into()), Bytes::copy_from_slice(bytes));
+        let from = ReplicaId((from % 5).into());
+        let bytes = Bytes::copy_from_slice(bytes);
         if let Ok(message) = Message::decode(bytes.clone()) {
             assert_eq!(Message::decode(message.encode()), Ok(message));
         }

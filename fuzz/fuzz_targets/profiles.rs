@@ -15,7 +15,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             NetworkProfile::parse("again", &profile.to_toml()).unwrap();
             let nodes = [Node::Replica(0), Node::Replica(1), Node::Client(0)];
             if profile.check(&nodes).is_ok() {
-                profile.links_among(&nodes).for_each(drop);
+                for link in profile.links_among(&nodes) {
+                    std::hint::black_box(link);
+                }
             }
         }
     }

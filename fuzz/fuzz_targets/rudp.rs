@@ -12,27 +12,30 @@ enum Step {
     Send(u16),
     Wait(u8),
     Lose,
-    /// With these bytes put at these places.
-    Carry(Vec<(u8, u8)>),
+    /// Delivers the pending packets, after overwriting the byte at each of these offsets.
+    Deliver(Vec<(u8, u8)>),
 }
 
 libfuzzer_sys::fuzz_target!(|input: (bool, Vec<(bool, Step)>)| {
-    let (mut now, ids) = (Instant::now(), [0, 1].map(PeerId));
+    let mut now = Instant::now();
+    let ids = [0, 1].map(PeerId);
     let mut ends = ids.map(|id| {
         let mut config = Config::new(id, ids.map(|id| (id, ([127, 0, 0, 1], 1 + id.0).into())));
         config.profile = RtoProfile::load(if input.0 { "Fast" } else { "Default" }).unwrap();
         Rudp::new(Protocol::Rudp, &config, 1_472, 1 + u32::from(id.0), now).unwrap()
     });
-    let handshake = [true, false, true, false].map(|end| (end, Step::Carry(Vec::new())));
+    let handshake = [true, false, true, false].map(|end| (end, Step::Deliver(Vec::new())));
     for (end, step) in handshake.into_iter().chain(input.1) {
-        let (from, to, mut packets) = (usize::from(end), usize::from(!end), Vec::new());
+        let from = usize::from(end);
+        let to = usize::from(!end);
+        let mut packets = Vec::new();
         match step {
             Step::Send(length) => {
                 let _ = ends[from].send(ids[to], vec![0; usize::from(length) / 8].into());
             }
             Step::Wait(millis) => now += Duration::from_millis(millis.into()),
             Step::Lose => ends[from].poll_transmit(now, &mut packets),
-            Step::Carry(changes) => {
+            Step::Deliver(changes) => {
                 ends[from].poll_transmit(now, &mut packets);
                 for (_, packet) in packets {
                     let mut packet = packet.to_vec();

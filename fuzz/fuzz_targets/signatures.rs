@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 use consensus_shim::{
-    Bitmap, BlockRef, KeyPlan, Keys, Proof, ReplicaId, Roll, SignatureScheme,
+    Bitmap, BlockRef, KeyPlan, Keys, Proof, ReplicaId, SignatureScheme, SignerSet,
     signature::{Ballot, Scheme},
 };
 
@@ -35,13 +35,13 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| SCHEMES.with_borrow_mut(|schemes|
             .iter()
             .any(|(id, vote)| scheme.verify_vote(*id, &ballot, vote))
     );
-    let rolls = [
-        Roll::Untold,
-        Roll::Signers(Bitmap(bitmap.clone())),
-        Roll::Absent(Bitmap(bitmap)),
+    let signer_sets = [
+        SignerSet::Threshold,
+        SignerSet::Signers(Bitmap(bitmap.clone())),
+        SignerSet::Absent(Bitmap(bitmap)),
     ];
-    let proofs = rolls.map(|roll| Proof {
-        roll,
+    let proofs = signer_sets.map(|signers| Proof {
+        signers,
         signatures: signatures.clone(),
     });
     let made = [scheme.combine(&ballot, &votes), scheme.merge(&proofs[1..])];

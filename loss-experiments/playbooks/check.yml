@@ -1,4 +1,4 @@
-# Tells what each host that is needed is like, and how to reach it. It changes nothing.
+# Reports the facts and the login settings of each host that is needed. It changes nothing.
 - name: Check the hosts
   hosts: replicas:clients
   gather_facts: false
@@ -8,19 +8,19 @@
     lab_clients: "{{ groups['clients'] | default([]) }}"
     lab_named: "{{ query('ansible.builtin.varnames', '^lab_') }}"
   tasks:
-    - name: Leave the spare ones alone
+    - name: Skip the spare hosts
       ansible.builtin.meta: end_host
       when: inventory_hostname not in lab_replicas[:lab_job.replicas] + lab_clients[:lab_job.clients]
 
-    # Apart, since the tasks below must not become anyone themselves.
-    - name: Note whom to become
+    # Separately, since the tasks below turn `become` off for themselves.
+    - name: Record the become settings
       ansible.builtin.set_fact:
         lab_become:
           is_on: "{{ ansible_become | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME')) | bool }}"
           method: "{{ ansible_become_method | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME_METHOD')) }}"
           user: "{{ ansible_become_user | default(lookup('ansible.builtin.config', 'DEFAULT_BECOME_USER')) }}"
 
-    - name: Look around
+    - name: Probe the host
       ansible.builtin.raw: >-
         echo transport-lab-output;
         echo "system=$(uname -s) $(uname -m)"; echo "kernel=$(uname -r)"; echo "cores=$(nproc)";
@@ -31,7 +31,7 @@
       vars:
         ansible_become: false
         ansible_ssh_use_tty: false
-      register: lab_look
+      register: lab_probe
       changed_when: false
       ignore_errors: true
 
@@ -39,7 +39,7 @@
       ansible.builtin.set_fact:
         ansible_python_interpreter: /usr/bin/env python3
       when:
-        - lab_look.stdout | default('') is not match('transport-lab-output')
+        - lab_probe.stdout | default('') is not match('transport-lab-output')
         - ansible_python_interpreter | default(lookup('ansible.builtin.config', 'INTERPRETER_PYTHON')) is match('auto')
 
     - name: Gather facts, if the address is given by one
@@ -49,7 +49,7 @@
         ansible_become: false
         ansible_ssh_use_tty: false
         ansible_pipelining: true
-      when: "'lab_address' in lab_named and lab_address is undefined and lab_look is reachable"
+      when: "'lab_address' in lab_named and lab_address is undefined and lab_probe is reachable"
       ignore_errors: true
 
     # The `config` lookup below would take their templates for text.
@@ -68,7 +68,7 @@
           name: "{{ inventory_hostname }}"
           replicas: "{{ lab_replicas }}"
           clients: "{{ lab_clients }}"
-          look: "{{ lab_look }}"
+          probe: "{{ lab_probe }}"
           address: "{{ lab_address | default('(undefined)' if 'lab_address' in lab_named else '') }}"
           port: "{{ lab_port | default('(undefined)' if 'lab_port' in lab_named else '') }}"
           folder: "{{ lab_folder | default('(undefined)' if 'lab_folder' in lab_named else '') }}"

@@ -1,4 +1,4 @@
-# Tells who is in the lab's two groups, without reaching any host.
+# Reports the hosts in the lab's two groups, without contacting any.
 - name: List the groups
   hosts: localhost
   connection: local
@@ -6,4 +6,8 @@
   tasks:
     - name: Report
       ansible.builtin.debug:
-        msg: "transport-lab:{{ [groups['replicas'] | default([]), groups['clients'] | default([])] | to_json | b64encode }}:"
+        msg: "transport-lab:{{ report | to_json | b64encode }}:"
+      vars:
+        report:
+          replicas: "{{ groups['replicas'] | default([]) }}"
+          clients: "{{ groups['clients'] | default([]) }}"

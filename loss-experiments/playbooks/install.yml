@@ -9,11 +9,11 @@
     ansible_ssh_use_tty: false
     ansible_pipelining: true
   tasks:
-    - name: Leave the spare ones alone
+    - name: Skip the spare hosts
       ansible.builtin.meta: end_host
       when: inventory_hostname not in lab_job.hosts
 
-    - name: Look for it
+    - name: Look for the program
       ansible.builtin.raw: >-
         echo transport-lab-output; mkdir -p {{ own.folder | quote }} && test -x {{ own.program | quote }}
       register: lab_found
@@ -32,7 +32,7 @@
         ansible_remote_tmp: "{{ ansible_remote_tmp | default('/tmp') }}"
       when: lab_found.stdout | default('') is not match('transport-lab-output')
 
-    - name: Copy it
+    - name: Copy the program
       ansible.builtin.copy:
         src: "{{ lab_job.program }}"
         dest: "{{ own.program }}"
@@ -41,9 +41,9 @@
       register: lab_copy
       ignore_errors: true
 
-    # The server ends after one test, or once all tests would have had their turn. Its first line
+    # The server ends after one test, or after the time that all tests could take. Its first line
     # says that it listens. iperf3's own limit, --idle-timeout, is not in 3.9.
-    - name: Try it, and await iperf3
+    - name: Try the program, and start iperf3's server
       ansible.builtin.raw: >-
         echo transport-lab-output; {{ own.program | quote }} --version 2>&1
         {% if inventory_hostname != lab_job.first %}

@@ -2,30 +2,25 @@
 
 use std::sync::atomic::AtomicBool;
 
-use consensus_shim::Keys;
 use profiles::ByteSize;
 use serde::Serialize;
+use tracing::info;
 use transports::{Protocol, datagram::UdpIo};
 
 use crate::{
-    Backend, LabError, Launcher, RunConfig,
-    lab::{Halt, Lab, entropy},
-    result::Machine,
-    run::parts,
-    tools::Tool,
+    Backend, LabError, Launcher, RunConfig, result::Machine, tools::Tool, workload::ping::Ping,
 };
 
 /// What works here.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Diagnosis {
-    /// Each was built, with two replicas on it. `sim` needs nothing, and `hosts` only tools.
+    /// Each was started with two replicas. `sim` needs nothing, and `hosts` needs only tools.
     pub backends: Vec<Check>,
     /// Each linked two replicas, with TLS.
     pub transports: Vec<Check>,
-    /// Each was looked for.
+    /// Whether each external program is installed.
     pub tools: Vec<Check>,
-    /// The sysctls that can hold a run back.
+    /// The sysctls that can limit a run.
     pub limits: Vec<Check>,
     /// This machine.
     pub machine: Machine,
@@ -33,15 +28,14 @@ pub struct Diagnosis {
 
 /// One thing that was tried.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Check {
-    /// As a flag or a shell has it.
+    /// The name, as a flag or a shell takes it.
     pub name: String,
     /// Whether it works.
     pub ok: bool,
-    /// More about one that does.
+    /// Details, if it works.
     pub detail: Option<String>,
-    /// Why one does not, and what to do about that.
+    /// The cause and the remedy, if it does not work.
     pub remedy: Option<String>,
 }
 
@@ -63,7 +57,7 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
             proto: Protocol::Udp,
             ..RunConfig::default()
         };
-        // What asks the most of netem's kernel.
+        // These settings need the most of netem's kernel modules.
         config.network.name = "wan-aws".to_owned();
         config.network.bandwidth = "1gbit".parse().ok();
         Check::new(backend, link_up(config, backend, launcher).map(|_| None))
@@ -82,12 +76,15 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
             .map(|path| format!("{}, for {}", path.display(), tool.needed_for));
         Check::new(tool.name, found.map(Some))
     };
+    let is_local = |it: &&Backend| {
+        !matches!(
+            it,
+            Backend::Auto | Backend::Sim | Backend::Virtual | Backend::Hosts
+        )
+    };
+    let local = Backend::ALL.iter().filter(is_local);
     Diagnosis {
-        backends: Backend::ALL
-            .iter()
-            .filter(|one| !matches!(one, Backend::Auto | Backend::Sim | Backend::Hosts))
-            .map(backend)
-            .collect(),
+        backends: local.map(backend).collect(),
         transports: Protocol::ALL.iter().map(transport).collect(),
         tools: Tool::ALL.iter().map(tool).collect(),
         limits: vec![Check::new("net.core.rmem_max", socket_buffer())],
@@ -96,33 +93,27 @@ pub fn diagnose(launcher: &Launcher) -> Diagnosis {
 }
 
 fn socket_buffer() -> Result<Option<String>, LabError> {
-    let buffer = UdpIo::usual_buffer()?;
-    match buffer.remedy() {
-        Some(remedy) => Err(LabError::Unavailable(format!(
-            "large blocks will be dropped: {remedy}"
-        ))),
-        None => Ok(Some(format!(
-            "a UDP socket gets its {}",
-            ByteSize(buffer.granted)
-        ))),
+    let buffer = UdpIo::default_buffer()?;
+    if let Some(remedy) = buffer.remedy() {
+        let why = format!("large blocks will be dropped: {remedy}");
+        return Err(LabError::Unavailable(why));
     }
+    let granted = ByteSize(buffer.granted);
+    Ok(Some(format!("a UDP socket gets its {granted}")))
 }
 
-/// Says what secured the link.
+/// Links two replicas. Returns the security protocol that they used, if any.
 fn link_up(
     mut config: RunConfig,
     backend: Backend,
     launcher: &Launcher,
 ) -> Result<Option<String>, LabError> {
-    (config.replicas, config.network.backend) = (2, backend);
-    let (mut config, never) = (config.resolve()?, AtomicBool::new(false));
-    config.transport.key_log = None;
-    let parts = parts(&config, Keys::deal(config.key_plan(), entropy()?));
-    match Lab::new(launcher, &never).bring_up(&mut config, parts) {
-        Ok(effective) => Ok(effective
-            .and_then(|one| one.security)
-            .map(|one| format!("with {one}"))),
-        Err(Halt::Error(error)) => Err(error),
-        Err(Halt::Interrupted) => Err(LabError::Failed("interrupted".to_owned())),
-    }
+    info!(%backend, proto = %config.proto, "linking two replicas");
+    config.replicas = 2;
+    config.network.backend = backend;
+    let mut spec = config.resolve()?.lab;
+    spec.transport.key_log = None;
+    let record = Ping::default().run(spec, launcher, &AtomicBool::new(false))?;
+    let security = record.and_then(|record| record.effective?.security);
+    Ok(security.map(|name| format!("with {name}")))
 }

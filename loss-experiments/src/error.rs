@@ -1,26 +1,33 @@
-//! Why something could not be done, by whose move it is.
+//! The lab's error type. Each variant has its own exit status.
 
 use dissectors::DissectorError;
 use serde::{Deserialize, Serialize};
 use transports::SetupError;
 
-/// An error, in words for the user. It crosses process boundaries, so it holds no source.
+/// Returns [`LabError::BadInput`], with a message as for `format!`.
+macro_rules! refuse {
+    ($($message:tt)+) => {
+        return Err($crate::LabError::BadInput(format!($($message)+)))
+    };
+}
+
+/// An error with a message for the user. It crosses process boundaries, so it holds no source.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum LabError {
-    /// What was asked for is wrong.
+    /// A flag or a file is wrong.
     #[error("{0}")]
     BadInput(String),
     /// This machine lacks something; the text says what to install or enable.
     #[error("{0}")]
     Unavailable(String),
-    /// Something broke on the way.
+    /// The input was valid, but the work failed.
     #[error("{0}")]
     Failed(String),
 }
 
 impl LabError {
-    /// The remedy, if `error` comes of a limit on resources and not of what was tried.
-    pub(crate) fn of_limit(error: &std::io::Error) -> Option<Self> {
+    /// The error with its remedy, if `error` means that a resource limit was reached.
+    pub(crate) fn from_resource_limit(error: &std::io::Error) -> Option<Self> {
         let remedy = match error.raw_os_error()? {
             libc::EMFILE => "raise the limit on open files, with `ulimit -n`",
             libc::ENFILE => "as root, raise the sysctl fs.file-max",
@@ -33,7 +40,13 @@ impl LabError {
 
 impl From<std::io::Error> for LabError {
     fn from(error: std::io::Error) -> Self {
-        Self::of_limit(&error).unwrap_or_else(|| Self::Failed(error.to_string()))
+        Self::from_resource_limit(&error).unwrap_or_else(|| Self::Failed(error.to_string()))
+    }
+}
+
+impl From<getrandom::Error> for LabError {
+    fn from(error: getrandom::Error) -> Self {
+        Self::Failed(error.to_string())
     }
 }
 
@@ -50,7 +63,7 @@ impl From<DissectorError> for LabError {
                 Self::BadInput(cause)
             }
             DissectorError::Unavailable(remedy) => Self::Unavailable(remedy),
-            _ => Self::Failed(error.to_string()),
+            DissectorError::Failed(cause) => Self::Failed(cause),
         }
     }
 }
@@ -60,7 +73,11 @@ impl From<SetupError> for LabError {
         match error {
             SetupError::Io(error) => error.into(),
             SetupError::Unavailable(remedy) => Self::Unavailable(remedy),
-            _ => Self::BadInput(error.to_string()),
+            SetupError::NotCompiled(_) => Self::Unavailable(error.to_string()),
+            SetupError::Profile(_)
+            | SetupError::Unknown(_)
+            | SetupError::Invalid(_)
+            | SetupError::CannotImpair(_) => Self::BadInput(error.to_string()),
         }
     }
 }

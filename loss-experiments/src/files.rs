@@ -1,4 +1,4 @@
-//! Stores files whole or not at all, and reads them back by their version.
+//! Atomic writes, and reads that check a stored file's format version.
 
 use std::{
     fs::{self, File, Permissions},
@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use crate::LabError;
 
-/// Of a file that the lab stored. A result grows by about 100 MB for each day that its run lasts.
+/// The largest stored file that is read. A result grows by about 100 MB for each day that its run lasts.
 const MAX_STORED_BYTES: u64 = 1 << 30;
 const DRAFT_PREFIX: &str = ".transport-lab-draft-";
 
@@ -34,7 +34,7 @@ impl From<StoredError> for LabError {
     }
 }
 
-/// Reads a file that the lab stored. Neither a device nor a pipe is one, and they may never end.
+/// Reads a file that the lab stored. Devices and pipes are refused, since they may never end.
 pub(crate) fn read_stored(path: &Path) -> Result<Vec<u8>, StoredError> {
     let name = path.display();
     let unreadable = |error: io::Error| match error.kind() {
@@ -45,19 +45,17 @@ pub(crate) fn read_stored(path: &Path) -> Result<Vec<u8>, StoredError> {
     };
     let metadata = fs::metadata(path).map_err(unreadable)?;
     if !metadata.is_file() {
-        return Err(StoredError::Damaged(format!(
-            "{name} is not a regular file"
-        )));
+        let why = format!("{name} is not a regular file");
+        return Err(StoredError::Damaged(why));
     }
     if metadata.len() > MAX_STORED_BYTES {
-        return Err(StoredError::Damaged(format!(
-            "{name} is larger than the limit of 1GiB"
-        )));
+        let why = format!("{name} is larger than the limit of 1GiB");
+        return Err(StoredError::Damaged(why));
     }
     fs::read(path).map_err(unreadable)
 }
 
-/// Reads a JSON file that must be of `format`, which `format_of` finds in it.
+/// Reads a JSON file whose version, as `format_of` gives it, must be `format`.
 pub(crate) fn load_json<T: DeserializeOwned>(
     path: &Path,
     format: u32,
@@ -66,7 +64,7 @@ pub(crate) fn load_json<T: DeserializeOwned>(
     parse_json(path, &read_stored(path)?, format, format_of)
 }
 
-/// The same for `bytes` that were read from `path`.
+/// Like [`load_json`], for `bytes` that were already read from `path`.
 pub(crate) fn parse_json<T: DeserializeOwned>(
     path: &Path,
     bytes: &[u8],
@@ -93,21 +91,16 @@ pub(crate) fn parse_json<T: DeserializeOwned>(
     })
 }
 
-/// Letters and digits, with hyphens for all else.
+/// `text` as a file name: lower-case letters and digits, with a hyphen for each run of the rest.
 pub(crate) fn file_name(text: &str) -> String {
     let words = text
         .split(|c: char| !c.is_ascii_alphanumeric())
         .filter(|word| !word.is_empty());
-    words
-        .collect::<Vec<_>>()
-        .join("-")
-        .to_lowercase()
-        .chars()
-        .take(100)
-        .collect()
+    let mut name = words.collect::<Vec<_>>().join("-").to_lowercase();
+    name.truncate(100);
+    name
 }
 
-/// The folder that `path` is in.
 pub(crate) fn folder_of(path: &Path) -> PathBuf {
     Path::new(".").join(path).with_file_name("")
 }
@@ -125,12 +118,11 @@ pub(crate) fn unused_path(path: &Path) -> PathBuf {
     candidate
 }
 
-/// A path in JSON, which has no way to write a name that is not UTF-8.
+/// Serializes a path lossily, since JSON cannot hold a name that is not UTF-8.
 pub(crate) fn lossy<S: Serializer>(path: &Path, out: S) -> Result<S::Ok, S::Error> {
     out.collect_str(&path.display())
 }
 
-/// The same for one that may be missing.
 pub(crate) fn lossy_if_any<S: Serializer>(
     path: &Option<PathBuf>,
     out: S,
@@ -138,7 +130,6 @@ pub(crate) fn lossy_if_any<S: Serializer>(
     path.as_deref().map(Path::to_string_lossy).serialize(out)
 }
 
-/// The same for several.
 pub(crate) fn each_lossy<S: Serializer>(paths: &[PathBuf], out: S) -> Result<S::Ok, S::Error> {
     out.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
 }
@@ -148,28 +139,24 @@ pub(crate) fn without_folder(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-/// By which any process of this user can open `file`, though it may have no name.
-pub(crate) fn path_of(file: &File) -> PathBuf {
+/// The path by which this user's other processes can open `file`, even if it is unlinked.
+pub(crate) fn fd_path(file: &File) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }
 
-/// A file beside `path` that takes its name only once it is complete.
+/// A temporary file beside `path`, to be renamed to it once it is complete.
 pub(crate) fn draft(path: &Path) -> io::Result<NamedTempFile> {
-    let as_the_umask_allows = Permissions::from_mode(0o666);
     tempfile::Builder::new()
         .prefix(DRAFT_PREFIX)
-        .permissions(as_the_umask_allows)
+        .permissions(Permissions::from_mode(0o666)) // Less the umask.
         .tempfile_in(folder_of(path))
 }
 
 /// Removes the drafts that a killed process has left in `folder`.
 pub(crate) fn remove_drafts(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry
-            .file_name()
-            .to_string_lossy()
-            .starts_with(DRAFT_PREFIX)
-        {
+        let name = entry.file_name();
+        if name.to_string_lossy().starts_with(DRAFT_PREFIX) {
             let _ = fs::remove_file(entry.path());
         }
     }
@@ -178,21 +165,19 @@ pub(crate) fn remove_drafts(folder: &Path) {
 /// Writes a new file that survives a power cut. It never overwrites one.
 pub(crate) fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = draft(path)?;
-    file.write_all(bytes)
-        .and_then(|()| file.as_file().sync_all())?;
-    file.persist_noclobber(path)
-        .map(drop)
-        .map_err(|refused| refused.error)
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    Ok(())
 }
 
-/// Writes a file that can be made again, in place of its last version.
+/// Replaces a file atomically. It is not synced, so it must be one that can be generated again.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<(), LabError> {
     let write = || {
         let mut file = draft(path)?;
         file.write_all(bytes)?;
-        file.persist(path)
-            .map(drop)
-            .map_err(|refused| refused.error)
+        file.persist(path)?;
+        Ok(())
     };
     write().map_err(|error| cannot_write(path, &error))
 }
@@ -201,7 +186,7 @@ pub(crate) fn cannot_write(path: &Path, error: &io::Error) -> LabError {
     LabError::Failed(format!("cannot write {}: {error}", path.display()))
 }
 
-/// A line for each field, and none for the items of a list, of which a histogram has thousands.
+/// JSON with a line for each field. Lists stay on one line, since a histogram has thousands of items.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
     let mut serializer = serde_json::Serializer::with_formatter(Vec::new(), FlatLists::default());
     value

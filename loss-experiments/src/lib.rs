@@ -20,39 +20,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[macro_use]
+mod error;
+
 mod analyze;
 pub mod bench;
 mod config;
-mod dealer;
 pub mod doctor;
-mod error;
-pub mod exec;
 pub mod experiment;
 pub mod explain;
 mod files;
-mod hosts;
-mod lab;
-pub mod network;
-mod node;
-mod recording;
+mod netlab;
+pub mod numbers;
 pub mod report;
 pub mod result;
 mod run;
-mod sim;
+mod serve;
 pub mod sweep;
-mod testbed;
 mod tools;
 mod warning;
+mod workload;
 
 pub use analyze::analyze;
 pub use config::{
-    Backend, ClientProto, DpdkDevices, Fault, Impair, KeyAggregation, NetworkSettings,
-    ProtocolSettings, RunConfig, Topology, TransportSettings,
+    ClientProto, CpuCosts, Fault, Impair, KeyAggregation, NetworkSettings, Plan, ProtocolSettings,
+    RunConfig, Topology, TransportSettings,
 };
 pub use error::LabError;
-pub use lab::Launcher;
-pub use node::serve_as_node;
+pub use netlab::{Backend, DpdkDevices, GuestFacts, Launcher, network, uml::kernel};
 pub use result::{ResultFolder, RunResult};
-pub use run::{Progress, run};
-pub use sim::Charges;
+pub use run::{Progress, run, run_plan};
+pub use serve::serve_as_node;
 pub use warning::{Warning, WarningCode, Warnings};
+pub use workload::exec;

@@ -3,21 +3,21 @@
 use std::{
     env,
     io::Write,
-    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Child, Command, Stdio},
 };
 
+use tracing::debug;
+
 use crate::LabError;
 
 /// Where Debian keeps programs that work without root, and leaves out of a user's `PATH`.
-const SBIN: [&str; 2] = ["/usr/sbin", "/sbin"];
+const SBIN: &str = ":/usr/sbin:/sbin";
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tool {
     pub name: &'static str,
-    /// Debian's.
-    package: &'static str,
+    pub package: &'static str,
     pub needed_for: &'static str,
 }
 
@@ -33,6 +33,17 @@ impl Tool {
     pub const TSHARK: Self = Self::new("tshark", "tshark", "analyze");
     pub const ANSIBLE: Self = Self::new("ansible-playbook", "ansible-core", "--inventory");
     pub const SSH: Self = Self::new("ssh", "openssh-client", "--inventory");
+    pub const MAKE: Self = Self::new("make", "make", "kernel build");
+    pub const TAR: Self = Self::new("tar", "tar", "kernel build");
+    pub const FOR_KERNEL: &[Self] = &[
+        Self::MAKE,
+        Self::TAR,
+        Self::new("xz", "xz-utils", "kernel build"),
+        Self::new("gcc", "build-essential", "kernel build"),
+        Self::new("flex", "flex", "kernel build"),
+        Self::new("bison", "bison", "kernel build"),
+        Self::new("bc", "bc", "kernel build"),
+    ];
     pub const ALL: &[Self] = &[
         Self::IP,
         Self::TC,
@@ -56,41 +67,37 @@ impl Tool {
     }
 
     pub fn find(self) -> Result<PathBuf, LabError> {
-        let Self {
-            name,
-            package,
-            needed_for,
-        } = self;
-        let path = env::var_os("PATH").unwrap_or_default();
-        let folders = env::split_paths(&path).chain(SBIN.map(PathBuf::from));
-        let is_program = |file: &PathBuf| {
-            file.metadata()
-                .is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
-        };
-        folders
-            .map(|folder| folder.join(name))
-            .find(is_program)
-            .ok_or_else(|| {
-                LabError::Unavailable(format!(
-                    "{name} is missing, which is needed for {needed_for}; on Debian: sudo apt-get \
-                 install {package}"
-                ))
-            })
+        let mut path = env::var_os("PATH").unwrap_or_default();
+        path.push(SBIN);
+        which::which_in(self.name, Some(path), ".").map_err(|_| {
+            LabError::Unavailable(format!(
+                "{} is missing, which is needed for {}; on Debian: sudo apt-get install {}",
+                self.name, self.needed_for, self.package
+            ))
+        })
     }
 
     pub fn command(self) -> Result<Command, LabError> {
         Ok(Command::new(self.find()?))
     }
 
-    /// Has one of iproute2's programs carry out `commands`, in this thread's network namespace.
+    /// Runs `commands` with one of iproute2's programs, in this thread's network namespace.
     pub fn batch(self, commands: &[String]) -> Result<(), LabError> {
         if commands.is_empty() {
             return Ok(());
         }
-        self.start_batch(&[])?.run(commands).map(drop)
+        self.start_batch(&[])?.run(commands)?;
+        Ok(())
     }
 
-    /// Starts one of iproute2's programs ahead of time, so that its commands are not kept waiting.
+    /// Runs the program, and returns its standard output whatever its exit status.
+    pub fn output(self, arguments: &[&str]) -> Result<String, LabError> {
+        debug!(tool = self.name, ?arguments, "running");
+        let output = self.command()?.args(arguments).output()?;
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// Starts one of iproute2's programs ahead of time, so that its commands do not wait for it to load.
     pub fn start_batch(self, options: &[&str]) -> Result<Batch, LabError> {
         let child = self
             .command()?
@@ -108,28 +115,31 @@ impl Tool {
     }
 }
 
-/// One of iproute2's programs, waiting for commands. Dropped, it ends without any.
+/// One of iproute2's programs, waiting for commands. If dropped, it exits without running any.
 pub(crate) struct Batch {
     tool: Tool,
     child: Child,
 }
 
 impl Batch {
-    /// Has `commands` carried out, and gives what they printed.
+    /// Runs `commands`, and returns what they printed.
     pub fn run(mut self, commands: &[String]) -> Result<Vec<u8>, LabError> {
-        let input = self.child.stdin.take();
-        // On a thread, since the program may fill its output before it has read all. A write
-        // fails only if it has given up, and then it says why.
+        let tool = self.tool.name;
+        for command in commands {
+            debug!(tool, command, "running");
+        }
+        let mut input = self.child.stdin.take().expect("stdin is piped");
+        // On a thread, since the program may fill its output pipe before it has read all its input.
+        // The write fails only if the program has exited, and then its stderr says why.
         let output = std::thread::scope(|scope| {
-            scope.spawn(|| input.map(|mut input| writeln!(input, "{}", commands.join("\n"))));
+            scope.spawn(move || writeln!(input, "{}", commands.join("\n")));
             self.child.wait_with_output()
         })?;
         if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            let complaint = complaint.lines().find(|line| !line.starts_with("Warning"));
-            let complaint = complaint.unwrap_or("nothing").trim_end_matches('.');
-            let name = self.tool.name;
-            return Err(LabError::Failed(format!("{name} says: {complaint}")));
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let message = stderr.lines().find(|line| !line.starts_with("Warning"));
+            let message = message.unwrap_or("nothing").trim_end_matches('.');
+            return Err(LabError::Failed(format!("{tool} says: {message}")));
         }
         Ok(output.stdout)
     }

@@ -12,17 +12,19 @@ named_enum! {
         Overloaded = "overloaded",
         /// The measured time has a trend, or holds the start-up.
         Unsteady = "unsteady",
-        /// The lab itself was stopped for a while.
+        /// The lab's own process was suspended for a while.
         Suspended = "suspended",
-        /// The cores set the figures, and not the network.
+        /// Real processes wrote logs, which takes time.
+        Logging = "logging",
+        /// The CPU limited the run, not the network.
         CpuBound = "cpu-bound",
         /// The network departed from its settings.
         Distorted = "distorted",
-        /// A request that outwaited all others is in no percentile.
+        /// An unfinished request waited longer than any that completed, and is in no percentile.
         TailUnderstated = "tail-understated",
-        /// A benchmark has too few samples to go by.
+        /// A benchmark has too few samples to be reliable.
         FewSamples = "few-samples",
-        /// The longest timeout is below the round trip.
+        /// The maximum RTO is below the RTT.
         SpuriousTimeouts = "spurious-timeouts",
         /// A socket dropped packets, and the kernel had granted it less buffer than was asked.
         SocketBuffer = "socket-buffer",
@@ -32,7 +34,7 @@ named_enum! {
         NoEffect = "no-effect",
         /// A setting took effect with another value.
         SettingChanged = "setting-changed",
-        /// `auto` had to take a lesser backend.
+        /// `auto` fell back to a less realistic backend.
         BackendFallback = "backend-fallback",
         /// Messages were dropped at a full send queue.
         QueueFull = "queue-full",
@@ -52,7 +54,7 @@ named_enum! {
         TraceIncomplete = "trace-incomplete",
         /// The file of samples stops early.
         SamplesIncomplete = "samples-incomplete",
-        /// A recording is not whole because writing it failed, and not because of its limit.
+        /// A recording is incomplete because a write failed, not because of its size limit.
         RecordingFailed = "recording-failed",
         /// The recordings' times are from several clocks.
         SeveralClocks = "several-clocks",
@@ -74,7 +76,7 @@ named_enum! {
 /// One warning.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
-    /// Its kind.
+    /// The stable code that programs match on.
     pub code: WarningCode,
     /// What happened, with the figures.
     pub text: String,
@@ -96,7 +98,7 @@ impl fmt::Display for Warning {
     }
 }
 
-/// Warnings, each once. Flattened into a document, they are its `warnings` and `warning_codes`.
+/// Warnings without duplicates. Flattened into a document, they are its `warnings` and `warning_codes`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Columns", into = "Columns")]
 pub struct Warnings(Vec<Warning>);
@@ -107,9 +109,11 @@ impl Warnings {
         self.extend([Warning::new(code, text)]);
     }
 
-    /// Moves all of `others` here.
-    pub fn append(&mut self, others: &mut Self) {
-        self.extend(std::mem::take(others));
+    /// Adds the warning of a check, if that has found something.
+    pub fn add_any(&mut self, code: WarningCode, text: Option<String>) {
+        if let Some(text) = text {
+            self.add(code, text);
+        }
     }
 
     /// Whether any is of the kind `code`.
@@ -145,7 +149,6 @@ impl IntoIterator for Warnings {
     }
 }
 
-/// The stored form.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Columns {
@@ -155,11 +158,9 @@ struct Columns {
 
 impl From<Warnings> for Columns {
     fn from(all: Warnings) -> Self {
-        let pairs = all.into_iter().map(|it| (it.text, it.code.to_string()));
-        let (warnings, warning_codes) = pairs.unzip();
         Self {
-            warnings,
-            warning_codes,
+            warning_codes: all.iter().map(|it| it.code.to_string()).collect(),
+            warnings: all.into_iter().map(|it| it.text).collect(),
         }
     }
 }
@@ -178,16 +179,16 @@ impl From<Columns> for Warnings {
     }
 }
 
-/// Version 0.1 stored sentences alone. These are the ones that a reader of a result acts on.
+/// Version 0.1 stored no codes. This recovers those that reports and `explain` act on.
 fn code_of_version_0_1(text: &str) -> WarningCode {
-    let openings = [
+    let prefixes = [
         ("capture.pcapng ", WarningCode::CaptureIncomplete),
         ("trace.csv ", WarningCode::TraceIncomplete),
         ("samples.csv ", WarningCode::SamplesIncomplete),
         ("the network was distorted", WarningCode::Distorted),
         ("the backend is loopback", WarningCode::BackendFallback),
     ];
-    let known = openings.iter().find(|(start, _)| text.starts_with(start));
+    let known = prefixes.iter().find(|(start, _)| text.starts_with(start));
     known.map_or(WarningCode::Other, |(_, code)| *code)
 }
 

@@ -13,7 +13,7 @@ fn configs(text: &[u8]) -> Vec<RunConfig> {
         .unwrap()
         .points()
         .unwrap();
-    points.into_iter().map(|point| point.config).collect()
+    points.into_iter().map(|point| point.plan.config).collect()
 }
 
 fn labels(text: &str) -> Vec<String> {
@@ -54,7 +54,7 @@ fn for_a_repeatable_flag_a_list_is_one_schedule_and_a_list_of_lists_an_axis() {
 }
 
 #[test]
-fn points_that_come_to_the_same_are_run_once() {
+fn points_with_the_same_settings_are_run_once() {
     assert_eq!(
         labels("proto = ['tcp', 'TCP', 'quic']\ntls = [false, true]").len(),
         3
@@ -62,7 +62,7 @@ fn points_that_come_to_the_same_are_run_once() {
 }
 
 #[test]
-fn a_file_as_people_save_it_means_the_same() {
+fn letter_case_quoting_and_encoding_do_not_matter() {
     let clean =
         configs(b"proto = ['sctp']\nin-flight = [8]\nreplicas = 7\ntls = true\nloss = ['1%']");
     let text = "# mine\r\nProto = \"SCTP\"\r\nIN_FLIGHT = \"8\"\r\nn = 7.0\r\nTLS = 'on'\r\nloss = '1 %'\r\n";
@@ -90,7 +90,10 @@ fn a_profile_is_looked_for_beside_its_experiment() {
     let points = Experiment::load(folder.path().join("e.toml").to_str().unwrap())
         .unwrap()
         .points();
-    assert_eq!(points.unwrap()[0].config.network.delay, "3ms".parse().ok());
+    assert_eq!(
+        points.unwrap()[0].plan.config.network.delay,
+        "3ms".parse().ok()
+    );
 }
 
 #[test]
@@ -104,6 +107,13 @@ fn a_bad_experiment_is_refused_with_file_line_and_cause() {
         ("tls = 'maybe'", 1, "true or false"),
         ("n = 4\nreplicas = 7", 2, "set twice"),
         ("set = ['min=1ms', 'min=2ms']", 1, "a list of lists"),
+        (
+            "batch = 0\nclients = 0\nloss = '1%'",
+            2,
+            "--clients must be",
+        ),
+        ("fault = 'crash:r9@1s'\nn = 7", 1, "are r0 to r6"),
+        ("costs = ''", 1, "a value is required"),
         ("repeats = 0", 1, "repeats must be"),
         ("format = 2", 1, "this version reads 1"),
         (
@@ -130,10 +140,8 @@ fn a_bad_experiment_is_refused_with_file_line_and_cause() {
 
 #[test]
 fn too_many_runs_are_refused_before_any_point_is_made() {
-    let (start, values) = (
-        Instant::now(),
-        format!("{:?}", (1..=10_000).collect::<Vec<_>>()),
-    );
+    let start = Instant::now();
+    let values = format!("{:?}", Vec::from_iter(1..=10_000));
     let text =
         ["batch", "payload", "seed", "in-flight", "mtu"].map(|key| format!("{key} = {values}\n"));
     let error = Experiment::parse("e.toml", &text.concat())
@@ -144,7 +152,7 @@ fn too_many_runs_are_refused_before_any_point_is_made() {
 }
 
 #[test]
-fn every_built_in_experiment_is_sound_and_those_of_the_thesis_are_as_it_says() {
+fn every_built_in_experiment_is_valid_and_those_of_the_thesis_have_its_setup() {
     for name in Experiment::built_in_names() {
         let points = Experiment::load(name).unwrap().points().unwrap();
         let is_of_chapter_11 = ["saturation-", "tls-", "transports-", "rto-"]
@@ -156,7 +164,7 @@ fn every_built_in_experiment_is_sound_and_those_of_the_thesis_are_as_it_says() {
             points.len() > 1
                 && points
                     .iter()
-                    .all(|it| as_in_thesis(&it.config) == is_of_chapter_11),
+                    .all(|it| as_in_thesis(&it.plan.config) == is_of_chapter_11),
             "{name}"
         );
     }

@@ -59,8 +59,11 @@ fn a_sweep_of_version_0_1_is_reported_on_and_not_completed_with_other_runs() {
             .contains("a sweep of transport-lab 0.1.0")
     );
 
-    let (out, mut options) = (tempfile::tempdir().unwrap(), ReportOptions::default());
-    options.out = Some(out.path().to_owned());
+    let out = tempfile::tempdir().unwrap();
+    let options = ReportOptions {
+        out: Some(out.path().to_owned()),
+        ..ReportOptions::default()
+    };
     let report = report::write(&[folder], &options).unwrap();
     assert_eq!(report.warnings, ["only 1 of the sweep's 8 runs are here"]);
 }
@@ -76,10 +79,8 @@ fn a_trace_and_a_capture_of_format_1_open_whole() {
             .iter()
             .any(|it| it.link.as_deref() == Some("r0->r1") && it.frame.is_some())
     );
-    let (analysis, result) = (
-        loss_experiments::analyze(&folder).unwrap(),
-        RunResult::load(&folder).unwrap(),
-    );
+    let analysis = loss_experiments::analyze(&folder).unwrap();
+    let result = RunResult::load(&folder).unwrap();
     assert_eq!(
         analysis.messages["vote"],
         result.consensus.messages_sent["vote"]

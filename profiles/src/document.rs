@@ -8,23 +8,22 @@ use std::{collections::BTreeSet, fmt::Display, path::Path};
 use toml::de::{DeTable, DeValue};
 
 use crate::{
-    ProfileError,
+    ProfileError, Result,
     names::{self, UnknownName},
     text,
 };
 
-/// The version of every such format. A file without a `format` key is of version 1.
+/// The version of every TOML format. A file without a `format` key is of version 1.
 pub const FORMAT: u32 = 1;
 
 /// A key and its value.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Entry {
-    /// Counted from 1.
+    /// The line's number, from 1.
     pub line: usize,
-    /// As [`names::fold`] gives it.
+    /// The key, after [`names::fold`].
     pub key: String,
-    /// What it is set to.
+    /// The value.
     pub value: Value,
 }
 
@@ -52,7 +51,7 @@ pub enum Value {
     Text(String),
     /// An array, or the tables of one `[[name]]`.
     List(Vec<Value>),
-    /// In the order of the file.
+    /// A table's entries, in the order of the file.
     Table(Vec<Entry>),
 }
 
@@ -68,41 +67,31 @@ impl Value {
 
 /// The text of a file or of a built-in, with the name that errors give it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Document {
     /// A built-in name, or the path of the file.
     pub name: String,
-    /// With `\n` for line ends.
+    /// The text, with `\n` for line ends.
     pub text: String,
 }
 
 impl Document {
     /// Finds one of `built_in` by its name in any letter case, or else reads a file by its path.
-    pub fn load(
-        kind: &'static str,
-        name_or_path: &str,
-        built_in: &[(&str, &str)],
-    ) -> Result<Self, ProfileError> {
-        let (wanted, path) = (names::fold(name_or_path), Path::new(name_or_path));
-        if let Some((name, text)) = built_in
-            .iter()
-            .find(|(name, _)| names::fold(name) == wanted)
-        {
+    pub fn load(kind: &'static str, name_or_path: &str, built_in: &[(&str, &str)]) -> Result<Self> {
+        let wanted = names::fold(name_or_path);
+        let is_wanted = |(name, _): &&(&str, &str)| names::fold(name) == wanted;
+        if let Some((name, text)) = built_in.iter().find(is_wanted) {
             return Ok(Self::new(name, text));
         }
+        let path = Path::new(name_or_path);
         if !path.exists() && !name_or_path.contains(['/', '.']) {
             let known = built_in.iter().map(|(name, _)| name);
-            return Err(ProfileError::Unknown(UnknownName::new(
-                kind,
-                name_or_path,
-                known,
-            )));
+            return Err(UnknownName::new(kind, name_or_path, known).into());
         }
         Self::read(kind, path)
     }
 
     /// Reads a file. `kind` says what it should be, such as a "network profile".
-    pub fn read(kind: &'static str, path: &Path) -> Result<Self, ProfileError> {
+    pub fn read(kind: &'static str, path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         match text::read(path) {
             Ok(text) => Ok(Self { name, text }),
@@ -122,7 +111,7 @@ impl Document {
         }
     }
 
-    /// Blames `line` for `cause`.
+    /// An error at `line` of this document.
     pub fn error_at(&self, line: usize, cause: impl Display) -> ProfileError {
         ProfileError::Line {
             name: self.name.clone(),
@@ -137,8 +126,8 @@ impl Document {
             .starts_with('{')
     }
 
-    /// The top-level entries but for `format`, which is checked. `example` is a good line.
-    pub fn entries(&self, example: &str) -> Result<Vec<Entry>, ProfileError> {
+    /// The top-level entries except `format`, which is checked. Errors show `example` as a valid line.
+    pub fn entries(&self, example: &str) -> Result<Vec<Entry>> {
         if Self::is_json(&self.text) {
             let cause = format!("the file is JSON, not TOML; a line looks like {example}");
             return Err(self.error_at(1, cause));
@@ -147,10 +136,8 @@ impl Document {
         let line_of = |offset| 1 + line_ends.partition_point(|end| *end < offset);
         let table = DeTable::parse(&self.text).map_err(|error| {
             let line = line_of(error.span().map_or(0, |span| span.start));
-            self.error_at(
-                line,
-                format!("{}; a line looks like {example}", error.message()),
-            )
+            let cause = format!("{}; a line looks like {example}", error.message());
+            self.error_at(line, cause)
         })?;
         let mut entries = self.table(table.get_ref(), &line_of)?;
         if entries.is_empty() {
@@ -169,7 +156,7 @@ impl Document {
     }
 
     /// The one value of `entry`.
-    pub fn text_of<'a>(&self, entry: &'a Entry) -> Result<&'a str, ProfileError> {
+    pub fn text_of<'a>(&self, entry: &'a Entry) -> Result<&'a str> {
         match &entry.value {
             Value::Text(text) => Ok(text),
             _ => Err(self.error_at(entry.line, format!("{} takes a single value", entry.key))),
@@ -177,7 +164,7 @@ impl Document {
     }
 
     /// The one or more values of `entry`.
-    pub fn texts_of<'a>(&self, entry: &'a Entry) -> Result<Vec<&'a str>, ProfileError> {
+    pub fn texts_of<'a>(&self, entry: &'a Entry) -> Result<Vec<&'a str>> {
         let text = |value: &'a Value| match value {
             Value::Text(text) => Some(text.as_str()),
             _ => None,
@@ -190,7 +177,7 @@ impl Document {
     }
 
     /// The one or more tables of `entry`.
-    pub fn tables_of<'a>(&self, entry: &'a Entry) -> Result<Vec<&'a [Entry]>, ProfileError> {
+    pub fn tables_of<'a>(&self, entry: &'a Entry) -> Result<Vec<&'a [Entry]>> {
         let table = |value: &'a Value| match value {
             Value::Table(entries) => Ok(&entries[..]),
             _ => Err(self.error_at(entry.line, format!("write each as [[{}]]", entry.key))),
@@ -198,20 +185,18 @@ impl Document {
         entry.value.items().iter().map(table).collect()
     }
 
-    fn table(
-        &self,
-        table: &DeTable<'_>,
-        line_of: &dyn Fn(usize) -> usize,
-    ) -> Result<Vec<Entry>, ProfileError> {
+    fn table(&self, table: &DeTable<'_>, line_of: &dyn Fn(usize) -> usize) -> Result<Vec<Entry>> {
         let mut pairs: Vec<_> = table.iter().collect();
         pairs.sort_by_key(|(key, _)| key.span().start);
-        let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut entries = Vec::new();
+        let mut seen = BTreeSet::new();
         for (key, value) in pairs {
-            let (line, key) = (line_of(key.span().start), names::fold(key.get_ref()));
+            let line = line_of(key.span().start);
+            let key = names::fold(key.get_ref());
             let value = self.value(value.get_ref(), line_of)?;
-            if matches!(value.items(), [] | [Value::Text(_) | Value::List(_), ..])
-                && !seen.insert(key.clone())
-            {
+            // Tables may repeat, as `[tcp]` and `[TCP]` do.
+            let is_table = matches!(value.items(), [Value::Table(_), ..]);
+            if !is_table && !seen.insert(key.clone()) {
                 return Err(self.error_at(line, format!("{key} is set twice")));
             }
             entries.push(Entry { line, key, value });
@@ -219,11 +204,7 @@ impl Document {
         Ok(entries)
     }
 
-    fn value(
-        &self,
-        value: &DeValue<'_>,
-        line_of: &dyn Fn(usize) -> usize,
-    ) -> Result<Value, ProfileError> {
+    fn value(&self, value: &DeValue<'_>, line_of: &dyn Fn(usize) -> usize) -> Result<Value> {
         Ok(match value {
             DeValue::Table(table) => Value::Table(self.table(table, line_of)?),
             DeValue::Array(items) => {

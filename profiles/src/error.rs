@@ -4,11 +4,10 @@ use crate::{names::UnknownName, text};
 
 /// Why a profile cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProfileError {
     /// Neither a built-in name nor a file.
     #[error(transparent)]
-    Unknown(UnknownName),
+    Unknown(#[from] UnknownName),
     /// The file could not be read.
     #[error("cannot read the {kind} {path}: {cause}")]
     Unreadable {
@@ -24,7 +23,7 @@ pub enum ProfileError {
     Line {
         /// The file.
         name: String,
-        /// Counted from 1.
+        /// The line's number, from 1.
         line: usize,
         /// What is wrong there.
         cause: String,
@@ -38,3 +37,6 @@ pub enum ProfileError {
         cause: String,
     },
 }
+
+/// A result whose error is a [`ProfileError`] by default.
+pub type Result<T, E = ProfileError> = std::result::Result<T, E>;

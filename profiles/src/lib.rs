@@ -20,7 +20,7 @@ pub mod rto;
 pub mod text;
 pub mod units;
 
-pub use error::ProfileError;
+pub use error::{ProfileError, Result};
 pub use network::NetworkProfile;
 pub use rto::{Override, RtoProfile, Section, Timers, Windows};
 pub use units::{Bandwidth, ByteSize, Percent, Span};
@@ -33,7 +33,7 @@ named_enum! {
     pub enum Protocol("protocol") {
         /// The kernel's TCP.
         Tcp = "tcp",
-        /// SCTP by usrsctp, carried in UDP.
+        /// SCTP: usrsctp in UDP, or the kernel's.
         Sctp = "sctp",
         /// QUIC by quinn.
         Quic = "quic",

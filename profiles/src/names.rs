@@ -1,4 +1,4 @@
-//! Names as users type them: letter case is free, and a slip earns a suggestion.
+//! Names as users type them: letter case is ignored, and a typo gets a suggestion.
 
 use std::fmt;
 
@@ -35,14 +35,14 @@ impl UnknownName {
                 strsim::osa_distance(&given, name)
             }
         };
-        // The slip may be in one word of a long name, such as "EU (Paris) eu-west-3".
-        let least_distance = |name: String| {
+        // The typo may be in one word of a long name, such as "EU (Paris) eu-west-3".
+        let min_distance = |name: String| {
             let words = name.split_whitespace().map(distance);
             words.fold(distance(&name), usize::min)
         };
         self.known
             .iter()
-            .map(|name| (least_distance(fold(name)), name))
+            .map(|name| (min_distance(fold(name)), name))
             .filter(|(edits, name)| *edits < name.len().max(given.len()))
             .min_by_key(|(edits, _)| *edits)
             .map(|(_, name)| name)
@@ -51,8 +51,8 @@ impl UnknownName {
 
 impl fmt::Display for UnknownName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, given, known) = (self.kind, &self.given, self.known.join(", "));
-        write!(f, "unknown {kind} {given:?} (known: {known})")?;
+        let known = self.known.join(", ");
+        write!(f, "unknown {} {:?} (known: {known})", self.kind, self.given)?;
         match self.nearest() {
             Some(name) => write!(f, "; did you mean {name}?"),
             None => Ok(()),
@@ -60,8 +60,8 @@ impl fmt::Display for UnknownName {
     }
 }
 
-/// The form in which names are compared: lower case, with `-` and `_` alike, and an accent the same
-/// whether it is a character of its own or not.
+/// The form in which names are compared: lower case, with `-` and `_` alike, in Unicode's
+/// normalization form C.
 pub fn fold(name: &str) -> String {
     let composed: String = name.trim().nfc().collect();
     composed.to_lowercase().replace('-', "_")
@@ -103,8 +103,7 @@ macro_rules! serde_as_text {
     };
 }
 
-/// Declares an enum together with the names by which users choose its variants, of which later
-/// versions may have more.
+/// Declares an enum together with the names by which users choose its variants.
 #[macro_export]
 macro_rules! named_enum {
     (
@@ -115,7 +114,6 @@ macro_rules! named_enum {
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
         $visibility enum $type {
             $($(#[$variant_meta])* $variant,)+
         }
@@ -124,13 +122,18 @@ macro_rules! named_enum {
             /// Every variant, in the order of declaration.
             #[allow(unused)]
             pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            /// The name of this variant.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
         }
 
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(match self {
-                    $(Self::$variant => $name,)+
-                })
+                f.pad(self.as_str())
             }
         }
 
@@ -151,19 +154,19 @@ mod tests {
     use crate::Protocol;
 
     #[test]
-    fn letter_case_is_free() {
+    fn letter_case_is_ignored() {
         assert_eq!("SCTP".parse(), Ok(Protocol::Sctp));
     }
 
     #[test]
-    fn a_slip_lists_the_known_names_and_suggests_the_nearest() {
+    fn a_typo_lists_the_known_names_and_suggests_the_nearest() {
         let error = "scpt".parse::<Protocol>().unwrap_err().to_string();
         assert!(error.starts_with(r#"unknown protocol "scpt" (known: tcp, sctp"#));
         assert!(error.ends_with("did you mean sctp?"), "{error}");
     }
 
     #[test]
-    fn a_name_like_none_gets_no_suggestion() {
+    fn a_name_far_from_all_gets_no_suggestion() {
         let error = "xyz".parse::<Protocol>().unwrap_err().to_string();
         assert!(!error.contains("did you mean"), "{error}");
     }

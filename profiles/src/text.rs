@@ -6,20 +6,18 @@ use std::{
     path::Path,
 };
 
-/// The largest file that is read.
-pub const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Why a file could not be read as text.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum TextError {
-    /// The system refused.
+    /// The file cannot be opened or read.
     #[error("{0}")]
     Io(#[from] io::Error),
-    /// The file is longer than [`MAX_FILE_BYTES`].
+    /// The file is longer than 1 MiB.
     #[error("the file is larger than the limit of 1MiB")]
     TooLarge,
-    /// The file is binary, or in an encoding that does not announce itself.
+    /// The file is binary, or UTF-16 without a byte-order mark.
     #[error("the file is not text; save it as UTF-8")]
     NotText,
 }
@@ -42,6 +40,7 @@ pub fn read(path: &Path) -> Result<String, TextError> {
         .replace('\u{a0}', " "))
 }
 
+/// The whole file has one encoding: a few bytes of Latin-1 can be valid UTF-8 by chance.
 fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));

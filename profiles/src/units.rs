@@ -6,23 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{names, serde_as_text};
 
-/// Why some text is not the quantity that was expected.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct QuantityError(String);
-
-fn refuse<T>(reason: String) -> Result<T, QuantityError> {
-    Err(QuantityError(reason))
-}
-
 /// Splits `1.5 KiB` or `1e-3s` into a number that is not negative and all that follows it.
-fn split_number<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), QuantityError> {
+fn split_number<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), String> {
     let text = text.trim();
     if text.starts_with(['-', '−']) {
-        return refuse(format!("{text:?} is negative"));
+        return Err(format!("{text:?} is negative"));
     }
     if text.contains(',') {
-        return refuse(format!(
+        return Err(format!(
             "{text:?} has a comma; write one value, with a point for decimals, such as {example}"
         ));
     }
@@ -36,15 +27,15 @@ fn split_number<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), Quan
     }
     match text[..text.len() - rest.len()].parse() {
         Ok(number) => Ok((number, rest.trim_start())),
-        Err(_) => refuse(format!("expected a value such as {example}, not {text:?}")),
+        Err(_) => Err(format!("expected a value such as {example}, not {text:?}")),
     }
 }
 
-/// As [`split_number`], where only a unit may follow.
-fn split_unit<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), QuantityError> {
+/// Like [`split_number`], where only a unit may follow.
+fn split_unit<'a>(text: &'a str, example: &str) -> Result<(f64, &'a str), String> {
     let (number, unit) = split_number(text, example)?;
     if unit.contains(|c: char| c.is_ascii_digit()) {
-        return refuse(format!(
+        return Err(format!(
             "{text:?} has more than one number; write one value, such as {example}"
         ));
     }
@@ -57,13 +48,9 @@ pub(crate) fn could_mark_thousands(number: &str, mark: char) -> bool {
     let Some((whole, rest)) = number.split_once(mark) else {
         return false;
     };
-    (1..=3).contains(&whole.len())
-        && !whole.starts_with('0')
-        && rest.len() == 3
-        && whole
-            .chars()
-            .chain(rest.chars())
-            .all(|c| c.is_ascii_digit())
+    let mut bytes = whole.bytes().chain(rest.bytes());
+    let is_digits = bytes.all(|c| c.is_ascii_digit());
+    is_digits && (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3
 }
 
 /// `1 200 ms` as `1200 ms`. Digits that are not in groups of three stay apart.
@@ -106,10 +93,10 @@ pub struct Span(pub Duration);
 impl Span {
     /// No time at all.
     pub const ZERO: Self = Self(Duration::ZERO);
-    /// Thirty days: the longest that parses, so that sums of times cannot overflow.
+    /// Thirty days: the maximum that parses, so that sums of times cannot overflow.
     pub const MAX: Self = Self(Duration::from_secs(30 * 24 * 3600));
 
-    /// So many milliseconds.
+    /// A span of `millis` milliseconds.
     pub const fn from_millis(millis: u64) -> Self {
         Self(Duration::from_millis(millis))
     }
@@ -119,15 +106,14 @@ impl Span {
         self.0.as_nanos() as f64 / 1e6
     }
 
-    /// Reads a link's delay. netem takes `1ms 500us` for a delay and its jitter, so here that is
-    /// no sum.
-    pub fn parse_delay(text: &str) -> Result<Self, QuantityError> {
+    /// Reads a link's delay. netem takes `1ms 500us` for a delay and its jitter, so that is
+    /// refused here and not read as a sum.
+    pub fn parse_delay(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace();
-        let times = (words.next(), words.next());
-        if let (Some(delay), Some(jitter)) = times {
+        if let (Some(delay), Some(jitter)) = (words.next(), words.next()) {
             let has_unit = delay.ends_with(char::is_alphabetic);
             if has_unit && delay.parse::<Self>().is_ok() && jitter.parse::<Self>().is_ok() {
-                return refuse(format!(
+                return Err(format!(
                     "{text:?} is two times; for netem's delay and jitter, write --delay {delay} \
                      --jitter {jitter}, or those two keys in a file"
                 ));
@@ -139,9 +125,9 @@ impl Span {
 
 /// To the nearest nanosecond. The parts of `1m 30s` add up, if each unit is below the one before.
 impl FromStr for Span {
-    type Err = QuantityError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, QuantityError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let joined = join_thousands(text.trim());
         let mut rest = joined.as_str();
         let mut nanos = 0.0;
@@ -155,17 +141,17 @@ impl FromStr for Span {
                 if number == 0.0 {
                     return Ok(Self::ZERO);
                 }
-                return refuse(format!("{number} needs a unit: {number}ms or {number}s?"));
+                return Err(format!("{number} needs a unit: {number}ms or {number}s?"));
             }
             rest = after_unit.trim_start();
             let has_more = rest.starts_with(|c: char| c.is_ascii_digit());
             let unit = match time_unit(name) {
                 Some(unit) if unit < last_unit && (has_more || rest.is_empty()) => unit,
                 _ if !is_first || rest.contains(|c: char| c.is_ascii_digit()) => {
-                    return refuse(format!("{text:?} is not one time, such as 50ms or 1m30s"));
+                    return Err(format!("{text:?} is not one time, such as 50ms or 1m30s"));
                 }
                 _ => {
-                    return refuse(format!(
+                    return Err(format!(
                         "{text:?} is not a time; the units are ns, us, ms, s, min and h"
                     ));
                 }
@@ -178,7 +164,7 @@ impl FromStr for Span {
         }
         let span = Self(Duration::from_nanos(nanos.round() as u64));
         if span > Self::MAX || (span == Self::ZERO && nanos > 0.0) {
-            return refuse(format!("{text:?} is outside the range of 1ns to 30 days"));
+            return Err(format!("{text:?} is outside the range of 1ns to 30 days"));
         }
         Ok(span)
     }
@@ -219,22 +205,22 @@ impl Percent {
 }
 
 impl FromStr for Percent {
-    type Err = QuantityError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, QuantityError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         match split_unit(text, "0.5%")? {
-            (number, "%" | "") if number > 100.0 => refuse(format!("{number}% is above 100%")),
+            (number, "%" | "") if number > 100.0 => Err(format!("{number}% is above 100%")),
             (number, "%") => Ok(Self(number)),
             (0.0, "") => Ok(Self::ZERO),
             (number, "") if number <= 1.0 => {
                 // Rounded, or 0.07 would read as 7.000000000000001%.
                 let as_fraction = (number * 1e14).round() / 1e12;
-                refuse(format!(
+                Err(format!(
                     "{number} could mean {as_fraction}% or {number}%; write the one that you mean"
                 ))
             }
-            (number, "") => refuse(format!("{number} needs a unit: {number}%?")),
-            _ => refuse(format!("expected a share such as 0.5%, not {text:?}")),
+            (number, "") => Err(format!("{number} needs a unit: {number}%?")),
+            _ => Err(format!("expected a share such as 0.5%, not {text:?}")),
         }
     }
 }
@@ -262,27 +248,27 @@ const SIZE_UNITS: &[(&str, usize)] = &[
 ];
 
 impl FromStr for ByteSize {
-    type Err = QuantityError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, QuantityError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let (number, unit) = split_unit(text, "512 or 64KiB")?;
         let digits = text.trim().trim_end_matches(unit).trim_end();
         let unit = match names::fold(unit).as_str() {
             "" | "byte" | "bytes" => "B",
             _ => unit,
         };
-        let scale = names::look_up("unit", unit, SIZE_UNITS).or_else(|e| refuse(e.to_string()))?;
+        let scale = names::look_up("unit", unit, SIZE_UNITS).map_err(|e| e.to_string())?;
         if scale == 1 && could_mark_thousands(digits, '.') {
-            return refuse(format!(
+            return Err(format!(
                 "{text:?} could have thousands or decimals; write the bytes without a point"
             ));
         }
         let bytes = number * scale as f64;
         if bytes > (1u64 << 40) as f64 {
-            return refuse(format!("{text:?} is above 1024GiB"));
+            return Err(format!("{text:?} is above 1024GiB"));
         }
         if (bytes - bytes.round()).abs() > 1e-6 {
-            return refuse(format!("{text:?} is not a whole number of bytes"));
+            return Err(format!("{text:?} is not a whole number of bytes"));
         }
         Ok(Self(bytes.round() as usize))
     }
@@ -319,7 +305,7 @@ impl Bandwidth {
         self.0
     }
 
-    /// How long it takes to send so many bytes.
+    /// The serialization delay of `bytes`.
     pub fn time_for(self, bytes: usize) -> Duration {
         let nanos = |rate: u64| {
             let exact = (bytes as u128 * 8_000_000_000).div_ceil(u128::from(rate));
@@ -330,30 +316,30 @@ impl Bandwidth {
 }
 
 impl FromStr for Bandwidth {
-    type Err = QuantityError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, QuantityError> {
+    fn from_str(text: &str) -> Result<Self, String> {
         if names::fold(text) == "unlimited" {
             return Ok(Self::UNLIMITED);
         }
         let (number, unit) = split_unit(text, "100mbit or unlimited")?;
         let unit = names::fold(unit);
         if let Some(prefix) = unit.strip_suffix("bps").or(unit.strip_suffix("b/s")) {
-            return refuse(format!(
+            return Err(format!(
                 "{text:?} could count bits, {number}{prefix}bit, or as in tc bytes, {}{prefix}bit; \
                  write the one that you mean",
                 8.0 * number
             ));
         } else if unit.is_empty() {
-            return refuse(format!(
+            return Err(format!(
                 "{number} needs a unit, as in 100mbit; or write unlimited"
             ));
         }
         let unit = unit.trim_end_matches("/s").trim_end_matches('s');
-        let scale = names::look_up("unit", unit, RATE_UNITS).or_else(|e| refuse(e.to_string()))?;
+        let scale = names::look_up("unit", unit, RATE_UNITS).map_err(|e| e.to_string())?;
         match number * scale as f64 {
             rate @ 1e3..=1e12 => Ok(Self(Some(rate.round() as u64))),
-            _ => refuse(format!("{text:?} is outside the range of 1kbit to 1tbit")),
+            _ => Err(format!("{text:?} is outside the range of 1kbit to 1tbit")),
         }
     }
 }

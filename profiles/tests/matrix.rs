@@ -364,6 +364,34 @@ fn a_file_reads_the_same_in_each_encoding() {
     assert_eq!((&*read.sites[0], read.rtt[0][1].millis()), ("Tromsø", 0.21));
 }
 
+#[test]
+fn every_latin_1_letter_survives_alone_or_beside_another() {
+    let letters = || '\u{c0}'..='\u{ff}';
+    let mut text = String::from("µs 20° «\u{a0}Lomé\u{a0}» »Gieß« ");
+    for first in letters() {
+        text.extend([first, ' ']);
+        for second in letters() {
+            text.extend([first, second, 'x']);
+        }
+    }
+    text.push('é');
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, Vec::from_iter(text.chars().map(|c| c as u8))).unwrap();
+    let read = profiles::text::read(file.path()).unwrap();
+    assert_eq!(read, text.replace('\u{a0}', " "));
+}
+
+#[test]
+fn a_utf_8_profile_finds_its_sites_in_a_latin_1_matrix() {
+    let folder = tempfile::tempdir().unwrap();
+    let csv = b",Malm\xf6,Malm\xf8,b\nMalm\xf6,0,2,4\nMalm\xf8,2,0,6\nb,4,6,0\n";
+    std::fs::write(folder.path().join("m.csv"), csv).unwrap();
+    let path = folder.path().join("n.toml");
+    std::fs::write(&path, "rtt = 'm.csv'\nsites = ['Malmø', 'b']").unwrap();
+    let profile = NetworkProfile::load(path.to_str().unwrap()).unwrap();
+    assert_eq!(profile.link(Replica(0), Replica(1)).delay.millis(), 3.0);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..Default::default() })]
 

@@ -58,7 +58,7 @@ fn a_printed_profile_reads_back() {
     assert_eq!(
         profile.to_toml().matches("\nmax = ").count(),
         1,
-        "shared timers stand once"
+        "a shared timer is printed once"
     );
 }
 

@@ -120,7 +120,8 @@ proptest! {
 
     #[test]
     fn what_is_printed_reads_back(nanos in 0..1u64 << 50, bytes in 0..1usize << 31) {
-        let (span, size) = (Span(Duration::from_nanos(nanos)), ByteSize(bytes));
+        let span = Span(Duration::from_nanos(nanos));
+        let size = ByteSize(bytes);
         prop_assert_eq!(span.to_string().parse(), Ok(span));
         prop_assert_eq!(size.to_string().parse(), Ok(size));
     }

@@ -6,14 +6,14 @@ use dissectors::{Analysis, Count, Flow};
 use loss_experiments::LabError;
 
 use crate::{
-    Exit,
-    output::{self, figure, grouped},
+    exit::Exit,
+    output::{self, figure, grouped, row},
 };
 
-/// The busiest so many are shown; `--json` has all.
+/// Only this many of the largest flows are shown; `--json` has all.
 const MAX_FLOWS: usize = 40;
 
-/// Sums up a capture's flows and consensus messages, by tshark
+/// Summarises a capture's flows and consensus messages, using tshark
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -29,23 +29,19 @@ pub struct Args {
 pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     let analysis = loss_experiments::analyze(&args.path)?;
     output::note_warnings(&analysis.warnings);
-    output::show(json, &analysis, || {
-        let (packets, bytes) = (grouped(analysis.packets), grouped(analysis.bytes));
-        let duplicates = match analysis.duplicates {
-            0 => String::new(),
-            count => format!(", without {} duplicates", grouped(count)),
-        };
-        let head = format!(
-            "{packets} packets and {bytes} bytes in {} s{duplicates}\n",
-            figure(Some(analysis.duration_s))
-        );
-        [head, flows(&analysis.flows)]
-            .into_iter()
-            .chain(consensus(&analysis))
-            .collect::<Vec<_>>()
-            .join("\n")
-    })?;
+    output::show(json, &analysis, || text(&analysis))?;
     Ok(Exit::DONE)
+}
+
+fn text(analysis: &Analysis) -> String {
+    let [packets, bytes] = [analysis.packets, analysis.bytes].map(grouped);
+    let seconds = figure(Some(analysis.duration_s));
+    let mut text = format!("{packets} packets and {bytes} bytes in {seconds} s");
+    if analysis.duplicates > 0 {
+        text += &format!(", without {} duplicates", grouped(analysis.duplicates));
+    }
+    let flows = flows(&analysis.flows);
+    format!("{text}\n\n{flows}{}", consensus(analysis))
 }
 
 fn count(count: Count) -> String {
@@ -58,20 +54,7 @@ fn flows(all: &[Flow]) -> String {
         shown.sort_by_key(|flow| std::cmp::Reverse(flow.bytes));
         shown.truncate(MAX_FLOWS);
     }
-    let cells = |flow: &&Flow| {
-        let sizes = [flow.packets, flow.bytes].map(grouped);
-        let counts = [flow.dropped, flow.retransmissions].map(count);
-        let gap = flow.retransmission_gap_ms;
-        let figures = [
-            gap.map(|it| it.p50),
-            gap.map(|it| it.max),
-            flow.payload_efficiency.map(|it| 100.0 * it),
-        ];
-        let names =
-            [&flow.protocol, &flow.from, &flow.to].map(|name| name.escape_debug().to_string());
-        [&names[..], &sizes, &counts, &figures.map(figure)].concat()
-    };
-    let heading = [
+    let mut rows = vec![row(&[
         "protocol",
         "from",
         "to",
@@ -82,47 +65,59 @@ fn flows(all: &[Flow]) -> String {
         "gap p50 ms",
         "gap max ms",
         "payload %",
-    ];
-    let rows: Vec<_> = [heading.map(String::from).into()]
-        .into_iter()
-        .chain(shown.iter().map(cells))
-        .collect();
-    let more = (all.len() > shown.len())
-        .then(|| format!("and {} smaller flows in --json\n", all.len() - shown.len()));
-    output::table(&rows, 3) + &more.unwrap_or_default()
+    ])];
+    for flow in shown {
+        rows.push(vec![
+            flow.protocol.escape_debug().to_string(),
+            flow.from.escape_debug().to_string(),
+            flow.to.escape_debug().to_string(),
+            grouped(flow.packets),
+            grouped(flow.bytes),
+            count(flow.dropped),
+            count(flow.retransmissions),
+            figure(flow.retransmission_gap_ms.map(|gap| gap.p50)),
+            figure(flow.retransmission_gap_ms.map(|gap| gap.max)),
+            figure(flow.payload_efficiency.map(|share| 100.0 * share)),
+        ]);
+    }
+    let mut text = output::table(&rows, 3);
+    if all.len() > MAX_FLOWS {
+        text += &format!("and {} smaller flows in --json\n", all.len() - MAX_FLOWS);
+    }
+    text
 }
 
-fn consensus(analysis: &Analysis) -> Option<String> {
-    let row = |name: &str, messages: Count, bytes| {
-        (messages.0? > 0).then(|| vec![name.to_owned(), count(messages), count(bytes)])
+/// Empty if the capture has no consensus messages.
+fn consensus(analysis: &Analysis) -> String {
+    let mut rows = vec![row(&["HotStuff", "messages", "bytes"])];
+    let mut add = |name: &str, messages: Count, bytes| {
+        if messages.0 > Some(0) {
+            rows.push(row(&[name, &count(messages), &count(bytes)]));
+        }
     };
-    let kinds = analysis
-        .messages
-        .iter()
-        .filter_map(|(name, count)| row(name, *count, analysis.message_bytes[name]));
-    let meanings = [
+    for (kind, messages) in &analysis.messages {
+        add(kind, *messages, analysis.message_bytes[kind]);
+    }
+    let flow_names = [
         "F1, client to replicas",
         "F2, replicas to leader",
         "F3, leader to replicas",
         "F4, replicas to client",
         "other",
     ];
-    let flows = analysis
-        .consensus_flows
-        .values()
-        .zip(meanings)
-        .filter_map(|(it, name)| row(name, it.messages, it.bytes));
-    let rows: Vec<_> = [["HotStuff", "messages", "bytes"].map(String::from).into()]
-        .into_iter()
-        .chain(kinds)
-        .chain(flows)
-        .collect();
-    let quorum = analysis.proposal_to_quorum_ms.map(|it| {
-        let [p50, p99, max] = [it.p50, it.p99, it.max].map(|ms| figure(Some(ms)));
-        format!(
-            "\nproposal to quorum: p50 {p50}, p99 {p99}, max {max} ms, over {} views\n",
-            grouped(it.count)
-        )
-    });
-    (rows.len() > 1).then(|| output::table(&rows, 1) + &quorum.unwrap_or_default())
+    for (flow, name) in analysis.consensus_flows.values().zip(flow_names) {
+        add(name, flow.messages, flow.bytes);
+    }
+    if rows.len() == 1 {
+        return String::new();
+    }
+    let mut text = format!("\n{}", output::table(&rows, 1));
+    if let Some(times) = analysis.proposal_to_quorum_ms {
+        let [p50, p99, max] = [times.p50, times.p99, times.max].map(|ms| figure(Some(ms)));
+        let views = grouped(times.count);
+        text += &format!(
+            "\nproposal to quorum: p50 {p50}, p99 {p99}, max {max} ms, over {views} views\n"
+        );
+    }
+    text
 }

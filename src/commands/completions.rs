@@ -1,10 +1,9 @@
 //! `transport-lab completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use loss_experiments::LabError;
 
-use crate::{Cli, Exit, output};
+use crate::{exit::Exit, output};
 
 /// Prints a completion script for a shell
 #[derive(clap::Args)]
@@ -18,14 +17,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
+pub fn execute(args: &Args, mut root: clap::Command, json: bool) -> Result<Exit, LabError> {
     let mut script = Vec::new();
-    clap_complete::generate(
-        args.shell,
-        &mut Cli::command(),
-        "transport-lab",
-        &mut script,
-    );
+    clap_complete::generate(args.shell, &mut root, "transport-lab", &mut script);
     let script = String::from_utf8_lossy(&script);
     let value = serde_json::json!({ "script": script });
     output::show(json, &value, || script.into_owned())?;

@@ -2,7 +2,7 @@
 
 use loss_experiments::LabError;
 
-use crate::{Exit, output};
+use crate::{exit::Exit, output};
 
 /// Gives you the Wireshark dissectors for HotStuff and RUDP
 #[derive(clap::Subcommand)]

@@ -2,10 +2,10 @@
 
 use loss_experiments::{
     LabError,
-    doctor::{self, Check},
+    doctor::{self, Diagnosis},
 };
 
-use crate::{Exit, output};
+use crate::{exit::Exit, output};
 
 /// Says which backends, transports and tools work here, and what to do about the others
 #[derive(clap::Args)]
@@ -19,28 +19,24 @@ pub struct Args {}
 
 pub fn execute(json: bool) -> Result<Exit, LabError> {
     let diagnosis = doctor::diagnose(&super::launcher()?);
-    output::show(json, &diagnosis, || {
-        let groups = [
-            ("backend", &diagnosis.backends),
-            ("transport", &diagnosis.transports),
-            ("tool", &diagnosis.tools),
-            ("limit", &diagnosis.limits),
-        ];
-        let rows = groups
-            .iter()
-            .flat_map(|(kind, checks)| checks.iter().map(|one| row(kind, one)));
-        output::table(&rows.collect::<Vec<_>>(), usize::MAX)
-    })?;
+    output::show(json, &diagnosis, || table(&diagnosis))?;
     Ok(Exit::DONE)
 }
 
-fn row(kind: &str, check: &Check) -> Vec<String> {
-    let more = check
-        .remedy
-        .as_ref()
-        .or(check.detail.as_ref())
-        .map_or("", String::as_str);
-    [kind, &check.name, if check.ok { "ok" } else { "NO" }, more]
-        .map(String::from)
-        .into()
+fn table(diagnosis: &Diagnosis) -> String {
+    let mut rows = Vec::new();
+    for (kind, checks) in [
+        ("backend", &diagnosis.backends),
+        ("transport", &diagnosis.transports),
+        ("tool", &diagnosis.tools),
+        ("limit", &diagnosis.limits),
+    ] {
+        for check in checks {
+            let state = if check.ok { "ok" } else { "NO" };
+            let remark = check.remedy.as_deref().or(check.detail.as_deref());
+            let remark = remark.unwrap_or_default();
+            rows.push(output::row(&[kind, &check.name, state, remark]));
+        }
+    }
+    output::table(&rows, usize::MAX)
 }

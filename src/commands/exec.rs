@@ -2,10 +2,10 @@
 
 use loss_experiments::{
     LabError,
-    exec::{self, ExecConfig, TcpInForce},
+    exec::{self, ExecConfig},
 };
 
-use crate::{Exit, output, summary};
+use crate::{exit::Exit, output, summary};
 
 /// Runs any programs on the lab network, one on each host
 #[derive(clap::Args)]
@@ -24,35 +24,31 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
-    let (launcher, interrupt) = (super::launcher()?, super::interrupt()?);
+    let launcher = super::launcher()?;
+    let interrupt = super::interrupt()?;
     let Some(result) = exec::exec(&args.config, &launcher, &interrupt, json)? else {
         return Ok(Exit::INTERRUPTED);
     };
     if json {
         output::print_json(&result)?;
     } else {
-        let ended = result
-            .hosts
-            .iter()
-            .filter_map(|host| Some((host.name, host.exit_status?)));
-        for (name, status) in ended.filter(|(_, status)| *status != 0) {
-            output::note(&format!("{name} exited with {status}"));
+        for host in &result.hosts {
+            if let Some(status @ 1..) = host.exit_status {
+                output::note(&format!("{} exited with {status}", host.name));
+            }
         }
-        let (network, packets) = (
+        output::note(&format!(
+            "network  {}\ntcp      {}, profile {}\npackets  {}",
             summary::network(&result.config),
-            summary::packets(&result.network),
-        );
-        let warnings = output::warnings(&result.warnings);
-        let TcpInForce {
-            rto,
-            congestion_control,
-            ..
-        } = &result.transport;
-        let tcp = format!("{congestion_control}, profile {rto}");
-        output::note(
-            format!("network  {network}\ntcp      {tcp}\npackets  {packets}\n{warnings}")
-                .trim_end(),
-        );
+            result.transport.congestion_control,
+            result.transport.rto,
+            summary::packets(&result.network)
+        ));
+        if result.simulated {
+            let status = summary::simulated(result.guest.as_ref());
+            output::note(&format!("status   {status}"));
+        }
+        output::note_warnings(&result.warnings);
     }
     Ok(result.exit_status.map_or(Exit::INTERRUPTED, Exit))
 }

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use loss_experiments::{
     LabError,
-    explain::{self, Explanation, Share},
+    explain::{self, Explanation},
 };
 
 use crate::{
-    Exit,
-    output::{self, figure},
+    exit::Exit,
+    output::{self, figure, row},
 };
 
 const MAX_LINKS: usize = 10;
@@ -38,61 +38,37 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
 }
 
 fn text(explanation: &Explanation, top: usize) -> String {
-    let Explanation {
-        stalls,
-        stalled_ms,
-        measured_s,
-        ..
-    } = explanation;
-    let (usual, threshold) = (
+    let measured_s = explanation.measured_s;
+    let definition = format!(
+        "A view usually takes {} ms, and one of over {} ms is a stall.",
         figure(explanation.usual_view_ms),
-        figure(Some(explanation.threshold_ms)),
+        figure(Some(explanation.threshold_ms))
     );
-    let yardstick =
-        format!("A view usually takes {usual} ms, and one of over {threshold} ms is a stall.");
-    if stalls.is_empty() {
-        return format!("No stall in {measured_s} s. {yardstick}\n");
+    if explanation.stalls.is_empty() {
+        return format!("No stall in {measured_s} s. {definition}\n");
     }
-    let mut longest: Vec<_> = stalls.iter().collect();
-    longest.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
-    let rows = longest.iter().take(top).map(|it| {
-        vec![
-            format!("{:.3} s", it.start_s),
-            it.cause.to_string(),
-            it.detail.clone(),
-        ]
-    });
-    let (count, stalled) = (stalls.len(), figure(Some(*stalled_ms)));
-    let head =
-        format!("Stalls: {count}, for {stalled} ms of {measured_s} s. {yardstick} The longest:\n");
-
-    let cells = |it: &Share| {
-        let (time, share) = (
-            figure(Some(it.stalled_ms)),
-            format!("{:.1}%", 100.0 * it.share),
-        );
-        vec![
-            it.cause.to_string(),
-            it.link.clone().unwrap_or("all".to_owned()),
-            time,
-            share,
-        ]
-    };
-    let shares = explanation
-        .by_cause
-        .iter()
-        .chain(explanation.by_link.iter().take(MAX_LINKS))
-        .map(cells);
-    let shares: Vec<_> = [["cause", "link", "stalled ms", "share"]
-        .map(String::from)
-        .into()]
-    .into_iter()
-    .chain(shares)
-    .collect();
-    [
-        head,
-        output::table(&rows.collect::<Vec<_>>(), 3),
-        output::table(&shares, 2),
-    ]
-    .join("\n")
+    let mut stalls: Vec<_> = explanation.stalls.iter().collect();
+    stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
+    let mut longest = Vec::new();
+    for stall in stalls.iter().take(top) {
+        let start = format!("{:.3} s", stall.start_s);
+        longest.push(row(&[&start, &stall.cause.to_string(), &stall.detail]));
+    }
+    let mut shares = vec![row(&["cause", "link", "stalled ms", "share"])];
+    let by_link = explanation.by_link.iter().take(MAX_LINKS);
+    for share in explanation.by_cause.iter().chain(by_link) {
+        shares.push(vec![
+            share.cause.to_string(),
+            share.link.clone().unwrap_or("all".to_owned()),
+            figure(Some(share.stalled_ms)),
+            format!("{:.1}%", 100.0 * share.share),
+        ]);
+    }
+    format!(
+        "Stalls: {}, for {} ms of {measured_s} s. {definition} The longest:\n\n{}\n{}",
+        stalls.len(),
+        figure(Some(explanation.stalled_ms)),
+        output::table(&longest, 3),
+        output::table(&shares, 2)
+    )
 }

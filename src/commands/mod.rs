@@ -7,6 +7,7 @@ pub mod dissectors;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
+pub mod kernel;
 pub mod manual;
 pub mod profiles;
 pub mod report;
@@ -16,11 +17,15 @@ pub mod sweep;
 use std::sync::{Arc, atomic::AtomicBool};
 
 use loss_experiments::{LabError, Launcher};
+use procfs_core::{FromRead, process::Status};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-/// Starts nodes as copies of this program.
 fn launcher() -> Result<Launcher, LabError> {
-    Ok(Launcher::new(std::env::current_exe()?, ["node"]))
+    let mut arguments = vec!["node".to_owned()];
+    if let Some(filter) = crate::logging::filter() {
+        arguments.push(format!("--log={filter}"));
+    }
+    Ok(Launcher::new(std::env::current_exe()?, arguments))
 }
 
 /// A flag that Ctrl-C, SIGTERM and a hang-up set, in place of ending the program.
@@ -37,13 +42,11 @@ fn interrupt() -> Result<Arc<AtomicBool>, LabError> {
 
 /// Whether SIGHUP is ignored, which a handler would undo.
 fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    ignored.is_some_and(|signals| signals & (1 << (SIGHUP - 1)) != 0)
+    let status = Status::from_file("/proc/self/status");
+    status.is_ok_and(|status| status.sigign & (1 << (SIGHUP - 1)) != 0)
 }
 
-/// Ansible takes its time, and prints nothing here.
+/// Says why there is a wait: Ansible is slow, and prints nothing here.
 fn note_hosts<'a>(runs: impl IntoIterator<Item = &'a loss_experiments::RunConfig>) {
     if runs.into_iter().any(|config| config.inventory.is_some()) {
         crate::output::note("checking the hosts, copying the program and measuring the links");

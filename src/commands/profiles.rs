@@ -3,7 +3,10 @@
 use loss_experiments::LabError;
 use profiles::{NetworkProfile, ProfileError, RtoProfile, Section, names::UnknownName};
 
-use crate::{Exit, output};
+use crate::{
+    exit::Exit,
+    output::{self, row},
+};
 
 /// Lists the RTO and network profiles, or prints one as a file to start your own from
 #[derive(clap::Args)]
@@ -47,58 +50,39 @@ fn show_one(name: &str, json: bool) -> Result<(), LabError> {
 }
 
 fn show_all(json: bool) -> Result<(), LabError> {
-    let rto = RtoProfile::built_in_names()
-        .map(RtoProfile::load)
-        .collect::<Result<Vec<_>, _>>()?;
+    let rto = RtoProfile::built_in_names().map(RtoProfile::load);
+    let rto = rto.collect::<Result<Vec<_>, _>>()?;
     let networks = NetworkProfile::built_in_names().map(NetworkProfile::load);
     let networks = networks.collect::<Result<Vec<_>, _>>()?;
-    output::show(
-        json,
-        &serde_json::json!({ "rto": rto, "network": networks }),
-        || {
-            let rows = networks
-                .iter()
-                .map(|one| vec![one.name.clone(), one.description.clone()]);
-            let rows: Vec<_> = [vec!["network".to_owned()]]
-                .into_iter()
-                .chain(rows)
-                .collect();
-            format!("{}\n{}", list(&rto), output::table(&rows, 2))
-        },
-    )
+    let all = serde_json::json!({ "rto": rto, "network": networks });
+    output::show(json, &all, || {
+        let mut rows = vec![row(&["network"])];
+        rows.extend(networks.iter().map(|it| row(&[&it.name, &it.description])));
+        format!("{}\n{}", rto_table(&rto), output::table(&rows, 2))
+    })
 }
 
-fn list(profiles: &[RtoProfile]) -> String {
-    let heading = [
-        "profile",
-        "transport",
-        "initial",
-        "min",
-        "max",
-        "ack_delay",
-        "",
-    ];
-    let mut rows = vec![heading.map(String::from).to_vec()];
+fn rto_table(profiles: &[RtoProfile]) -> String {
+    let heading = row(&["profile", "transport", "initial", "min", "max", "ack_delay"]);
+    let mut rows = vec![heading];
     for profile in profiles {
-        let mut timers: Vec<_> = Section::ALL
-            .iter()
-            .map(|p| (*p, profile.timers(*p)))
-            .collect();
-        timers.dedup_by_key(|(_, timers)| *timers);
-        timers.retain(|(_, timers)| *timers != Default::default());
-        for (section, values) in timers {
-            let is_for_all = Section::ALL.iter().all(|p| profile.timers(*p) == values);
-            let transport = if is_for_all {
-                "all".to_owned()
+        let mut sections = Vec::from_iter(Section::ALL.iter().map(|it| (it, profile.timers(*it))));
+        sections.dedup_by_key(|(_, timers)| *timers);
+        let is_uniform = sections.len() == 1;
+        sections.retain(|(_, timers)| *timers != Default::default());
+        for (section, timers) in sections {
+            let transport = if is_uniform {
+                "all"
             } else {
-                section.to_string()
+                &section.to_string()
             };
-            let values = values
-                .by_key()
-                .map(|(_, t)| t.map_or("stock".to_owned(), |t| t.to_string()));
-            let (name, description) = (profile.name.clone(), profile.description.clone());
-            rows.push([&[name, transport][..], &values, &[description]].concat());
+            let mut cells = row(&[&profile.name, transport]);
+            for (_, time) in timers.by_key() {
+                cells.push(time.map_or("stock".to_owned(), |time| time.to_string()));
+            }
+            cells.push(profile.description.clone());
+            rows.push(cells);
         }
     }
-    output::table(&rows, heading.len())
+    output::table(&rows, usize::MAX)
 }

@@ -7,7 +7,7 @@ use loss_experiments::{
     report::{self, Report, ReportOptions},
 };
 
-use crate::{Exit, output};
+use crate::{exit::Exit, output};
 
 /// More answers than this are left to the page.
 const MAX_ANSWERS: usize = 30;
@@ -36,9 +36,8 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
 
 pub fn summary(report: &Report) -> String {
     let answers = report.answers.iter().take(MAX_ANSWERS);
-    let rows: Vec<_> = answers
-        .map(|answer| vec![answer.condition.clone(), answer.verdict.clone()])
-        .collect();
-    let (answers, page) = (output::table(&rows, 2), report.report.display());
-    format!("{}\nThe report is {page}\n", answers.trim_start())
+    let rows = Vec::from_iter(answers.map(|it| output::row(&[&it.condition, &it.verdict])));
+    let table = output::table(&rows, 2);
+    let page = report.report.display();
+    format!("{}\nThe report is {page}\n", table.trim_start())
 }

@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use indicatif::{ProgressBar, ProgressStyle};
-use loss_experiments::{LabError, Progress, ResultFolder, RunConfig, Warnings, result::RunStatus};
+use loss_experiments::{
+    LabError, Plan, Progress, ResultFolder, RunConfig, Warnings, result::RunStatus,
+};
 use profiles::Span;
 use serde::Serialize;
 
-use crate::{Exit, output, summary};
+use crate::{exit::Exit, output, progress, summary};
 
 /// Runs consensus once, and measures it
 #[derive(clap::Args)]
@@ -28,47 +29,48 @@ pub struct Args {
     /// The folder for run.json [default: a new one under results/]
     #[arg(long, value_name = "DIR", help_heading = "Run")]
     out: Option<PathBuf>,
-    /// Checks the settings and says what they cannot carry, without running
+    /// Checks the settings and prints the warnings known ahead, without running
     #[arg(long, help_heading = "Run")]
     dry_run: bool,
 }
 
 pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
-    let config = args.config.resolve()?;
+    let plan = args.config.resolve()?;
+    let config = &plan.config;
     if args.dry_run {
-        return dry_run(&config, json);
+        return dry_run(&plan, json);
     }
-    let (launcher, interrupt) = (super::launcher()?, super::interrupt()?);
+    let launcher = super::launcher()?;
+    let interrupt = super::interrupt()?;
     let folder = match &args.out {
         Some(path) => ResultFolder::claim(path)?,
-        None => ResultFolder::create_under(Path::new("results"), &config)?,
+        None => ResultFolder::create_under(Path::new("results"), config)?,
     };
 
-    super::note_hosts([&config]);
-    let (bar, warmup) = (progress_bar(&config), config.warmup());
-    let result = loss_experiments::run(
-        config,
-        folder.path(),
-        &launcher,
-        &interrupt,
-        |progress: Progress| {
-            bar.set_position(progress.elapsed.as_millis() as u64);
-            bar.set_message(match progress.elapsed < warmup {
-                true => "warming up".to_owned(),
-                false => format!("{} requests", output::grouped(progress.completed)),
-            });
-        },
-    );
+    super::note_hosts([config]);
+    let warmup = config.warmup();
+    let bar = progress::bar("{bar:30} {elapsed} {msg}");
+    bar.set_length((warmup + config.duration.0).as_millis() as u64);
+    let on_progress = |progress: Progress| {
+        bar.set_position(progress.elapsed.as_millis() as u64);
+        if progress.elapsed < warmup {
+            bar.set_message("warming up");
+        } else {
+            bar.set_message(format!("{} requests", output::grouped(progress.completed)));
+        }
+    };
+    let result =
+        loss_experiments::run_plan(plan, folder.path(), &launcher, &interrupt, on_progress);
     bar.finish_and_clear();
     let result = result?;
 
-    // Shown even if it cannot be saved.
+    // The result is shown even if it cannot be saved.
     let saved = folder.save(&result);
-    output::print(&if json {
-        result.to_json()
+    if json {
+        output::print(&result.to_json())?;
     } else {
-        summary::of(&result)
-    })?;
+        output::print(&summary::of(&result))?;
+    }
     output::note(&format!("saved {}", saved?.display()));
     Ok(match result.status {
         RunStatus::Ok => Exit::DONE,
@@ -77,29 +79,23 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
     })
 }
 
-fn dry_run(config: &RunConfig, json: bool) -> Result<Exit, LabError> {
+fn dry_run(plan: &Plan, json: bool) -> Result<Exit, LabError> {
     #[derive(Serialize)]
     struct DryRun<'a> {
         config: &'a RunConfig,
         #[serde(flatten)]
         warnings: Warnings,
     }
-    let warnings = config.dry_run()?;
-    let plan = DryRun { config, warnings };
-    output::show(json, &plan, || {
+    let config = &plan.config;
+    let warnings = plan.dry_run()?;
+    let document = DryRun { config, warnings };
+    output::show(json, &document, || {
         let warmup = Span(config.warmup());
         let duration = config.duration;
         format!(
             "it would warm up for {warmup} and measure for {duration}\n{}",
-            output::warnings(&plan.warnings)
+            output::warnings(&document.warnings)
         )
     })?;
     Ok(Exit::DONE)
-}
-
-/// Drawn only on a terminal.
-fn progress_bar(config: &RunConfig) -> ProgressBar {
-    let style = ProgressStyle::with_template("{bar:30} {elapsed} {msg}");
-    let length = (config.warmup() + config.duration.0).as_millis() as u64;
-    ProgressBar::new(length).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

@@ -2,20 +2,24 @@
 
 use std::{path::PathBuf, sync::atomic::Ordering, time::Duration};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
+use itertools::Itertools;
 use loss_experiments::{
     LabError, RunResult, WarningCode,
-    experiment::{Experiment, SweepFlags},
+    experiment::{Experiment, Point, SweepFlags},
     report::{self, ReportOptions},
     result::RunStatus,
     sweep::{Job, Shard, Step, Sweep},
 };
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::{
-    Exit,
-    output::{self, figure},
+    exit::Exit,
+    output::{self, figure, row},
+    progress,
 };
+
+const MAX_VALUES: usize = 100;
 
 /// Runs a grid of settings, with repeats, and reports on it
 #[derive(clap::Args)]
@@ -29,7 +33,7 @@ Examples:
 
 Commas make an axis, and a flag replaces what the experiment says. The same command again resumes.
 
-Built-in experiments: {}", Experiment::built_in_names().collect::<Vec<_>>().join(", ")))]
+Built-in experiments: {}", Experiment::built_in_names().join(", ")))]
 pub struct Args {
     /// An experiment file, or the name of a built-in one
     #[arg(value_name = "FILE or NAME")]
@@ -54,65 +58,59 @@ pub struct Args {
 }
 
 pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
-    let mut sweep = Sweep::plan(
-        &args.experiment()?,
-        args.out.as_deref(),
-        args.shard.unwrap_or(Shard::ALL),
-    )?;
+    let shard = args.shard.unwrap_or(Shard::ALL);
+    let sweep = Sweep::plan(&args.experiment()?, args.out.as_deref(), shard)?;
+    report::check_folder(&sweep.folder)?;
     if args.dry_run {
-        match sweep.check_inventories() {
-            // A sweep may be planned on one machine and run from another.
-            Err(LabError::Unavailable(why)) => {
-                sweep.warnings.add(
-                    WarningCode::NotMeasured,
-                    format!("the inventory was not checked: {why}"),
-                );
-            }
-            outcome => outcome?,
-        }
+        return dry_run(sweep, json);
     }
     output::note_warnings(&sweep.warnings);
-    if args.dry_run {
-        return output::show(json, &as_json(&sweep), || grid(&sweep)).map(|()| Exit::DONE);
-    }
     output::note(&grid(&sweep));
-    super::note_hosts(
-        sweep
-            .pending
-            .iter()
-            .map(|job| &sweep.points[job.point].config),
-    );
-    let (launcher, interrupt, mut progress) = (
-        super::launcher()?,
-        super::interrupt()?,
-        Progress::new(&sweep),
-    );
+    let pending = sweep.pending.iter();
+    super::note_hosts(pending.map(|job| &sweep.points[job.point].plan.config));
+    let launcher = super::launcher()?;
+    let interrupt = super::interrupt()?;
+    let mut progress = Progress::new(&sweep);
     let outcome = sweep.run(&launcher, &interrupt, |step| progress.show(step));
     progress.bar.finish_and_clear();
     outcome?;
+    finish(&progress, interrupt.load(Ordering::Relaxed), json)
+}
 
-    let (statuses, is_interrupted) = (progress.statuses, interrupt.load(Ordering::Relaxed));
+fn dry_run(mut sweep: Sweep, json: bool) -> Result<Exit, LabError> {
+    match sweep.check_inventories() {
+        // A sweep may be planned on one machine and run from another.
+        Err(LabError::Unavailable(why)) => {
+            let text = format!("the inventory was not checked: {why}");
+            sweep.warnings.add(WarningCode::NotMeasured, text);
+        }
+        outcome => outcome?,
+    }
+    output::note_warnings(&sweep.warnings);
+    output::show(json, &as_json(&sweep), || grid(&sweep))?;
+    Ok(Exit::DONE)
+}
+
+/// Reports on the runs that have finished, and says how the sweep ended.
+fn finish(progress: &Progress<'_>, is_interrupted: bool, json: bool) -> Result<Exit, LabError> {
+    let statuses = &progress.statuses;
     let count = |wanted| statuses.iter().filter(|status| **status == wanted).count();
-    let folders = [sweep.folder.clone()];
-    let report = (!statuses.is_empty())
-        .then(|| report::write(&folders, &ReportOptions::default()))
-        .transpose()?;
-    let mut outline = as_json(&sweep);
+    let mut outline = as_json(progress.sweep);
     outline["finished"] = statuses.len().into();
     outline["stalled"] = count(RunStatus::Stalled).into();
     outline["failed"] = count(RunStatus::Failed).into();
     outline["incomplete"] = progress.incomplete.into();
     outline["interrupted"] = is_interrupted.into();
-    outline["report"] = json!(report);
-    if let Some(report) = &report {
+    outline["report"] = Value::Null;
+    let mut text = String::new();
+    if !statuses.is_empty() {
+        let folders = [progress.sweep.folder.clone()];
+        let report = report::write(&folders, &ReportOptions::default())?;
         output::note_warnings(&report.warnings);
+        outline["report"] = json!(report);
+        text = super::report::summary(&report);
     }
-    output::show(json, &outline, || {
-        report
-            .as_ref()
-            .map(super::report::summary)
-            .unwrap_or_default()
-    })?;
+    output::show(json, &outline, || text)?;
     if is_interrupted {
         output::note("interrupted; the same command resumes");
     }
@@ -123,11 +121,12 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
             output::counted(progress.incomplete, "run")
         ));
     }
-    let has_failed = count(RunStatus::Failed) > 0 || progress.incomplete > 0;
-    Ok(if has_failed && !is_interrupted {
+    Ok(if is_interrupted {
+        Exit::INTERRUPTED
+    } else if count(RunStatus::Failed) > 0 || progress.incomplete > 0 {
         Exit::FAILED
     } else {
-        Exit::done_unless(is_interrupted)
+        Exit::DONE
     })
 }
 
@@ -135,9 +134,8 @@ impl Args {
     fn experiment(&self) -> Result<Experiment, LabError> {
         let mut experiment = match (&self.experiment, &self.flags.operand) {
             (Some(_), Some(other)) => {
-                return Err(LabError::BadInput(format!(
-                    "expected on or off, not {other:?}"
-                )));
+                let cause = format!("expected on or off, not {other:?}");
+                return Err(LabError::BadInput(cause));
             }
             (Some(name), None) | (None, Some(name)) => Experiment::load(name)?,
             (None, None) => Experiment::default(),
@@ -150,20 +148,16 @@ impl Args {
 }
 
 fn time_left(sweep: &Sweep) -> Duration {
-    sweep.pending.iter().map(|job| sweep.time_for(*job)).sum()
+    let pending = sweep.pending.iter();
+    pending.map(|job| sweep.estimated_time(*job)).sum()
 }
 
 fn as_json(sweep: &Sweep) -> Value {
-    let label = |label: &[(String, String)]| {
-        label
-            .iter()
-            .map(|(key, value)| (key.clone(), json!(value)))
-            .collect()
-    };
+    let label = |point: &Point| Value::from_iter(point.label.clone());
     json!({
         "title": sweep.title,
         "out": sweep.folder.display().to_string(),
-        "points": sweep.points.iter().map(|point| label(&point.label)).collect::<Vec<Map<_, _>>>(),
+        "points": Vec::from_iter(sweep.points.iter().map(label)),
         "repeats": sweep.repeats,
         "runs": sweep.pending.len() + sweep.finished.len(),
         "finished": sweep.finished.len(),
@@ -173,41 +167,37 @@ fn as_json(sweep: &Sweep) -> Value {
     })
 }
 
-/// Each axis with its values, and the size of it all.
 fn grid(sweep: &Sweep) -> String {
-    let mut axes: Vec<(&String, Vec<&str>)> = Vec::new();
-    for (key, value) in sweep.points.iter().flat_map(|point| &point.label) {
-        match axes.iter_mut().find(|(known, _)| *known == key) {
-            Some((_, values)) if values.len() > 100 || values.contains(&value.as_str()) => {}
-            Some((_, values)) => values.push(if values.len() == 100 { "…" } else { value }),
-            None => axes.push((key, vec![value])),
+    let settings = || sweep.points.iter().flat_map(|point| &point.label);
+    let mut rows = Vec::new();
+    for axis in settings().map(|(key, _)| key).unique() {
+        let of_axis = settings().filter(|(key, _)| key == axis);
+        let mut values = of_axis.map(|(_, value)| value).unique();
+        let mut list = values.by_ref().take(MAX_VALUES).join(", ");
+        if values.next().is_some() {
+            list += ", …";
         }
+        rows.push(row(&[axis, &list]));
     }
-    let mut rows: Vec<_> = axes
-        .iter()
-        .map(|(key, values)| vec![key.to_string(), values.join(", ")])
-        .collect();
-    let (points, repeats) = (sweep.points.len(), sweep.repeats as usize);
-    let mut size = format!("{} ({points} × {repeats} repeats)", points * repeats);
-    let (pending, finished) = (sweep.pending.len(), sweep.finished.len());
-    size.extend(
-        (pending + finished < points * repeats)
-            .then(|| format!(", {} in this shard", pending + finished)),
-    );
-    size.extend((finished > 0).then(|| format!(", {finished} already finished")));
+    let points = sweep.points.len();
+    let runs = points * sweep.repeats as usize;
+    let in_shard = sweep.pending.len() + sweep.finished.len();
+    let mut size = format!("{runs} ({points} × {} repeats)", sweep.repeats);
+    if in_shard < runs {
+        size += &format!(", {in_shard} in this shard");
+    }
+    if !sweep.finished.is_empty() {
+        size += &format!(", {} already finished", sweep.finished.len());
+    }
     let time = format!("about {}", output::time(time_left(sweep)));
-    let rest = [
-        ("runs", size),
-        ("time", time),
-        ("out", sweep.folder.display().to_string()),
-    ];
-    rows.extend(rest.map(|(name, text)| vec![name.to_owned(), text]));
-    sweep
-        .title
-        .iter()
-        .map(|title| format!("{title}\n"))
-        .collect::<String>()
-        + &output::table(&rows, 2)
+    rows.push(row(&["runs", &size]));
+    rows.push(row(&["time", &time]));
+    rows.push(row(&["out", &sweep.folder.to_string_lossy()]));
+    let table = output::table(&rows, 2);
+    match &sweep.title {
+        Some(title) => format!("{title}\n{table}"),
+        None => table,
+    }
 }
 
 /// A line for each run that ends, and on a terminal a bar below them.
@@ -217,19 +207,16 @@ struct Progress<'a> {
     statuses: Vec<RunStatus>,
     /// How many runs could not write their recordings.
     incomplete: usize,
-    /// What the runs that have ended were to take, and all of them.
+    /// The estimated time of the runs that have ended, and of all that were pending.
     done: Duration,
     total: Duration,
 }
 
 impl<'a> Progress<'a> {
     fn new(sweep: &'a Sweep) -> Self {
-        let (total, style) = (
-            time_left(sweep),
-            ProgressStyle::with_template("{bar:30} {wide_msg}"),
-        );
-        let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(total.as_millis() as u64).with_style(style);
+        let total = time_left(sweep);
+        let bar = progress::bar("{bar:30} {wide_msg}");
+        bar.set_length(total.as_millis() as u64);
         Self {
             sweep,
             bar,
@@ -243,16 +230,14 @@ impl<'a> Progress<'a> {
     fn show(&mut self, step: Step<'_>) {
         match step {
             Step::Running(job, elapsed) => {
-                self.bar
-                    .set_position((self.done + elapsed).as_millis() as u64);
-                self.bar.set_message(format!(
-                    "{} left: {}",
-                    self.left(elapsed),
-                    self.sweep.points[job.point]
-                ));
+                let position = self.done + elapsed;
+                let point = &self.sweep.points[job.point];
+                let left = self.left(elapsed);
+                self.bar.set_position(position.as_millis() as u64);
+                self.bar.set_message(format!("{left} left: {point}"));
             }
             Step::Saved(job, result) => {
-                self.done += self.sweep.time_for(job);
+                self.done += self.sweep.estimated_time(job);
                 self.statuses.push(result.status);
                 if result.warnings.has(WarningCode::RecordingFailed) {
                     self.incomplete += 1;
@@ -260,16 +245,15 @@ impl<'a> Progress<'a> {
                 let line = self.line(job, result);
                 self.bar.suspend(|| output::note(&line));
             }
-            Step::Left(job, why) => {
-                self.done += self.sweep.time_for(job);
-                let line = format!("{} is left to do: {why}", self.name(job));
+            Step::Deferred(job, why) => {
+                self.done += self.sweep.estimated_time(job);
+                let line = format!("{} stays pending: {why}", self.name(job));
                 self.bar.suspend(|| output::note(&line));
             }
-            _ => {}
         }
     }
 
-    /// At the pace so far, since setting up takes longer for some runs than was reckoned.
+    /// The time left at the pace so far, since some runs take longer to set up than was estimated.
     fn left(&self, into_run: Duration) -> String {
         let spent = self.bar.elapsed().saturating_sub(into_run);
         let pace = if self.done.is_zero() {
@@ -277,37 +261,25 @@ impl<'a> Progress<'a> {
         } else {
             spent.div_duration_f64(self.done)
         };
-        output::time(
-            self.total
-                .saturating_sub(self.done)
-                .mul_f64(pace)
-                .saturating_sub(into_run),
-        )
+        let remaining = self.total.saturating_sub(self.done).mul_f64(pace);
+        output::time(remaining.saturating_sub(into_run))
     }
 
     fn line(&self, job: Job, result: &RunResult) -> String {
-        let outcome = match &result.reason {
-            Some(reason) => format!("{}: {reason}", result.status),
-            None => {
-                let rate = figure(result.throughput_tps);
-                match result.latency_ms.p99 {
-                    None => format!(
-                        "{rate} requests/s, median {} ms",
-                        figure(result.latency_ms.p50)
-                    ),
-                    p99 => format!("{rate} requests/s, p99 {} ms", figure(p99)),
-                }
-            }
+        let rate = figure(result.throughput_tps);
+        let latency = &result.latency_ms;
+        let mut outcome = match (&result.reason, latency.p99) {
+            (Some(reason), _) => format!("{}: {reason}", result.status),
+            (None, None) => format!("{rate} requests/s, median {} ms", figure(latency.p50)),
+            (None, p99) => format!("{rate} requests/s, p99 {} ms", figure(p99)),
         };
-        let lost = result.nodes.iter().filter(|node| node.lost);
-        let outcome = lost.fold(outcome, |text, node| {
-            format!("{text}; {} was lost", node.name)
-        });
-        let (count, runs) = (
-            self.statuses.len(),
-            self.sweep.pending.len() + self.sweep.finished.len(),
-        );
-        let (left, name) = (self.left(Duration::ZERO), self.name(job));
+        for node in result.nodes.iter().filter(|node| node.lost) {
+            outcome += &format!("; {} was lost", node.name);
+        }
+        let count = self.statuses.len();
+        let runs = self.sweep.pending.len() + self.sweep.finished.len();
+        let left = self.left(Duration::ZERO);
+        let name = self.name(job);
         format!("[{count}/{runs}, {left} left] {name}: {outcome}")
     }
 

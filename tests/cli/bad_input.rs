@@ -1,4 +1,4 @@
-//! Bad input exits 2 with its cause, before anything starts or is written. Idle input is warned of.
+//! Bad input exits 2 with its cause before anything is started or written. Unused input is reported.
 
 use std::fs;
 
@@ -49,7 +49,18 @@ fn bad_flags_are_refused_with_their_cause() {
             "in another way already",
         ),
         ("--backend sim", "cannot run tcp, which is the kernel's"),
-        ("--backend sim --proto sctp", "usrsctp reads the real clock"),
+        (
+            "--backend sim --proto sctp --set sctp.stack=kernel",
+            "cannot run the kernel's SCTP",
+        ),
+        (
+            "--backend loopback --proto sctp --set sctp.stack=kernel --loss 1%",
+            "impair the kernel's SCTP",
+        ),
+        (
+            "--proto sctp --set sctp.stack=kernel --io poll",
+            "runs on a socket alone",
+        ),
         (
             "--backend sim --proto rudp --impair all",
             "add --client-proto same",

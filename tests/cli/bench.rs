@@ -20,7 +20,7 @@ fn bench(flags: &str) -> (Value, Vec<String>) {
 }
 
 #[test]
-fn every_transport_stands_beside_the_raw_sockets() {
+fn every_transport_is_measured_beside_the_raw_sockets() {
     let (result, names) = bench("--duration 300ms");
     let sockets =
         ["raw-tcp", "raw-udp", "tcp", "sctp", "quic", "rudp"].map(|p| format!("{p} socket 128"));
@@ -76,7 +76,17 @@ fn a_kind_of_io_that_a_transport_lacks_is_left_out_with_a_warning() {
 }
 
 #[test]
-fn what_was_asked_for_and_cannot_be_is_refused() {
+fn a_network_file_may_name_more_nodes_than_the_two_that_are_measured() {
+    let lab = Lab::new();
+    let file = "delay = '2ms'\n[[link]]\nbetween = ['r0', 'r3']\ndelay = '1s'";
+    std::fs::write(lab.path("four.toml"), file).unwrap();
+    let flags = "--json --repeats 1 --proto rudp --duration 100ms --network four.toml";
+    let result = lab.execute(&format!("bench transport {flags}")).json(0);
+    assert!((4e3..1e6).contains(&number(&result["rows"][2], "rtt_p50_us")));
+}
+
+#[test]
+fn impossible_settings_are_refused() {
     for (flags, cause) in [
         ("--proto rupd", "did you mean rudp?"),
         ("--size 17MiB", "--size must be"),

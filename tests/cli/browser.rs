@@ -9,8 +9,8 @@ use crate::{
     support::{Lab, SIMULATED},
 };
 
-/// What `layout.html` found amiss in the report of the results under `all`.
-fn faults(lab: &Lab) -> String {
+/// What `layout.html` found wrong in the report of the results under `all`.
+fn layout_problems(lab: &Lab) -> String {
     lab.execute("report --json all").json(0);
     fs::write(lab.path("layout.html"), include_str!("layout.html")).unwrap();
     let mut chromium = Command::new("timeout");
@@ -31,21 +31,17 @@ fn faults(lab: &Lab) -> String {
         "--host-resolver-rules=MAP * ~NOTFOUND",
         "--allow-file-access-from-files",
     ]);
-    chromium.args(
-        rustix::process::geteuid()
-            .is_root()
-            .then_some("--no-sandbox"),
-    );
+    if rustix::process::geteuid().is_root() {
+        chromium.arg("--no-sandbox");
+    }
     chromium.arg(format!("--user-data-dir={}", lab.path("profile").display()));
     let output = chromium
         .args(["--enable-logging=stderr", "--dump-dom"])
         .arg(lab.path("layout.html"))
         .output()
         .unwrap();
-    let (page, log) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
+    let page = String::from_utf8_lossy(&output.stdout);
+    let log = String::from_utf8_lossy(&output.stderr);
     // Chromium's own pages write to a console too.
     let is_ours = |line: &str| line.contains("CONSOLE") && !line.contains("source: chrome");
     assert!(!log.lines().any(is_ours), "{log}");
@@ -74,14 +70,14 @@ fn no_label_overlaps_no_chart_is_empty_and_the_console_is_quiet() {
             store(&lab, changes);
         }
     }
-    assert_eq!(faults(&lab), "checked");
+    assert_eq!(layout_problems(&lab), "checked");
 
     let lab = Lab::new();
     lab.execute(&format!(
         "run --json {SIMULATED} --rto S50 --loss 4% --duration 2s --trace --out all"
     ))
     .json(0);
-    assert_eq!(faults(&lab), "checked");
+    assert_eq!(layout_problems(&lab), "checked");
 
     let lab = Lab::new();
     for batch in (1..=30).map(|step| step * 1_000) {
@@ -90,5 +86,5 @@ fn no_label_overlaps_no_chart_is_empty_and_the_console_is_quiet() {
             json!({"config/batch": batch, "config/fault": [format!("slow:r1+{}ms", batch % 7)]}),
         );
     }
-    assert_eq!(faults(&lab), "checked");
+    assert_eq!(layout_problems(&lab), "checked");
 }

@@ -21,7 +21,7 @@ fn tshark(lab: &Lab, arguments: &[&str]) -> Vec<String> {
             .status
             .success()
     );
-    // As an ordinary user, since later Wiresharks run no script of root's.
+    // As an ordinary user, since Wireshark 4.4 loads no Lua script for root.
     let mut tshark = Command::new("unshare");
     tshark.args(["--map-user=1000", "--map-group=1000", "tshark"]);
     tshark
@@ -46,18 +46,16 @@ fn sum(analysis: &Value, field: &str) -> f64 {
         .sum()
 }
 
-/// Two large requests, the second of which is done long before the run is.
-fn is_dissected_whole(flags: &str) {
-    let (lab, protocol) = (
-        Lab::new(),
-        flags.split(' ').next().unwrap().replace("dpdk", "rudp"),
-    );
+/// The run has two large requests, and the second completes long before the run ends.
+pub fn assert_fully_dissected(flags: &str) {
+    let lab = Lab::new();
+    let protocol = flags.split(' ').next().unwrap().replace("dpdk", "rudp");
     let load = "--rate 0.8 --payload 40KiB --blocks payloads --warmup 0 --duration 2400ms";
     let run = format!(
         "run --json --capture --out out --rto S50 --loss 3% --seed 7 {load} --proto {flags}"
     );
     let finished = lab.execute(&run);
-    // Plain udp may well stall.
+    // Plain udp may stall.
     let result = finished.json(if protocol == "udp" {
         finished.code.unwrap()
     } else {
@@ -87,10 +85,8 @@ fn is_dissected_whole(flags: &str) {
     );
     // Not exact, since loss begins a moment before the switch first reads its counters, and can take
     // the last packets of the handshakes. The simulated captures below are counted exactly.
-    let (marked, counted) = (
-        sum(&analysis, "dropped"),
-        number(&result, "network/dropped"),
-    );
+    let marked = sum(&analysis, "dropped");
+    let counted = number(&result, "network/dropped");
     assert!(
         counted > 0.0 && (counted..=counted + 3.0).contains(&marked),
         "{marked} of {counted}"
@@ -111,12 +107,12 @@ fn is_dissected_whole(flags: &str) {
     assert_eq!(fs::read_dir(lab.path("out")).unwrap().count(), 2);
 }
 
-macro_rules! for_each {
+macro_rules! dissection_tests {
     ($($name:ident: $flags:literal,)+) => {$(
         #[test]
         #[ignore = "much work for tshark: make test-full"]
         fn $name() {
-            is_dissected_whole($flags);
+            assert_fully_dissected($flags);
         }
     )+};
 }
@@ -133,12 +129,10 @@ fn every_scheme_and_protocol_is_dissected_through_a_view_change() {
             "hotstuff.certificate.absent",
         ),
     ] {
-        let (lab, trouble) = (
-            Lab::new(),
-            "--fault crash:r0@100ms --view-timeout 100ms --delay 5ms --rate 50",
-        );
+        let lab = Lab::new();
+        let faults = "--fault crash:r0@100ms --view-timeout 100ms --delay 5ms --rate 50";
         let run = format!(
-            "run --json --capture --out out --backend sim --proto rudp --warmup 0 --duration 500ms {trouble} {flags}"
+            "run --json --capture --out out --backend sim --proto rudp --warmup 0 --duration 500ms {faults} {flags}"
         );
         let sent = &lab.execute(&run).json(0)["consensus"]["messages_sent"];
         let seen = &lab.execute("analyze out --json").json(0)["messages"];
@@ -157,7 +151,7 @@ fn every_scheme_and_protocol_is_dissected_through_a_view_change() {
     }
 }
 
-for_each! {
+dissection_tests! {
     tcp: "tcp",
     tcp_with_tls: "tcp --tls",
     sctp: "sctp",
@@ -173,7 +167,7 @@ for_each! {
 }
 
 #[test]
-fn the_promised_filters_work_and_a_stall_names_its_frame() {
+fn the_documented_filters_work_and_a_stall_names_its_frame() {
     let lab = Lab::new();
     let run = "run --json -n 2 --rto S50 --delay 1ms --in-flight 1 --warmup 0 --duration 300ms";
     lab.execute(&format!(
@@ -239,9 +233,8 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
     let analyze =
         |name: &str| Finished::from(lab.command("analyze --json --").arg(name).output().unwrap());
     let name = "-r $(touch ran); 'x'";
-    fs::write(lab.path(name), whole)
-        .and(fs::write(lab.path("Lua"), &whole[..whole.len() / 2 + 1]))
-        .unwrap();
+    fs::write(lab.path(name), whole).unwrap();
+    fs::write(lab.path("Lua"), &whole[..whole.len() / 2 + 1]).unwrap();
     let all = analyze(name).json(0);
     assert!(sum(&all, "dropped") == 1.0 && sum(&all, "retransmissions") == 2.0);
     assert!(
@@ -264,9 +257,8 @@ fn a_capture_is_read_gzipped_under_any_name_and_as_far_as_it_goes() {
             && (1.0..number(&all, "packets")).contains(&number(&cut, "packets"))
     );
 
-    fs::write(lab.path("text"), "hello\n")
-        .and(fs::write(lab.path("empty"), ""))
-        .unwrap();
+    fs::write(lab.path("text"), "hello\n").unwrap();
+    fs::write(lab.path("empty"), "").unwrap();
     let zipped = Command::new("gzip")
         .arg("--keep")
         .arg(lab.path("text"))
@@ -369,11 +361,13 @@ fn what_a_capture_without_its_secrets_hides_is_unknown() {
     capture_into(&lab, "out", "--proto quic");
     edit(
         &lab,
-        "editcap --discard-all-secrets out/capture.pcapng shut",
+        "editcap --discard-all-secrets out/capture.pcapng stripped",
     );
-    let shut = analyze(&lab, "shut");
-    assert_eq!(shut["warning_codes"], json!(["no-secrets"]));
-    assert!(shut["messages"]["vote"].is_null() && shut["flows"][0]["retransmissions"].is_null());
+    let stripped = analyze(&lab, "stripped");
+    assert_eq!(stripped["warning_codes"], json!(["no-secrets"]));
+    assert!(
+        stripped["messages"]["vote"].is_null() && stripped["flows"][0]["retransmissions"].is_null()
+    );
 }
 
 #[test]

@@ -47,8 +47,8 @@ fn no_dependency_needs_a_later_rust_than_the_project_states() {
         .unwrap()
         .iter()
         .filter_map(|it| Some((minor(it["rust_version"].as_str()?), it["name"].as_str()?)));
-    let (most, name) = needs.max().unwrap();
-    assert_eq!(most, minor(env!("CARGO_PKG_RUST_VERSION")), "{name}");
+    let (newest, name) = needs.max().unwrap();
+    assert_eq!(newest, minor(env!("CARGO_PKG_RUST_VERSION")), "{name}");
 }
 
 #[test]

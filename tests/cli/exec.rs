@@ -1,10 +1,10 @@
-//! Other people's programs on the lab network.
+//! `exec`: arbitrary programs on the lab network.
 
 use std::{fs, process::Command};
 
-use crate::support::{Finished, Lab, has_code, number, wait_for};
+use crate::support::{Finished, Lab, concurrently, has_code, number, wait_for};
 
-fn command(lab: &Lab, flags: &str, hosts: &[&str]) -> Command {
+pub fn command(lab: &Lab, flags: &str, hosts: &[&str]) -> Command {
     let mut command = lab.command(&format!("exec {flags}"));
     command.args(hosts.iter().flat_map(|host| ["--host", host]));
     command
@@ -14,8 +14,8 @@ pub fn exec(lab: &Lab, flags: &str, hosts: &[&str]) -> Finished {
     command(lab, flags, hosts).output().unwrap().into()
 }
 
-/// The time of each answer in ping's output, by sequence number.
-pub fn answers(output: &str) -> Vec<(u32, f64)> {
+/// The sequence number and the RTT in milliseconds of each reply in ping's output.
+pub fn ping_replies(output: &str) -> Vec<(u32, f64)> {
     let field = |line: &str, key| Some(line.split_once(key)?.1.split(' ').next()?.to_owned());
     let answer = |line| {
         Some((
@@ -27,7 +27,7 @@ pub fn answers(output: &str) -> Vec<(u32, f64)> {
 }
 
 #[test]
-fn each_command_has_a_host_of_its_own_and_the_last_decides() {
+fn each_command_has_a_host_of_its_own_and_the_last_gives_the_exit_status() {
     let lab = Lab::new();
     let report = "echo $LAB_HOST $LAB_ADDR $LAB_ADDR_0 $LAB_ADDR_2 $(ip -o -4 address show lab0)";
     let first = format!("{report} >0; mv 0 first; sleep 100");
@@ -46,10 +46,10 @@ fn each_command_has_a_host_of_its_own_and_the_last_decides() {
 
 #[test]
 fn a_host_lists_its_own_interfaces_and_resolves_the_others() {
-    let look = "ls /sys/class/net; cat /sys/class/net/lab0/address; pwd -P
+    let inspect = "ls /sys/class/net; cat /sys/class/net/lab0/address; pwd -P
         for name in r0 r1 localhost; do getent ahostsv4 $name | head -n 1 | cut -d ' ' -f 1; done";
     let lab = Lab::new();
-    let finished = exec(&lab, "", &["true", look]);
+    let finished = exec(&lab, "", &["true", inspect]);
     let folder = lab.path("").canonicalize().unwrap();
     let expected = format!(
         "lab0\nlo\n02:00:00:00:00:01\n{}\n10.1.0.1\n10.1.0.2\n127.0.0.1\n",
@@ -66,18 +66,18 @@ fn the_programs_tcp_follows_the_profile_and_not_the_machine() {
     let connect = r#"until [ -e up ]; do sleep 0.05; done
         perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new("r0:7"); exec("ss -tin >seen") unless fork; wait'
         cd /proc/sys/net/ipv4; cat tcp_slow_start_after_idle tcp_wmem >>"$OLDPWD/seen""#;
-    let look = |flags: &str| {
+    let inspect = |flags: &str| {
         let lab = Lab::new();
         let result = exec(&lab, &format!("--json {flags}"), &[listen, connect]).json(0);
         (result, fs::read_to_string(lab.path("seen")).unwrap())
     };
-    let (result, seen) = look("");
+    let (result, seen) = inspect("");
     assert!(seen.contains(" cubic "), "{seen}");
     assert_eq!(result["transport"]["congestion_control"], "cubic");
     assert!(!has_code(&result, "no-effect"));
 
     let changes = "min=900ms tcp.congestion=reno initial_window=33 max=2s";
-    let (result, seen) = look(&format!(
+    let (result, seen) = inspect(&format!(
         "--rto Fast --set {}",
         changes.replace(' ', " --set ")
     ));
@@ -99,7 +99,7 @@ fn where_no_sysfs_can_be_mounted_the_programs_run_with_a_warning() {
 }
 
 #[test]
-fn to_spare_a_link_is_no_cause_for_a_warning_unless_no_other_is_left() {
+fn exempting_a_link_from_loss_warns_only_if_no_lossy_link_is_left() {
     let lab = Lab::new();
     let spared = "[[link]]\nbetween = ['r0', 'r1']\nloss = 0";
     fs::write(lab.path("net.toml"), spared).unwrap();
@@ -114,9 +114,9 @@ pub fn assert_jitter_keeps_the_order_unless_it_is_to_reorder(backend: &str) {
     for (flag, is_ordered) in [("", true), ("--jitter-reorders", false)] {
         let flags = format!("--backend {backend} --delay 200ms --jitter 200ms {flag}");
         let hosts = ["true", "true", "ping -n -l 30 -c 30 -i 10 -w 20 r0"];
-        let answered = answers(&exec(&Lab::new(), &flags, &hosts).stdout);
-        assert_eq!(answered.len(), 30);
-        assert_eq!(answered.is_sorted_by_key(|answer| answer.0), is_ordered);
+        let replies = ping_replies(&exec(&Lab::new(), &flags, &hosts).stdout);
+        assert_eq!(replies.len(), 30);
+        assert_eq!(replies.is_sorted_by_key(|answer| answer.0), is_ordered);
     }
 }
 
@@ -127,7 +127,7 @@ fn jitter_keeps_the_order_on_the_switch_unless_it_is_to_reorder() {
 }
 
 #[test]
-fn the_other_commands_are_asked_once_to_end_and_given_time() {
+fn the_other_commands_get_one_sigterm_and_a_grace_period() {
     let lab = Lab::new();
     let server =
         "sh -c 'trap \"sleep 0.2; echo tidied; exit\" TERM; touch up; sleep 100 & wait'; true";
@@ -174,7 +174,8 @@ fn not_even_a_daemon_outlives_a_sigkill() {
     };
     wait_for(|| lab.path("up").exists().then_some(()));
     assert!(!is_free().unwrap().success());
-    runner.kill().and_then(|()| runner.wait()).unwrap();
+    runner.kill().unwrap();
+    runner.wait().unwrap();
     wait_for(|| is_free().unwrap().success().then_some(()));
 }
 
@@ -200,28 +201,33 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
 fn outages_and_slow_hosts_apply_and_a_seed_drops_the_same_packets() {
     let ping = |flags| {
         let hosts = ["true", "ping -n -c 130 -i 0.02 $LAB_ADDR_0"];
-        // ping hardly waits for its last answers, so those are left out.
-        let mut answered = answers(&exec(&Lab::new(), flags, &hosts).stdout);
-        answered.retain(|(number, _)| *number <= 100);
-        answered
+        // ping hardly waits for its last replies, so those are left out.
+        let mut replies = ping_replies(&exec(&Lab::new(), flags, &hosts).stdout);
+        replies.retain(|(number, _)| *number <= 100);
+        replies
     };
     let lossy = [
         "--loss 20% --seed 7",
         "--loss 20% --seed 7 --delay 1ms",
         "--loss 20% --seed 8",
     ];
-    let [first, again, other] =
-        lossy.map(|flags| ping(flags).iter().map(|a| a.0).collect::<Vec<_>>());
+    let [first, again, other] = concurrently(lossy, |flags| {
+        ping(flags).iter().map(|a| a.0).collect::<Vec<_>>()
+    });
     assert!(first == again && first != other && (40..90).contains(&first.len()));
 
-    let answered = ping("--fault blackout:r0@700ms+1s --fault slow:r0+10ms");
-    assert!((40..70).contains(&answered.len()) && answered.last().unwrap().0 == 100);
-    assert!(answered.iter().all(|(_, millis)| *millis >= 10.0));
+    let replies = ping("--fault blackout:r0@700ms+1s --fault slow:r0+10ms");
+    assert!((40..70).contains(&replies.len()) && replies.last().unwrap().0 == 100);
+    assert!(replies.iter().all(|(_, millis)| *millis >= 10.0));
 }
 
 #[test]
 #[ignore = "needs etcd: make test-full"]
 fn etcd_keeps_a_value_through_the_loss_of_a_member() {
+    assert_etcd_keeps_a_value_through_the_loss_of_a_member("auto");
+}
+
+pub fn assert_etcd_keeps_a_value_through_the_loss_of_a_member(backend: &str) {
     let member = concat!(
         "'",
         env!("CARGO_MANIFEST_DIR"),
@@ -231,9 +237,9 @@ fn etcd_keeps_a_value_through_the_loss_of_a_member() {
         until etcdctl --endpoints $LAB_ADDR_1:2379 put early 1; do :; done; sleep 4
         until etcdctl --endpoints $LAB_ADDR_1:2379 put late 2; do :; done
         until etcdctl --endpoints $LAB_ADDR_2:2379 get --print-value-only early z >values; do :; done";
-    let flags = "--json --loss 1% --delay 5ms --fault crash:r0@3s";
+    let flags = format!("--json --backend {backend} --loss 1% --delay 5ms --fault crash:r0@3s");
     let lab = Lab::new();
-    let result = exec(&lab, flags, &[member, member, member, client]).json(0);
+    let result = exec(&lab, &flags, &[member, member, member, client]).json(0);
     assert_eq!(fs::read_to_string(lab.path("values")).unwrap(), "1\n2\n");
     assert!(result["hosts"][0]["exit_status"] == 137 && number(&result, "network/packets") > 100.0);
 }

@@ -1,4 +1,4 @@
-//! `explain` on causes that were planted. A busy machine adds short stalls of its own.
+//! `explain` on causes that were injected. A busy machine adds short stalls of its own.
 
 use std::fs;
 
@@ -36,7 +36,7 @@ fn stalled_ms(explanation: &Value, cause: &str) -> f64 {
 
 #[test]
 #[ignore = "waits long: make test-full"]
-fn each_planted_cause_is_named() {
+fn each_injected_cause_is_named() {
     // With three replicas every vote is needed.
     let dropped =
         "-n 3 --proto rudp --set min=500ms --set initial=500ms --set ack_delay=200ms --fault";
@@ -118,39 +118,11 @@ fn a_starved_batch_is_named_and_an_idle_system_has_not_stalled() {
 }
 
 #[test]
-#[ignore = "needs the cores to itself: make test-full"]
-fn loss_is_traced_to_its_packets_and_never_blamed_where_there_is_none() {
-    let lab = Lab::new();
-    let lossy = explain(&lab, "--proto sctp --rto S50 --loss 2% --duration 5s");
-    // What the machine held up is no test of the tracing.
-    let traceable = number(&lossy, "stalled_ms") - stalled_ms(&lossy, "cpu");
-    assert!(
-        stalled_ms(&lossy, "loss") >= 0.9 * traceable && traceable > 0.0,
-        "{}",
-        lossy["by_cause"]
-    );
-    let report = lab.execute("report out --json").json(0);
-    assert!(report["figures"].to_string().contains("stall-2.svg"));
-    assert!(
-        fs::read_to_string(lab.path("out/figures/stall.svg"))
-            .unwrap()
-            .contains("Stall of")
-    );
-
-    let lossless = explain(
-        &Lab::new(),
-        "--proto sctp --rto S50 --fault pause:r1@500ms+200ms --fault pause:r2@500ms+300ms",
-    );
-    assert!(stalled_ms(&lossless, "loss") == 0.0 && stalled_ms(&lossless, "cpu") > 100.0);
-}
-
-#[test]
 fn a_missing_damaged_or_newer_trace_is_named() {
     let lab = Lab::new();
     explain(&lab, &format!("{SIMULATED} --duration 200ms"));
-    let (path, explain) = (lab.path("out/trace.csv"), || {
-        lab.execute("explain out --json")
-    });
+    let path = lab.path("out/trace.csv");
+    let explain = || lab.execute("explain out --json");
     let trace = fs::read_to_string(&path).unwrap();
     fs::write(&path, &trace[..trace.len() - 3]).unwrap();
     assert!(crate::support::warns(
@@ -210,14 +182,14 @@ fn a_run_that_ends_without_commits_ends_in_a_stall() {
 }
 
 #[test]
-fn impossible_values_in_a_result_or_a_trace_are_no_panic() {
+fn impossible_values_in_a_result_or_a_trace_do_not_panic() {
     let lab = Lab::new();
     explain(
         &lab,
         &format!("{SIMULATED} --rate 20 --loss 5% --duration 500ms"),
     );
     let path = lab.path("out/run.json");
-    let sound: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let valid: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     for (field, value) in [
         ("/config/replicas", json!(0)),
         ("/config/replicas", json!(65_535)),
@@ -230,7 +202,7 @@ fn impossible_values_in_a_result_or_a_trace_are_no_panic() {
         ("/latency_ms/p50", json!(1e300)),
         ("/consensus/messages_sent/vote", json!(u64::MAX)),
     ] {
-        let mut result = sound.clone();
+        let mut result = valid.clone();
         *result.pointer_mut(field).unwrap() = value;
         fs::write(&path, result.to_string()).unwrap();
         let finished = lab.execute("explain out");
@@ -239,7 +211,7 @@ fn impossible_values_in_a_result_or_a_trace_are_no_panic() {
             "{field}: {finished:?}"
         );
     }
-    fs::write(&path, sound.to_string()).unwrap();
+    fs::write(&path, valid.to_string()).unwrap();
     let mut trace = fs::read_to_string(lab.path("out/trace.csv")).unwrap();
     for event in ["busy,,", "paused,,", "passed,r1,", "sent,r1,proposal"] {
         trace += &format!("1000,r0,{event},{}\n", u64::MAX);
@@ -257,5 +229,36 @@ fn a_sweep_is_not_taken_for_a_run() {
     for command in ["explain", "analyze"] {
         let output = Lab::new().command(command).arg(sweep).output().unwrap();
         Finished::from(output).assert_refused(2, "name the folder of one of its runs");
+    }
+}
+
+mod exclusive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the cores to itself: make test-full"]
+    fn loss_is_traced_to_its_packets_and_never_blamed_where_there_is_none() {
+        let lab = Lab::new();
+        let lossy = explain(&lab, "--proto sctp --rto S50 --loss 2% --duration 5s");
+        // Stalls that the machine caused say nothing about the tracing.
+        let traceable = number(&lossy, "stalled_ms") - stalled_ms(&lossy, "cpu");
+        assert!(
+            stalled_ms(&lossy, "loss") >= 0.9 * traceable && traceable > 0.0,
+            "{}",
+            lossy["by_cause"]
+        );
+        let report = lab.execute("report out --json").json(0);
+        assert!(report["figures"].to_string().contains("stall-2.svg"));
+        assert!(
+            fs::read_to_string(lab.path("out/figures/stall.svg"))
+                .unwrap()
+                .contains("Stall of")
+        );
+
+        let lossless = explain(
+            &Lab::new(),
+            "--proto sctp --rto S50 --fault pause:r1@500ms+200ms --fault pause:r2@500ms+300ms",
+        );
+        assert!(stalled_ms(&lossless, "loss") == 0.0 && stalled_ms(&lossless, "cpu") > 100.0);
     }
 }

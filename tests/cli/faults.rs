@@ -25,7 +25,7 @@ fn commits_resume_with_f_crashed_and_the_leader_among_them() {
 
 #[test]
 #[ignore = "waits long: make test-full"]
-fn a_replica_paused_for_5_s_catches_up_and_is_counted_on_again() {
+fn a_replica_paused_for_5_s_catches_up_and_joins_quorums_again() {
     for proto in ["tcp", "sctp"] {
         // Once r2 is gone, there is no quorum without r3.
         let faults = "--fault pause:r3@200ms+5s --fault crash:r2@6s";
@@ -38,7 +38,7 @@ fn a_replica_paused_for_5_s_catches_up_and_is_counted_on_again() {
 }
 
 #[test]
-fn with_f_plus_one_crashed_the_run_stalls_on_time_and_says_who_was_missed() {
+fn with_f_plus_one_crashed_the_run_stalls_on_time_and_names_the_missing_replicas() {
     for (crashed, waited) in [
         ([2, 3], "waited for votes from r2, r3"),
         ([0, 1], "waited for a proposal from r0"),
@@ -85,4 +85,15 @@ fn a_slow_leader_slows_every_round_and_a_slow_follower_none() {
     };
     assert!(fastest("r0") >= 4.0 * 30.0);
     assert!(fastest("r3") < 30.0);
+}
+
+#[test]
+fn a_crash_at_the_time_of_a_report_or_just_before_the_end_is_its_last_report() {
+    let faults = "--fault crash:r1@1s --fault crash:r2@1499.999ms";
+    let result = run(&format!(
+        "-n 7 --proto rudp --rate 100 --duration 1.5s {faults}"
+    ));
+    let [first, second] = [1, 2].map(|index| &result["nodes"][index]);
+    assert_eq!(first["per_second"]["tx_bytes"].as_array().unwrap().len(), 1);
+    assert!(first["crashed"] == true && second["crashed"] == true);
 }

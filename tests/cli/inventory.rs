@@ -24,11 +24,11 @@ lab() { "$LAB" "$@" --inventory hosts.ini; }
 run() { out=$1; shift; lab run --out "$out" --warmup 500ms --duration 1s --rate 200 "$@" >"$out.txt" 2>&1 || true; }
 nodes() { pgrep -fc '^/.*/transport-lab-[0-9a-f]* node' || true; }
 sent() { ./on 1 awk '/^Udp: [0-9]/ { print $5 }' /proc/net/snmp; }
-wait_for() { for _ in $(seq ${PATIENCE:-400}); do eval "$1" && return; sleep 0.1; done; echo "in vain: $1" >&2; exit 1; }
+wait_for() { for _ in $(seq ${MAX_POLLS:-400}); do eval "$1" && return; sleep 0.1; done; echo "timed out: $1" >&2; exit 1; }
 "#;
 
-/// Runs a shell script on the controller of so many hosts.
-fn control(hosts: u8, inventory: &str, script: &str) -> Lab {
+/// Runs a shell script on the controller of `hosts` hosts.
+fn run_on_controller(hosts: u8, inventory: &str, script: &str) -> Lab {
     let lab = Lab::new();
     fs::write(lab.path("hosts.ini"), inventory).unwrap();
     let mut command = lab.command_under(
@@ -69,7 +69,7 @@ fn four_replicas_and_a_client_run_and_sweep_on_hosts_with_their_captures() {
         "alpha ",
         "alpha lab_dpdk_address=10.9.2.4/24 lab_dpdk_gateway=10.9.2.100 ",
     );
-    let lab = control(
+    let lab = run_on_controller(
         5,
         &inventory,
         r#"
@@ -128,14 +128,10 @@ END
         "sweep/point-2-repeat-1",
         "sweep/point-3-repeat-1",
     ] {
-        let (result, analysis) = (
-            result(&lab, folder),
-            lab.execute(&format!("analyze --json {folder}")).json(0),
-        );
-        let (sent, seen) = (
-            number(&result, "consensus/messages_sent/vote"),
-            number(&analysis, "messages/vote"),
-        );
+        let result = result(&lab, folder);
+        let analysis = lab.execute(&format!("analyze --json {folder}")).json(0);
+        let sent = number(&result, "consensus/messages_sent/vote");
+        let seen = number(&analysis, "messages/vote");
         assert!(
             result["status"] == "ok" && sent > 20.0 && (sent - seen).abs() < 0.1 * sent,
             "{folder}: {seen} of {sent}"
@@ -155,7 +151,7 @@ END
 #[test]
 #[ignore = "needs Ansible and sshd: make test-full"]
 fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
-    let lab = control(
+    let lab = run_on_controller(
         5,
         FIVE_HOSTS,
         r#"
@@ -190,13 +186,13 @@ fn a_lost_host_is_a_recorded_fault_and_nodes_stop_without_their_controller() {
 /// Its 25 logins to one host are more than sshd takes at once.
 #[test]
 #[ignore = "needs Ansible and sshd: make test-full"]
-fn the_runs_of_a_sweep_that_find_a_host_gone_are_left_to_do() {
-    let lab = control(
+fn the_runs_of_a_sweep_that_find_a_host_gone_stay_pending() {
+    let lab = run_on_controller(
         1,
         "[replicas]\n10.9.0.1\n[clients]\n10.9.0.1",
         r#"
-        printf '#!/bin/sh\n[ -e down -a -e out/point-1-repeat-1/run.json ] && exit 255\nexec ssh "$@"\n' >fickle; chmod +x fickle
-        sweep() { ANSIBLE_SSH_EXECUTABLE=./fickle lab sweep -n 1 --clients 24 --proto udp --rate 50,100 --warmup 0 --duration 1s --repeats 1 --out out; }
+        printf '#!/bin/sh\n[ -e down -a -e out/point-1-repeat-1/run.json ] && exit 255\nexec ssh "$@"\n' >flaky-ssh; chmod +x flaky-ssh
+        sweep() { ANSIBLE_SSH_EXECUTABLE=./flaky-ssh lab sweep -n 1 --clients 24 --proto udp --rate 50,100 --warmup 0 --duration 1s --repeats 1 --out out; }
         touch down; sweep 2>first || echo "exit $?" >>first
         rm down; sweep
     "#,
@@ -219,7 +215,7 @@ fn unfit_hosts_are_named_before_anything_starts() {
         odd ansible_host=10.9.0.1 lab_address=nowhere\narm ansible_host=10.9.0.1 ansible_ssh_executable=./as-arm\n\
         [clients]\nvague ansible_host=10.9.0.1 lab_address={{nope}}\nalien ansible_host=10.9.0.1 lab_address=10.9.0.2\n\
         humble ansible_host=10.9.0.1 ansible_become=yes ansible_become_user=bench\nstranger ansible_host=10.9.0.1 ansible_user=stranger";
-    let lab = control(
+    let lab = run_on_controller(
         1,
         inventory,
         r#"
@@ -264,16 +260,42 @@ fn unfit_hosts_are_named_before_anything_starts() {
 mod kernel {
     use super::*;
 
+    #[test]
+    #[ignore = "needs netem and the kernel's SCTP: make test-full"]
+    fn the_kernels_sctp_is_captured_and_delayed_on_hosts() {
+        let inventory = "[replicas]\n10.9.0.1\n10.9.0.2\n[clients]\n10.9.0.1";
+        let lab = run_on_controller(
+            2,
+            inventory,
+            r#"
+            mkdir -p home/.cache/transport-lab; cp "$LAB" "home/.cache/transport-lab/transport-lab-$(sha256sum "$LAB" | cut -c 1-16)"
+            sctp() { run "$@" -n 2 --proto sctp --set sctp.stack=kernel --rate 20; }
+            sctp captured --capture
+            sctp delayed --host-netem --delay 20ms
+        "#,
+        );
+        let sent = number(
+            &result(&lab, "captured"),
+            "consensus/messages_sent/proposal",
+        );
+        let analysis = lab.execute("analyze captured --json").json(0);
+        assert!(
+            sent > 0.0 && number(&analysis, "messages/proposal") >= sent,
+            "{analysis}"
+        );
+        assert!(number(&result(&lab, "delayed"), "latency_histogram/0/0") > 3.0 * 40.0);
+    }
+
     /// The second point is cut off, as if its controller had died.
     #[test]
     #[ignore = "needs netem: make test-full"]
     fn netem_on_a_host_touches_the_labs_packets_alone_and_is_removed() {
         let inventory = "[replicas]\n10.9.0.1\n10.9.0.2\n[clients]\n10.9.0.1";
-        let lab = control(
+        let lab = run_on_controller(
             2,
             inventory,
             r#"
-            PATIENCE=1200
+            MAX_POLLS=1200
             state() { for host in 1 2; do ./on $host sh -c 'tc qdisc; tc filter show dev eth0 egress; ip -brief link'; done; }
             ./on 2 sh -c 'tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress pref 7 protocol ip u32 match ip dport 9 0xffff'
             state >before
@@ -295,7 +317,7 @@ mod kernel {
             number(&result, "network/packets") > 20.0
                 && number(&result, "network/configured_loss_percent") == 5.0
         );
-        let pings = crate::exec::answers(&text(&lab, "ping"));
+        let pings = crate::exec::ping_replies(&text(&lab, "ping"));
         assert!(
             pings.len() == 20 && pings.iter().any(|(_, ms)| *ms < 100.0),
             "{pings:?}"

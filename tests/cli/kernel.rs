@@ -1,4 +1,5 @@
-//! The netem backend, on a kernel that has it. That may be emulated, and so very slow.
+//! The netem backend and the kernel's SCTP, on a kernel that has them. That may be a guest's, in
+//! virtual time.
 
 use std::{fs, time::Instant};
 
@@ -9,7 +10,7 @@ use transports::{
 };
 
 use crate::{
-    exec::{answers, exec},
+    exec::{exec, ping_replies},
     link::bench_link,
     support::{Lab, has_code, number, numbers, run, warns},
 };
@@ -17,8 +18,8 @@ use crate::{
 #[test]
 #[ignore = "needs netem: make test-full"]
 fn hotstuff_commits_under_netem_and_its_counters_agree_with_the_replicas() {
-    // Under load an emulated tc reads its counters most of a second later than the replicas do
-    // theirs. So nothing is sent while the measurement begins, and both count the same packets.
+    // Under load, tc reads its counters later than the replicas do theirs.
+    // So nothing is sent while the measurement begins, and both count the same packets.
     let quiet_start = "--fault pause:r0@0+2s --duration 9s";
     for flags in ["--proto sctp --duplicate 1%", "--proto tcp --burst 2"] {
         let result = run(&format!(
@@ -28,10 +29,8 @@ fn hotstuff_commits_under_netem_and_its_counters_agree_with_the_replicas() {
         assert!(number(&result, "latency_histogram/0/0") > 3.0 * 10.0);
         assert!(number(&result, "transport/retransmissions") > 0.0);
 
-        let (sent, dropped) = (
-            number(&result, "transport/packets"),
-            number(&result, "network/dropped"),
-        );
+        let sent = number(&result, "transport/packets");
+        let dropped = number(&result, "network/dropped");
         let by_netem = 100.0 * dropped / number(&result, "network/observed_loss_percent");
         for counted in [by_netem, number(&result, "network/packets")] {
             assert!(
@@ -57,8 +56,8 @@ fn each_pair_has_its_own_conditions_and_outages() {
     let flags = "--json --backend netem --network m.csv --fault blackout:r1@3s+2s";
     let result = exec(&lab, flags, &["true", "true", &both]).json(0);
     for (to, round_trip, count) in [(0, 300.0, 30..=30), (1, 200.0, 15..=24)] {
-        let answered = answers(&fs::read_to_string(lab.path(&to.to_string())).unwrap());
-        let fastest = answered
+        let replies = ping_replies(&fs::read_to_string(lab.path(&to.to_string())).unwrap());
+        let fastest = replies
             .iter()
             .map(|answer| answer.1)
             .fold(f64::MAX, f64::min);
@@ -66,11 +65,11 @@ fn each_pair_has_its_own_conditions_and_outages() {
             (round_trip..round_trip + 15.0).contains(&fastest),
             "{fastest}"
         );
-        assert!(count.contains(&answered.len()) && answered.last().unwrap().0 == 30);
+        assert!(count.contains(&replies.len()) && replies.last().unwrap().0 == 30);
         if to == 1 {
             assert_eq!(
                 number(&result, "network/outage_drops"),
-                30.0 - answered.len() as f64
+                30.0 - replies.len() as f64
             );
         }
     }
@@ -80,7 +79,7 @@ fn each_pair_has_its_own_conditions_and_outages() {
 
 #[test]
 #[ignore = "needs netem: make test-full"]
-fn iperf3_and_ping_find_what_netem_was_told() {
+fn iperf3_and_ping_measure_what_netem_was_configured_with() {
     let rows = bench_link("--backend netem --loss 4% --delay 50ms --jitter 1ms --bandwidth 2mbit");
     assert!(rows.iter().all(|row| row["agrees"] == true), "{rows:?}");
     assert!(number(&rows[2], "network/queue_drops") > 0.0);
@@ -102,21 +101,21 @@ fn commits_stop_in_a_partition_of_all_links_and_resume() {
     assert!(warns(&result, "--seed 7 has no effect"));
 }
 
-fn assert_within_5_percent(what: &str, measured: f64, expected: f64) {
+pub fn assert_within_5_percent(what: &str, measured: f64, expected: f64) {
     let is_close = (measured / expected - 1.0).abs() < 0.05;
     assert!(is_close, "{what}: {measured:.2}, against {expected:.2}");
 }
 
-const THIN: &str = "delay = '100ms'\nbandwidth = '200kbit'\nqueue = '2s'";
+const SLOW_LINK: &str = "delay = '100ms'\nbandwidth = '200kbit'\nqueue = '2s'";
 const BURST: usize = 150;
 
 /// The share of a burst of full-sized pings that is lost, the first and the last round trip, and
-/// the time from one answer to the next.
+/// the time from one reply to the next.
 fn figures_of_a_burst(round_trips_ms: &[f64]) -> [(&'static str, f64); 4] {
     let longest = round_trips_ms.iter().copied().fold(0.0, f64::max);
-    let answered = round_trips_ms.len() as f64;
+    let replies = round_trips_ms.len() as f64;
     [
-        ("loss, %", 100.0 - 100.0 * answered / BURST as f64),
+        ("loss, %", 100.0 - 100.0 * replies / BURST as f64),
         ("RTT, ms", round_trips_ms[0]),
         ("RTT with a full queue, ms", longest),
         (
@@ -128,7 +127,7 @@ fn figures_of_a_burst(round_trips_ms: &[f64]) -> [(&'static str, f64); 4] {
 
 /// By the link model in virtual time, which is all that `sim` does to a packet.
 fn modelled_round_trips_ms() -> Vec<f64> {
-    let profile = NetworkProfile::parse("thin", THIN).unwrap();
+    let profile = NetworkProfile::parse("thin", SLOW_LINK).unwrap();
     let uplink = || {
         Uplink::new(
             0,
@@ -155,21 +154,20 @@ fn modelled_round_trips_ms() -> Vec<f64> {
 #[ignore = "needs netem: make test-full"]
 fn a_full_queue_is_the_same_on_netem_the_switch_and_the_link_model() {
     let lab = Lab::new();
-    fs::write(lab.path("net.toml"), THIN).unwrap();
+    fs::write(lab.path("net.toml"), SLOW_LINK).unwrap();
     let expected = figures_of_a_burst(&modelled_round_trips_ms());
     for backend in ["netem", "switch"] {
-        // The first ping has an emulator translate the code that the others pass.
-        let burst = format!("ping -nqc 1 r0; ping -n -s 1472 -l {BURST} -i 10 -w 3 r0 >pings");
+        let burst = format!("ping -n -s 1472 -l {BURST} -i 10 -w 3 r0 >pings");
         let flags = format!("--json --network net.toml --backend {backend}");
         let result = exec(&lab, &flags, &["true", &burst]).json(0);
-        let answered = answers(&fs::read_to_string(lab.path("pings")).unwrap());
-        let round_trips: Vec<_> = answered.iter().map(|answer| answer.1).collect();
+        let replies = ping_replies(&fs::read_to_string(lab.path("pings")).unwrap());
+        let round_trips: Vec<_> = replies.iter().map(|answer| answer.1).collect();
         for ((what, measured), (_, expected)) in
             figures_of_a_burst(&round_trips).iter().zip(expected)
         {
             assert_within_5_percent(&format!("{backend}: {what}"), *measured, expected);
         }
-        let lost = (BURST - answered.len()) as f64;
+        let lost = (BURST - replies.len()) as f64;
         assert_eq!(number(&result, "network/queue_drops"), lost);
         assert_eq!(number(&result, "network/switch_drops"), 0.0);
     }
@@ -179,7 +177,7 @@ fn a_full_queue_is_the_same_on_netem_the_switch_and_the_link_model() {
 #[ignore = "needs netem: make test-full"]
 fn a_run_takes_as_long_on_netem_the_switch_and_sim() {
     let lab = Lab::new();
-    // So slow that the time of an emulated CPU does not count.
+    // So slow that the time of a CPU does not count.
     fs::write(
         lab.path("net.toml"),
         "delay = '400ms'\nbandwidth = '50kbit'",
@@ -223,4 +221,54 @@ fn loss_and_duplication_are_independent_on_netem_as_on_the_switch() {
 #[ignore = "needs netem: make test-full"]
 fn jitter_keeps_the_order_on_netem_unless_it_is_to_reorder() {
     crate::exec::assert_jitter_keeps_the_order_unless_it_is_to_reorder("netem");
+}
+
+const KERNEL_SCTP: &str = "--proto sctp --set sctp.stack=kernel";
+
+#[test]
+#[ignore = "needs the kernel's SCTP: make test-full"]
+fn the_kernels_sctp_takes_the_profile_and_says_what_it_cannot() {
+    let keys = "--set buffer=64KiB --set sctp.max_burst=7 --set initial_window=10";
+    let result = run(&format!(
+        "{KERNEL_SCTP} --rto S100 {keys} --backend loopback --rate 20"
+    ));
+    let settings = &result["transport"]["settings"];
+    assert!(
+        settings["stack"] == "kernel" && settings["buffer"] == 65_536 && settings["max_burst"] == 7,
+        "{settings}"
+    );
+    assert_eq!(number(&result, "timers_ms/min"), 100.0);
+    assert!(warns(&result, "Linux has no setting for it"));
+}
+
+#[test]
+#[ignore = "needs the kernel's SCTP: make test-full"]
+fn the_kernels_sctp_recovers_from_loss_and_counts_as_the_network_does() {
+    // As above, nothing is sent while the measurement begins.
+    let load = "--fault pause:r0@0+2s --duration 9s --blocks payloads --payload 4KiB --batch 5";
+    for backend in ["netem", "switch"] {
+        let network = format!("--backend {backend} --loss 2% --delay 5ms");
+        let result = run(&format!("{KERNEL_SCTP} --rto S100 {network} {load}"));
+        assert!(number(&result, "transport/retransmissions") > 0.0);
+        // What the replicas send to the clients is too little to matter.
+        let bytes = (0..4)
+            .map(|id| number(&result, &format!("nodes/{id}/tx_bytes")))
+            .sum();
+        let packets = number(&result, "transport/packets");
+        for (count, own) in [("packets", packets), ("bytes", bytes)] {
+            let seen = number(&result, &format!("network/{count}"));
+            assert!(
+                (0.9..1.1).contains(&(own / seen)),
+                "{backend}, {count}: {own} against {seen}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the kernel's SCTP: make test-full"]
+fn a_capture_of_the_kernels_sctp_is_dissected_even_where_a_message_is_in_parts() {
+    for flags in ["", "--set buffer=16KiB", "--set buffer=16KiB --tls"] {
+        crate::capture::assert_fully_dissected(&format!("sctp --set sctp.stack=kernel {flags}"));
+    }
 }

@@ -34,7 +34,7 @@ fn processes() -> Vec<Process> {
     folders.filter_map(|entry| read(entry.path())).collect()
 }
 
-/// Starts a long run, and gives its processes once the client has been at work for a while.
+/// Starts a long run, and returns its processes once the client has been busy for a while.
 fn start_measuring(lab: &Lab) -> (Child, Vec<Process>) {
     start_measuring_under(&[], lab)
 }
@@ -46,10 +46,10 @@ fn start_measuring_under(wrapper: &[&str], lab: &Lab) -> (Child, Vec<Process>) {
     let nodes = wait_for(|| {
         let mut nodes = processes();
         nodes.retain(|process| process.parent == runner.id());
-        let is_at_work = nodes
+        let is_busy = nodes
             .iter()
             .any(|node| node.name == "c0" && node.cpu_ticks > 10);
-        is_at_work.then_some(nodes)
+        is_busy.then_some(nodes)
     });
     assert_eq!(nodes.len(), 6, "four replicas, a client and the switch");
     (runner, nodes)
@@ -121,7 +121,7 @@ fn sigkill_leaves_nothing_behind() {
 }
 
 #[test]
-fn a_node_that_dies_unasked_fails_the_run() {
+fn a_node_that_dies_unexpectedly_fails_the_run() {
     let lab = Lab::new();
     let (runner, nodes) = start_measuring(&lab);
     let victim = nodes.iter().find(|node| node.name == "r2").unwrap();

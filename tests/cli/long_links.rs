@@ -18,8 +18,12 @@ fn the_default_warmup_leaves_the_start_up_out() {
     assert_eq!(usual["config"]["warmup"], "3s");
     assert!((400.0..420.0).contains(&number(&usual, "latency_ms/p99")));
     assert!(!has_code(&usual, "unsteady"));
-    let hasty = with_default_warmup(&format!("{blocks} --warmup 0 --duration 4s"));
-    assert!(has_code(&hasty, "unsteady"), "{}", hasty["warnings"]);
+    let no_warmup = with_default_warmup(&format!("{blocks} --warmup 0 --duration 4s"));
+    assert!(
+        has_code(&no_warmup, "unsteady"),
+        "{}",
+        no_warmup["warnings"]
+    );
 }
 
 #[test]
@@ -87,7 +91,7 @@ fn default_keeps_each_stacks_own_values_and_shows_them() {
 }
 
 #[test]
-fn tcps_switches_are_set_in_the_labs_namespaces_and_nowhere_else() {
+fn tcp_sysctls_are_set_in_the_labs_namespaces_and_nowhere_else() {
     let keys = "--rate 50 --set tcp.frto=false --set tcp.quickack=true --set tcp.autocorking=false";
     let inside = run(keys);
     let settings = &inside["transport"]["settings"];
@@ -103,9 +107,16 @@ fn tcps_switches_are_set_in_the_labs_namespaces_and_nowhere_else() {
 
 #[test]
 fn the_kernels_sctp_is_not_replaced_by_usrsctp() {
-    Lab::new()
-        .execute("run --proto sctp --set sctp.stack=kernel")
-        .assert_refused(3, "kernel's SCTP");
+    let run = "run --json --proto sctp --set sctp.stack=kernel --warmup 0 --duration 200ms";
+    let [dry, real] = ["--dry-run", ""].map(|flag| Lab::new().execute(&format!("{run} {flag}")));
+    // By now a kernel that has the module has loaded it.
+    if std::path::Path::new("/proc/net/sctp").exists() {
+        dry.json(0);
+        assert_eq!(real.json(0)["transport"]["settings"]["stack"], "kernel");
+    } else {
+        dry.assert_refused(3, "modprobe sctp");
+        real.assert_refused(3, "modprobe sctp");
+    }
 }
 
 #[test]
@@ -136,12 +147,16 @@ fn no_peak_is_above_the_uplink() {
     assert!(number(&result, "nodes/0/tx_bytes") * 8e-6 > 10.0);
 }
 
-#[test]
-#[ignore = "needs the cores to itself: make test-full"]
-fn under_fast_a_block_of_sctp_takes_one_round_trip_as_tcps_does() {
-    let [tcp, sctp] = ["tcp", "sctp"].map(|proto| {
-        let flags = format!("--proto {proto} --rto Fast --delay 50ms --batch 400 --warmup 2s");
-        number(&run(&flags), "latency_ms/p50")
-    });
-    assert!((0.85..1.15).contains(&(sctp / tcp)), "{sctp}, {tcp}");
+mod exclusive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the cores to itself: make test-full"]
+    fn under_fast_a_block_of_sctp_takes_one_round_trip_as_tcps_does() {
+        let [tcp, sctp] = ["tcp", "sctp"].map(|proto| {
+            let flags = format!("--proto {proto} --rto Fast --delay 50ms --batch 400 --warmup 2s");
+            number(&run(&flags), "latency_ms/p50")
+        });
+        assert!((0.85..1.15).contains(&(sctp / tcp)), "{sctp}, {tcp}");
+    }
 }

@@ -1,4 +1,9 @@
 //! The command, as a user runs it.
+//!
+//! `make test-full` runs the ignored tests in groups, by the name of the module that holds them:
+//! `kernel` on a kernel with netem and SCTP, which may be a guest in virtual time; `guest` once
+//! `kernel build` is done; `exclusive` with nothing else running; `as_root` only for root; and the
+//! rest one at a time beside `kernel` and `guest`.
 #![allow(clippy::unwrap_used)]
 
 mod af_xdp;
@@ -10,10 +15,12 @@ mod dependencies;
 mod exec;
 mod explain;
 mod faults;
+mod guest;
 mod inventory;
 mod kernel;
 mod lifecycle;
 mod link;
+mod logs;
 mod long_links;
 mod network;
 mod package;
@@ -29,4 +36,5 @@ mod simulation;
 mod support;
 mod sweep;
 mod transports;
+mod uml;
 mod verdicts;

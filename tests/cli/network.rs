@@ -1,16 +1,19 @@
-//! Runs on WANs, thin links and links that are cut.
+//! Runs on WANs, slow links and links that are cut.
 
 use std::fs;
 
-use transports::link::Tally;
+use transports::link::LinkStats;
 
-use crate::support::{Lab, SIMULATED, has_code, number, numbers, run, simulate, warns};
+use crate::support::{
+    Lab, SIMULATED, concurrently, has_code, number, numbers, run, simulate, warns,
+};
 
 #[test]
 fn a_request_on_a_wan_takes_the_round_trips_of_its_quorum() {
     for backend in ["switch", "loopback"] {
         // r0's quorum is r1 at 64 ms and r3 at 93 ms, for three phases; then r1 has to hear of it.
-        let flags = "--network wan-aws --proto rudp --in-flight 1 --duration 2s";
+        // At this rate, each request finds the pipeline empty.
+        let flags = "--network wan-aws --proto rudp --rate 2 --duration 2s";
         let result = run(&format!("{flags} --backend {backend}"));
         let fastest = number(&result, "latency_histogram/0/0");
         assert!(
@@ -135,16 +138,16 @@ fn every_transport_keeps_to_the_mtu() {
 }
 
 #[test]
-fn consensus_survives_the_whole_link_model_and_the_loss_is_as_told() {
-    let unruly = "--loss 2% --burst 3 --delay 1ms --jitter 1ms --reorder 5% --duplicate 5%";
+fn consensus_survives_the_whole_link_model_and_the_loss_is_as_configured() {
+    let impairments = "--loss 2% --burst 3 --delay 1ms --jitter 1ms --reorder 5% --duplicate 5%";
     for flags in [
         "--backend switch --proto sctp",
         "--backend loopback --proto rudp",
     ] {
-        let result = run(&format!("{flags} {unruly} --rto S50 --duration 2s"));
+        let result = run(&format!("{flags} {impairments} --rto S50 --duration 2s"));
         assert_eq!(number(&result, "network/configured_loss_percent"), 2.0);
         // A busy machine makes the switch late, so the run may be distorted for that.
-        let mut expected = Tally::default();
+        let mut expected = LinkStats::default();
         let conditions = &result["config"]["network_profile"]["conditions"];
         let conditions = serde_json::from_value(conditions.clone()).unwrap();
         expected.expose(&conditions, number(&result, "network/packets") as u64);
@@ -158,7 +161,7 @@ fn consensus_survives_the_whole_link_model_and_the_loss_is_as_told() {
 }
 
 /// Once r2 has crashed there is no quorum without r1, which must have caught up by then.
-fn resume_after(fault: &str) {
+fn assert_resumes_after(fault: &str) {
     let transports = ["tcp", "sctp", "quic", "rudp", "dpdk --backend loopback"];
     let run_on = |proto| {
         let times = "--view-timeout 2s --rate 200 --warmup 0 --duration 16s";
@@ -166,11 +169,7 @@ fn resume_after(fault: &str) {
             "--proto {proto} --rto S50 {times} --fault {fault} --fault crash:r2@13s"
         ))
     };
-    let results = std::thread::scope(|scope| {
-        transports
-            .map(|proto| scope.spawn(move || run_on(proto)))
-            .map(|run| run.join().unwrap())
-    });
+    let results = concurrently(transports, run_on);
     for (proto, result) in transports.iter().zip(results) {
         let per_second = numbers(&result["per_second"]);
         assert_eq!(
@@ -197,13 +196,13 @@ fn resume_after(fault: &str) {
 #[test]
 #[ignore = "waits long: make test-full"]
 fn after_a_blackout_of_5_s_every_transport_resumes_and_the_replica_catches_up() {
-    resume_after("blackout:r1@500ms+5s");
+    assert_resumes_after("blackout:r1@500ms+5s");
 }
 
 #[test]
 #[ignore = "waits long: make test-full"]
 fn after_a_partition_of_5_s_every_transport_resumes() {
-    resume_after("partition:r0+r1@500ms+5s");
+    assert_resumes_after("partition:r0+r1@500ms+5s");
 }
 
 #[test]
@@ -243,9 +242,10 @@ fn doctor_and_run_agree_on_netem_and_name_the_remedy() {
     assert!(
         all.concat()
             .iter()
-            .all(|one| one["ok"] == true || one["name"] == "netem")
+            .all(|one| one["ok"] == true || one["name"] == "netem" || one["name"] == "uml")
     );
-    let (netem, auto) = (&diagnosis["backends"][0], run("--rate 100"));
+    let netem = &diagnosis["backends"][0];
+    let auto = run("--rate 100");
     if netem["ok"] == true {
         assert_eq!(auto["config"]["backend"], "netem");
     } else {

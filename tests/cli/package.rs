@@ -7,10 +7,8 @@ use crate::support::{Finished, Lab, PROGRAM};
 #[test]
 #[ignore = "builds a package: make test-full"]
 fn the_package_has_the_program_its_pages_and_its_dependencies() {
-    let (lab, script) = (
-        Lab::new(),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/package.sh"),
-    );
+    let lab = Lab::new();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/package.sh");
     let steps = r#""$0" "$1" dist >&2 && dpkg-deb --raw-extract dist/*.deb root && ls root/usr/lib/*/wireshark/plugins/*.lua >&2 &&
         zgrep -c "^==== rustls " root/usr/share/doc/*/NOTICES.gz >&2 &&
         root/usr/bin/transport-lab run --json --proto dpdk --loss 1% --rate 100 --warmup 0 --duration 1s"#;

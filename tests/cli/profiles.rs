@@ -44,12 +44,13 @@ fn every_help_has_examples() {
 }
 
 #[test]
-fn a_closed_pipe_is_no_error() {
+fn a_closed_pipe_is_not_an_error() {
     let lab = Lab::new();
     let mut child = lab
         .command("run --warmup 0 --duration 1s --rate 50")
         .spawn()
         .unwrap();
-    drop((child.stdout.take(), child.stderr.take()));
+    child.stdout = None;
+    child.stderr = None;
     assert!(child.wait().unwrap().success());
 }

@@ -56,7 +56,7 @@ fn f_byzantine_replicas_break_neither_agreement_nor_progress() {
 }
 
 #[test]
-fn a_hidden_lock_is_opened_by_wendys_proof() {
+fn wendys_no_commit_proof_unlocks_a_hidden_lock() {
     let result = simulate(
         "--consensus wendy --fault hide-lock:r0 --fault slow:r3+20ms --delay 1ms --view-timeout 200ms --rate 100",
     );
@@ -106,9 +106,12 @@ fn more_than_f_equivocators_fork_the_chain_and_both_sides_are_reported() {
 
 #[test]
 fn an_equivocator_that_never_leads_is_pointed_out() {
-    for (replica, is_idle) in [("r2", true), ("r0", false)] {
+    for (replica, has_no_effect) in [("r2", true), ("r0", false)] {
         let result = simulate(&format!("--rate 50 --fault equivocate:{replica}"));
-        assert_eq!(crate::support::warns(&result, "had no effect"), is_idle);
+        assert_eq!(
+            crate::support::warns(&result, "had no effect"),
+            has_no_effect
+        );
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reports, on results that are made up so that what they must say is known.
+//! Reports, on synthetic results whose correct report is known.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -20,9 +20,8 @@ pub fn store(lab: &Lab, changes: Value) {
         *result.pointer_mut(&format!("/{path}")).unwrap() = value.clone();
     }
     let folder = lab.path(&format!("all/{count}"));
-    fs::create_dir_all(&folder)
-        .and_then(|()| fs::write(folder.join("run.json"), result.to_string()))
-        .unwrap();
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("run.json"), result.to_string()).unwrap();
 }
 
 pub fn rows(path: &Path) -> Vec<BTreeMap<String, String>> {
@@ -93,7 +92,7 @@ fn the_ranking_names_a_winner_calls_a_tie_a_tie_and_leaves_out_what_stalled() {
 }
 
 #[test]
-fn an_interrupted_run_is_no_repeat_and_no_result_lies_too_deep() {
+fn an_interrupted_run_is_not_a_repeat_and_deeply_nested_results_are_found() {
     let lab = Lab::new();
     for (status, rate) in [("ok", 50), ("interrupted", 10)] {
         store(&lab, json!({"status": status, "throughput_tps": rate}));
@@ -224,7 +223,8 @@ fn the_outlier_filter_is_for_lossless_runs_and_says_so() {
     // The quartiles are 2 and 4, so the upper fence is 7.
     let histogram = json!([[2.0, 40], [3.0, 20], [4.0, 30], [7.0, 5], [7.1, 5]]);
     for loss in ["0%", "1%"] {
-        let (flag, link) = ("config/loss", "config/network_profile/conditions/loss");
+        let flag = "config/loss";
+        let link = "config/network_profile/conditions/loss";
         store(
             &lab,
             json!({flag: loss, link: loss, "network/dropped": 0, "latency_histogram": histogram, "latency_ms/max": 7.1}),
@@ -260,10 +260,11 @@ fn the_outlier_filter_is_for_lossless_runs_and_says_so() {
 #[test]
 fn a_damaged_result_is_named_and_skipped_and_a_newer_one_is_refused() {
     let lab = Lab::new();
-    (0..3).for_each(|_| store(&lab, json!({})));
-    fs::write(lab.path("all/0/run.json"), "")
-        .and(fs::write(lab.path("all/1/run.json"), &SAMPLE[..500]))
-        .unwrap();
+    for _ in 0..3 {
+        store(&lab, json!({}));
+    }
+    fs::write(lab.path("all/0/run.json"), "").unwrap();
+    fs::write(lab.path("all/1/run.json"), &SAMPLE[..500]).unwrap();
     let finished = lab.execute("report --json all");
     assert_eq!(finished.json(0)["runs"], 1);
     assert!(
@@ -284,8 +285,9 @@ fn a_damaged_result_is_named_and_skipped_and_a_newer_one_is_refused() {
 }
 
 #[test]
-fn titles_and_names_stay_text() {
-    let (lab, name) = (Lab::new(), "=cmd|<b>\"&\u{1}");
+fn titles_and_names_are_escaped() {
+    let lab = Lab::new();
+    let name = "=cmd|<b>\"&\u{1}";
     for rto in [name, "../../S50"] {
         store(&lab, json!({"config/rto": rto, "warnings": ["@<i>"]}));
     }

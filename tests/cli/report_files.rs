@@ -243,3 +243,35 @@ fn json_names_a_path_that_is_not_utf_8_as_well_as_it_can() {
     let refused = run.arg(OsStr::from_bytes(b"\xe9")).output().unwrap();
     Finished::from(refused).assert_refused(2, "a path that is UTF-8");
 }
+
+#[test]
+fn manual_replaces_its_own_pages_and_no_file_of_the_users() {
+    let lab = Lab::new();
+    let page = "man/transport-lab-bench-link.1";
+    put(&lab, page, ".TH transport-lab-bench-link 1\nMy notes.\n");
+    assert_refused_untouched(&lab, "manual man", "was not written by transport-lab");
+
+    fs::remove_file(lab.path(page)).unwrap();
+    lab.execute("manual --json man").json(0);
+    let pages = contents(&lab.path("man"));
+    let current = fs::read_to_string(lab.path("man/transport-lab.1")).unwrap();
+    let earlier = current.replace(env!("CARGO_PKG_VERSION"), "0.0.1");
+    assert_ne!(earlier, current);
+    put(&lab, "man/transport-lab.1", earlier);
+    lab.execute("manual --json man").json(0);
+    assert!(contents(&lab.path("man")) == pages);
+}
+
+#[test]
+fn bench_signatures_says_when_it_moves_earlier_files_aside() {
+    let lab = Lab::new();
+    let earlier = fs::read(Path::new(SAMPLES).join("signatures.json")).unwrap();
+    put(&lab, "out/signatures.json", &earlier);
+    let bench = "bench signatures --json --sig ed25519 -n 4 --repeats 1 --duration 0 --out out";
+    let first = lab.execute(bench);
+    first.json(0);
+    assert!(first.stderr.contains("kept in out/earlier-report"));
+    let kept = fs::read(lab.path("out/earlier-report/signatures.json")).unwrap();
+    assert!(kept == earlier);
+    assert_eq!(lab.execute(bench).stderr, "");
+}

@@ -9,7 +9,7 @@ use crate::{
     support::{Lab, SIMULATED},
 };
 
-pub const COSTS: &str = include_str!("../../loss-experiments/src/sim/costs.json");
+pub const COSTS: &str = include_str!("../../loss-experiments/src/config/costs.json");
 
 fn simulate(lab: &Lab, flags: &str) {
     let run = format!("run --json {SIMULATED} --rate 50 --warmup 0 --duration 1s {flags}");
@@ -205,7 +205,8 @@ fn with_too_few_requests_for_a_p99_the_highest_percentile_that_all_have_decides(
 fn jitter_of_version_0_1_is_one_dimension() {
     let lab = Lab::new();
     for jitter in ["0s", "1ms"] {
-        let (flag, link) = ("config/jitter", "config/network_profile/conditions/jitter");
+        let flag = "config/jitter";
+        let link = "config/network_profile/conditions/jitter";
         store(&lab, json!({flag: jitter, link: jitter}));
     }
     assert_eq!(conditions(&report(&lab)), ["jitter 0s", "jitter 1ms"]);

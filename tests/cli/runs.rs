@@ -3,10 +3,8 @@
 use crate::support::{Lab, has_code, number, numbers, run, simulate, warns};
 
 pub fn assert_loss_within_5_sigma(result: &serde_json::Value, chance: f64) {
-    let (packets, dropped) = (
-        number(result, "network/packets"),
-        number(result, "network/dropped"),
-    );
+    let packets = number(result, "network/packets");
+    let dropped = number(result, "network/dropped");
     let sigma = (packets * chance * (1.0 - chance)).sqrt();
     assert!(
         dropped > 0.0 && (dropped - packets * chance).abs() <= 5.0 * sigma,
@@ -68,20 +66,6 @@ fn the_first_command_commits_requests_prints_a_summary_and_saves_the_result() {
             "{field}"
         );
     }
-}
-
-#[test]
-#[ignore = "needs the cores to itself: make test-full"]
-fn at_2_percent_loss_default_waits_a_second_and_s50_has_twice_its_throughput() {
-    let [default, s50] = ["Default", "S50"].map(|rto| {
-        run(&format!(
-            "--proto sctp --rto {rto} --loss 2% --seed 7 --warmup 0 --duration 6s"
-        ))
-    });
-    assert!(number(&default, "latency_ms/max") > 1_000.0);
-    assert!(number(&s50, "throughput_tps") >= 2.0 * number(&default, "throughput_tps"));
-    assert!(number(&s50, "transport/retransmissions") > 0.0);
-    assert_loss_within_5_sigma(&s50, 0.02);
 }
 
 #[test]
@@ -156,16 +140,6 @@ fn execution_time_bounds_throughput_and_an_overload_is_reported() {
 }
 
 #[test]
-#[ignore = "needs the cores to itself: make test-full"]
-fn the_cores_are_blamed_only_when_they_are_the_limit() {
-    assert!(warns(
-        &run("-n 7 --batch 400 --duration 4s"),
-        "the cores, not the network"
-    ));
-    assert!(!has_code(&run("--delay 50ms --duration 2s"), "cpu-bound"));
-}
-
-#[test]
 fn a_setting_without_effect_is_listed() {
     let result = run("--backend loopback --rto S50 --set sctp.ordered=false --rate 50");
     assert!(warns(&result, "--set sctp.ordered=false has no effect"));
@@ -187,5 +161,33 @@ fn without_user_namespaces_auto_uses_loopback_where_that_will_do() {
         let lab = Lab::new();
         execute(&lab, flags).assert_refused(3, "user.max_user_namespaces");
         assert!(lab.is_empty());
+    }
+}
+
+mod exclusive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the cores to itself: make test-full"]
+    fn at_2_percent_loss_default_waits_a_second_and_s50_has_twice_its_throughput() {
+        let [default, s50] = ["Default", "S50"].map(|rto| {
+            run(&format!(
+                "--proto sctp --rto {rto} --loss 2% --seed 7 --warmup 0 --duration 6s"
+            ))
+        });
+        assert!(number(&default, "latency_ms/max") > 1_000.0);
+        assert!(number(&s50, "throughput_tps") >= 2.0 * number(&default, "throughput_tps"));
+        assert!(number(&s50, "transport/retransmissions") > 0.0);
+        assert_loss_within_5_sigma(&s50, 0.02);
+    }
+
+    #[test]
+    #[ignore = "needs the cores to itself: make test-full"]
+    fn the_cores_are_blamed_only_when_they_are_the_limit() {
+        assert!(warns(
+            &run("-n 7 --batch 400 --duration 4s"),
+            "the cores, not the network"
+        ));
+        assert!(!has_code(&run("--delay 50ms --duration 2s"), "cpu-bound"));
     }
 }

@@ -23,9 +23,9 @@ fn each_scheme_commits_under_loss_and_past_a_crashed_leader() {
             64.0,
         ),
     ] {
-        let trouble =
+        let faults =
             "--loss 1% --fault crash:r0@200ms --view-timeout 400ms --rate 50 --duration 2s";
-        let result = run(&format!("{flags} {trouble}"));
+        let result = run(&format!("{flags} {faults}"));
         assert!(
             number(&result, "per_second/1") > 0.0
                 && number(&result, "consensus/view_changes") > 0.0,
@@ -62,13 +62,13 @@ fn presignatures_are_declared_and_running_out_is_a_clear_stop() {
 }
 
 #[test]
-fn by_default_they_last_a_simulation_in_which_each_replica_has_a_core() {
+fn the_default_presignatures_last_a_simulation_with_a_core_for_each_replica() {
     let result = simulate("--sig threshold-ecdsa -n 7 --warmup 0 --duration 200ms");
     assert!(number(&result, "config/presignatures") > number(&result, "consensus/blocks"));
 }
 
 #[test]
-fn by_default_they_last_views_that_are_quicker_than_a_round_trip() {
+fn the_default_presignatures_last_when_views_are_shorter_than_an_rtt() {
     for flags in [
         "-n 2 --leader rotating --delay 50ms --warmup 0 --duration 100s --batch 1",
         "--reorder 99% --delay 50ms --warmup 0 --duration 400ms --batch 1",

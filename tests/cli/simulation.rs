@@ -2,13 +2,15 @@
 
 use std::fs;
 
-use crate::support::{Lab, number, numbers, run, simulate};
+use crate::support::{Finished, Lab, concurrently, number, numbers, run, simulate};
 
 #[test]
 fn the_same_seed_gives_the_same_fingerprint_and_another_does_not() {
     for flags in [
         "--proto rudp --rto Fast --sig frost --jitter 2ms",
         "--proto quic --client-proto same --impair all --bandwidth 10mbit",
+        "--proto sctp --rto S50 --jitter 2ms",
+        "--proto sctp --rto Fast --tls --client-proto same --impair all --bandwidth 10mbit",
         "--proto udp --consensus wendy --topology tree --fault crash:r0@100ms --view-timeout 200ms",
     ] {
         let outcome = |seed| {
@@ -23,6 +25,17 @@ fn the_same_seed_gives_the_same_fingerprint_and_another_does_not() {
         };
         assert_eq!(outcome(7), outcome(7), "{flags}");
         assert_ne!(outcome(7).0, outcome(8).0, "{flags}");
+    }
+}
+
+#[test]
+fn sctp_at_two_percent_loss_stalls_for_its_profiles_timeout() {
+    for (rto, duration, plateau_ms) in [("Default", "10s", 1_000.0), ("S50", "1s", 50.0)] {
+        let result = simulate(&format!(
+            "--proto sctp --rto {rto} --loss 2% --in-flight 10 --duration {duration}"
+        ));
+        let p99 = number(&result, "latency_ms/p99");
+        assert!((1.0..1.2).contains(&(p99 / plateau_ms)), "{rto}: {p99}");
     }
 }
 
@@ -93,6 +106,67 @@ fn explain_names_a_simulated_drop_in_a_star_and_in_a_tree() {
 }
 
 #[test]
+fn virtual_is_the_simulator_where_that_can_do_what_is_asked_and_else_uml() {
+    let lab = Lab::new();
+    let without_kernel = |arguments: &str| -> Finished {
+        let mut command = lab.command(&format!("{arguments} --backend virtual"));
+        command
+            .env("XDG_CACHE_HOME", lab.path("cache"))
+            .output()
+            .unwrap()
+            .into()
+    };
+    for flags in ["--proto sctp --tls", "--proto quic", "--proto rudp -n 70"] {
+        let result = without_kernel(&format!(
+            "run --json --delay 50ms --warmup 0 --duration 1s {flags}"
+        ))
+        .json(0);
+        assert!(
+            result["config"]["backend"] == "sim" && result["simulated"] == true,
+            "{flags}"
+        );
+    }
+    for arguments in [
+        "run --proto tcp",
+        "run --proto sctp --set sctp.stack=kernel",
+        "run --proto rudp --tls",
+        "run --proto quic --impair all",
+        "sweep --proto quic,tcp --out sweep",
+        "exec --host true",
+        "bench transport --proto quic",
+    ] {
+        without_kernel(arguments).assert_refused(3, "transport-lab kernel build");
+    }
+    without_kernel("run --proto dpdk").assert_refused(2, "only while nodes sleep");
+    without_kernel("run --proto tcp -n 70").assert_refused(2, "--replicas");
+}
+
+#[test]
+fn a_report_ranks_sim_and_uml_together_unless_it_compares_them() {
+    let lab = Lab::new();
+    let store = |proto: &str, backend: &str| {
+        let mut result = simulate(&format!("--proto {proto} --delay 10ms"));
+        result["config"]["backend"] = backend.into();
+        let folder = lab.path(&format!("runs/{proto}-{backend}"));
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join("run.json"), result.to_string()).unwrap();
+    };
+    let report = || {
+        let answers = lab.execute("report --json runs").json(0)["answers"].take();
+        let page = fs::read_to_string(lab.path("runs/report.html")).unwrap();
+        (answers.as_array().unwrap().len(), page)
+    };
+    store("sctp", "uml");
+    store("quic", "sim");
+    store("rudp", "sim");
+    let (rankings, page) = report();
+    assert!(rankings == 1 && page.contains("quic and rudp ran in sim, and sctp in uml"));
+    store("quic", "uml");
+    let (rankings, page) = report();
+    assert!(rankings == 2 && !page.contains("ranked together"));
+}
+
+#[test]
 fn a_sweeps_report_says_that_it_is_simulated() {
     let lab = Lab::new();
     lab.execute("sweep --json --backend sim --proto rudp --sig ed25519,bls-multi --delay 20ms --duration 1s --repeats 2 --out it").json(0);
@@ -118,11 +192,12 @@ fn a_sweeps_report_says_that_it_is_simulated() {
 #[test]
 #[ignore = "waits long: make test-full"]
 fn on_a_wan_it_agrees_with_the_switch() {
-    for replicas in [4, 7] {
+    concurrently([4, 7], |replicas| {
         let flags = format!(
             "-n {replicas} --network wan-aws --proto rudp --rto Fast --warmup 3s --duration 10s"
         );
-        let (simulated, real) = (simulate(&flags), run(&format!("{flags} --backend switch")));
+        let simulated = simulate(&flags);
+        let real = run(&format!("{flags} --backend switch"));
         for figure in ["latency_ms/p50", "throughput_tps"] {
             let ratio = number(&simulated, figure) / number(&real, figure);
             assert!(
@@ -130,5 +205,5 @@ fn on_a_wan_it_agrees_with_the_switch() {
                 "{figure} at n = {replicas}: {ratio}"
             );
         }
-    }
+    });
 }

@@ -32,7 +32,7 @@ impl Lab {
         self.command_under(&[], arguments)
     }
 
-    /// Has `wrapper` start the command.
+    /// The command, started by `wrapper`.
     pub fn command_under(&self, wrapper: &[&str], arguments: &str) -> Command {
         let mut words = wrapper
             .iter()
@@ -48,7 +48,7 @@ impl Lab {
         command
     }
 
-    /// Has a shell `script` run the command, as `"$@"`, in user and mount namespaces of its own.
+    /// Runs a shell `script` in new user and mount namespaces, with the command as `"$@"`.
     pub fn execute_within(&self, script: &str, arguments: &str) -> Finished {
         let wrapper = ["unshare", "-Urm", "sh", "-c", script, "sh"];
         self.command_under(&wrapper, arguments)
@@ -97,7 +97,7 @@ impl Finished {
     }
 }
 
-/// The result of a short run that ends well. `flags` win over the defaults here.
+/// The result of a short run that must succeed. `flags` override the defaults here.
 pub fn run(flags: &str) -> Value {
     let arguments = format!("run --json --warmup 200ms --duration 1s {flags}");
     let result = Lab::new().execute(&arguments).json(0);
@@ -125,21 +125,33 @@ pub fn warns(result: &Value, text: &str) -> bool {
 pub fn has_code(result: &Value, code: &str) -> bool {
     let codes = result["warning_codes"].as_array().unwrap();
     assert_eq!(codes.len(), result["warnings"].as_array().unwrap().len());
-    codes.iter().any(|one| one == code)
+    codes.iter().any(|found| found == code)
 }
 
-pub fn wait_for<T>(mut look: impl FnMut() -> Option<T>) -> T {
+/// Calls `poll` until it returns a value.
+pub fn wait_for<T>(mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        match look() {
-            Some(found) => return found,
-            None => assert!(start.elapsed() < Duration::from_secs(30), "waited in vain"),
+        if let Some(value) = poll() {
+            return value;
         }
+        assert!(start.elapsed() < Duration::from_secs(30), "timed out");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
-/// The same in virtual time, where no pause of the machine can spoil it.
+/// Like [`run`], but in virtual time, so that the load on the machine does not matter.
 pub fn simulate(flags: &str) -> Value {
     run(&format!("{SIMULATED} {flags}"))
+}
+
+/// Runs each case in a thread of its own, for runs that mostly wait for timers.
+pub fn concurrently<T: Send, R: Send, const N: usize>(
+    cases: [T; N],
+    run: impl Fn(T) -> R + Sync,
+) -> [R; N] {
+    std::thread::scope(|scope| {
+        let threads = cases.map(|case| scope.spawn(|| run(case)));
+        threads.map(|thread| thread.join().unwrap())
+    })
 }

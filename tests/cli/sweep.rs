@@ -39,7 +39,7 @@ fn results(folder: &Path) -> BTreeMap<String, String> {
 }
 
 #[test]
-fn repeats_take_turns_and_a_stalled_point_does_not_end_the_sweep() {
+fn repeats_are_interleaved_and_a_stalled_point_does_not_end_the_sweep() {
     let lab = Lab::new();
     let finished = lab.execute(&format!(
         "{SMALL} --backend sim --proto rudp --loss 100%,0 --seed 7 --out out"
@@ -133,7 +133,8 @@ fn first_in(folder: &Path) -> Option<PathBuf> {
 #[test]
 fn the_same_command_resumes_without_losing_or_repeating_a_run() {
     for (signal, code) in [(Signal::INT, Some(130)), (Signal::KILL, None)] {
-        let (lab, command) = (Lab::new(), format!("{SMALL} --repeats 3"));
+        let lab = Lab::new();
+        let command = format!("{SMALL} --repeats 3");
         let sweep = lab.command(&command).spawn().unwrap();
         let folder = wait_for(|| first_in(&lab.path("results")));
         wait_for(|| (!results(&folder).is_empty()).then_some(()));
@@ -170,10 +171,8 @@ fn a_full_disk_stops_a_sweep_and_it_resumes_once_there_is_room() {
 
 #[test]
 fn a_changed_experiment_is_kept_out_and_a_damaged_run_is_done_again() {
-    let (lab, command) = (
-        Lab::new(),
-        format!("{SMALL} --repeats 1 --rto mine.toml --out out"),
-    );
+    let lab = Lab::new();
+    let command = format!("{SMALL} --repeats 1 --rto mine.toml --out out");
     fs::write(lab.path("mine.toml"), "min = '20ms'").unwrap();
     lab.execute(&command).json(0);
     fs::write(lab.path("out/point-2-repeat-1/run.json"), "{").unwrap();
@@ -214,6 +213,7 @@ fn an_inventory_counts_by_where_it_is_however_its_path_is_written() {
 }
 
 #[test]
+#[ignore = "needs Ansible: make test-full"]
 fn a_dry_run_refuses_an_inventory_with_too_few_hosts() {
     let lab = Lab::new();
     fs::write(lab.path("none"), "[clients]\n127.0.0.5").unwrap();
@@ -241,7 +241,8 @@ fn a_dry_run_warns_of_what_is_known_ahead_and_counts_each_paths_warmup() {
     );
 
     let seconds = |flags| dry_run(flags).json(0)["estimated_s"].as_f64().unwrap();
-    let (short, long) = (seconds("--delay 1ms"), seconds("--delay 100ms"));
+    let short = seconds("--delay 1ms");
+    let long = seconds("--delay 100ms");
     assert!(long > short + 10.0);
     assert!((seconds("--delay 1ms,100ms") - short - long).abs() < 1e-6);
 }
@@ -366,11 +367,9 @@ fn shards_share_out_the_runs_and_report_joins_them() {
 }
 
 #[test]
-fn a_run_for_which_the_machine_lacks_something_is_left_to_do() {
-    let (lab, sweep) = (
-        Lab::new(),
-        format!("{SMALL} --proto dpdk,rudp --backend loopback --repeats 1 --out out"),
-    );
+fn a_run_for_which_the_machine_lacks_something_stays_pending() {
+    let lab = Lab::new();
+    let sweep = format!("{SMALL} --proto dpdk,rudp --backend loopback --repeats 1 --out out");
     lab.execute_within(crate::transports::WITHOUT_DPDK, &sweep)
         .assert_refused(3, "apt-get install");
     assert!(!lab.path("out/point-1-repeat-1/run.json").exists());

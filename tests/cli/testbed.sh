@@ -10,7 +10,7 @@ case ${TESTBED_STAGE:-} in
     TESTBED_STAGE=user exec unshare --map-root-user --mount --pid --fork --kill-child --mount-proc "$0" "$@"
     ;;
   user)
-    # As root, sshd would need a second user. As another, it keeps the rights that it is given.
+    # As root, sshd would need a second user. As any other, it keeps its capabilities.
     echo "lab:x:1000:1000::$PWD/home:/bin/sh" >passwd
     mount --bind passwd /etc/passwd
     TESTBED_STAGE=hosts unshare --map-user 1000 --map-group 1000 --keep-caps --net "$0" "$@"
@@ -29,7 +29,7 @@ printf '[defaults]\nprivate_key_file = %s\ntimeout = 60\n[ssh_connection]\ncontr
 echo "ssh_common_args = -F /dev/null -o UserKnownHostsFile=$PWD/known_hosts -o KexAlgorithms=curve25519-sha256" >>ansible.cfg
 printf '%s\n' "HostKey $PWD/host.key" "AuthorizedKeysFile $PWD/user.key.pub" 'StrictModes no' 'PidFile none' \
   'Subsystem sftp internal-sftp' "SetEnv PATH=$PWD/bin:$PATH TMPDIR=$PWD" >sshd_config
-# A later sshd is three programs, and one that is only unpacked does not find the others.
+# A recent sshd is three programs, which do not find each other unless they are installed.
 for part in session auth; do
   helper=$(dirname "$(command -v sshd)")/../lib/openssh/sshd-$part
   [ ! -x "$helper" ] || echo "Sshd${part}Path $helper" >>sshd_config

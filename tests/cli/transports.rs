@@ -9,7 +9,8 @@ use crate::{
 
 #[test]
 fn hotstuff_commits_over_every_protocol_with_and_without_tls() {
-    let (tls, dtls) = (json!("TLS 1.3"), json!("DTLS 1.2"));
+    let tls = json!("TLS 1.3");
+    let dtls = json!("DTLS 1.2");
     for (proto, secure) in [
         ("tcp", &tls),
         ("sctp", &tls),
@@ -69,7 +70,7 @@ fn in_a_saturated_run_over_rudp_under_5_percent_of_packets_are_bare_acks() {
 }
 
 #[test]
-fn udp_is_the_control_that_loss_stops() {
+fn plain_udp_never_retransmits_and_stalls_under_loss() {
     let arguments = "run --json --proto udp --rto S50 --loss 30% --warmup 1s --duration 1s";
     let result = Lab::new().execute(arguments).json(1);
     assert_eq!(number(&result, "transport/retransmissions"), 0.0);
@@ -78,7 +79,7 @@ fn udp_is_the_control_that_loss_stops() {
     );
 }
 
-/// Has DPDK's main library read as empty.
+/// Hides DPDK's main library behind an empty file.
 pub const WITHOUT_DPDK: &str = r#"mount --bind /dev/null "$(pkg-config --variable=libdir libdpdk-libs)/librte_eal.so" && exec "$@""#;
 
 #[test]

@@ -72,7 +72,8 @@ fn a_run_that_carried_its_load_is_not_overloaded_whatever_was_forecast() {
 fn a_dry_run_refuses_and_warns_as_the_run_would() {
     let lab = Lab::new();
     let dry_run = |flags: &str| lab.execute(&format!("run --json --dry-run {flags}"));
-    dry_run("--proto sctp --set sctp.stack=kernel").assert_refused(3, "kernel's SCTP");
+    dry_run("--proto sctp --set sctp.stack=kernel --io poll")
+        .assert_refused(2, "on a socket alone");
     let idle = dry_run("--set quic.congestion=bbr --queue 1s --burst 3").json(0);
     assert_eq!(
         idle["warning_codes"],
@@ -91,7 +92,7 @@ fn twenty_requests_have_no_99th_percentile() {
 }
 
 #[test]
-fn packets_that_the_network_doubles_are_not_damaged() {
+fn duplicated_packets_are_not_counted_as_rejected() {
     let result = simulate("--proto quic --delay 5ms --duplicate 10%");
     assert_eq!(number(&result, "transport/rejected"), 0.0);
     assert!(!has_code(&result, "rejected"));

@@ -1,57 +1,62 @@
-//! What an endpoint is told.
+//! An endpoint's configuration.
 
-use std::{collections::BTreeMap, fmt, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
 use profiles::{ByteSize, RtoProfile, Section, network::ETHERNET_MTU};
 use serde::{Deserialize, Serialize};
 
-use crate::Credentials;
+use crate::{Credentials, PeerId};
 
-/// A member of a group.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct PeerId(pub u16);
+/// TCP and QUIC reset a link whose peer has acknowledged nothing for this long. It is how long stock
+/// TCP retransmits, which would otherwise shrink with a profile's timers.
+pub(crate) const DEAD_PEER_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
-impl PeerId {
-    /// Whether this is the end that opens the link with `peer`.
-    pub(crate) fn calls(self, peer: Self) -> bool {
-        self > peer
-    }
+/// The longest datagram that an IPv4 packet of `mtu` bytes holds. Protocols segment to it
+/// themselves, since under loss IP fragments exhaust the kernel's reassembly memory.
+pub const fn datagram_bytes(mtu: u16) -> usize {
+    (mtu as usize).saturating_sub(20 + 8)
 }
 
-impl fmt::Display for PeerId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "peer {}", self.0)
-    }
+/// The router to the peers outside an endpoint's own subnet.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gateway {
+    /// The router's address.
+    pub address: Ipv4Addr,
+    /// The length of the subnet's prefix, such as 24.
+    pub prefix_len: u8,
 }
 
-/// An endpoint's place in its group.
+/// An endpoint's id, peers and settings.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// This endpoint.
     pub id: PeerId,
-    /// The peers that it links with, each of which must list it in turn.
+    /// The peers that it links with, each of which must list it too.
     pub peers: BTreeMap<PeerId, SocketAddr>,
-    /// Tells this group from another that comes to use the same ports. It is no secret. SCTP does
+    /// Distinguishes this group from another that reuses its ports. It is not secret, and SCTP does
     /// not carry it.
     pub group: u64,
     /// Timers and options.
     pub profile: RtoProfile,
-    /// A peer's queue takes no more messages once it holds so many bytes, unless the profile has a
-    /// `send_queue`.
+    /// The size of each peer's send queue in bytes, unless the profile has a `send_queue`.
     pub queue_limit: usize,
-    /// The longest IP packet, from 1,280 to 9,000 bytes. TCP learns it from the kernel instead.
+    /// The longest IP packet, from 1,280 to 9,000 bytes. The kernel's transports use the route's.
     pub mtu: u16,
-    /// The longest round trip that a handshake is expected to meet. It is given up after some
-    /// seconds and a few of these. No other timer depends on it.
+    /// The longest RTT expected. It lengthens the handshake timeouts, and no other timer.
     pub round_trip: Duration,
     /// With these, links are authenticated and encrypted, by TLS or DTLS. QUIC needs them.
     pub credentials: Option<Credentials>,
-    /// Makes QUIC's choices other than its keys repeatable, and so guessable. For simulations.
+    /// For simulations: makes RUDP's nonces and the random choices of QUIC and usrsctp, but no
+    /// key of TLS, repeatable. An RUDP or SCTP endpoint that restarts is then not recognised as new.
     pub seed: Option<u64>,
-    /// For DPDK alone. Without it, `af_packet` and `af_xdp` follow the kernel's main routing table,
+    /// For DPDK only. Without it, `af_packet` and `af_xdp` follow the kernel's main routing table,
     /// and a card takes every peer to be on its own link.
-    pub gateway: Option<crate::dpdk::Gateway>,
+    pub gateway: Option<Gateway>,
 }
 
 impl Config {
@@ -72,7 +77,7 @@ impl Config {
         }
     }
 
-    /// When to give up a handshake that would get `on_a_lan` if the path took no time.
+    /// The timeout of a handshake that is allowed `on_a_lan` where the RTT is negligible.
     pub(crate) fn handshake_timeout(&self, on_a_lan: Duration) -> Duration {
         on_a_lan + 6 * self.round_trip
     }
@@ -87,6 +92,6 @@ impl Config {
     pub fn datagram_bytes(&self) -> usize {
         let has_ipv6 = self.peers.values().any(SocketAddr::is_ipv6);
         let longer_header = if has_ipv6 { 20 } else { 0 };
-        crate::datagram::datagram_bytes(self.mtu).saturating_sub(longer_header)
+        datagram_bytes(self.mtu).saturating_sub(longer_header)
     }
 }

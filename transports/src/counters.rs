@@ -1,72 +1,6 @@
 //! What an endpoint has counted since it joined.
 
-use crate::link::Tally;
-
-/// Declares a set of totals that can be added up, and taken from a later reading.
-macro_rules! totals {
-    ($(#[$meta:meta])* $name:ident { $($(#[$field_meta:meta])* $field:ident: $type:ty,)+ }) => {
-        $(#[$meta])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-        #[serde(default)]
-        #[non_exhaustive]
-        pub struct $name {
-            $($(#[$field_meta])* pub $field: $type,)+
-        }
-
-        impl std::ops::Add for $name {
-            type Output = Self;
-
-            fn add(self, other: Self) -> Self {
-                Self { $($field: self.$field + other.$field,)+ }
-            }
-        }
-
-        impl std::ops::AddAssign for $name {
-            fn add_assign(&mut self, other: Self) {
-                *self = *self + other;
-            }
-        }
-
-        impl std::iter::Sum for $name {
-            fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-                all.fold(Self::default(), std::ops::Add::add)
-            }
-        }
-
-        impl std::ops::Sub for $name {
-            type Output = Self;
-
-            fn sub(self, earlier: Self) -> Self {
-                use $crate::counters::Growth;
-                Self { $($field: self.$field.since(earlier.$field),)+ }
-            }
-        }
-    };
-}
-
-pub(crate) use totals;
-
-pub(crate) trait Growth {
-    fn since(self, earlier: Self) -> Self;
-}
-
-impl Growth for u64 {
-    fn since(self, earlier: Self) -> Self {
-        self.saturating_sub(earlier)
-    }
-}
-
-impl Growth for f64 {
-    fn since(self, earlier: Self) -> Self {
-        self - earlier
-    }
-}
-
-impl Growth for Tally {
-    fn since(self, earlier: Self) -> Self {
-        self - earlier
-    }
-}
+use crate::{link::LinkStats, totals::totals};
 
 totals! {
     /// Totals over all of an endpoint's links. Packets and bytes are as on an Ethernet wire:
@@ -76,7 +10,7 @@ totals! {
         messages_sent: u64,
         /// Messages delivered.
         messages_received: u64,
-        /// Packets sent, those that the link model then dropped among them.
+        /// Packets sent, including those that the link model then dropped.
         packets_sent: u64,
         /// Packets received.
         packets_received: u64,
@@ -86,7 +20,7 @@ totals! {
         bytes_received: u64,
         /// Packets that carried data for a second or later time.
         retransmissions: u64,
-        /// RUDP packets that repeated another unasked, in case it is lost.
+        /// Redundant RUDP packets, sent in case the original is lost.
         copies: u64,
         /// RUDP packets that carried nothing but an acknowledgement.
         bare_acks: u64,
@@ -94,12 +28,12 @@ totals! {
         queue_full: u64,
         /// Links that broke.
         link_resets: u64,
-        /// Packets, frames and connections dropped as garbage, oversized, replayed or foreign.
+        /// Packets, frames and connections dropped as malformed, oversized, replayed or foreign.
         rejected: u64,
         /// Datagrams lost because a local buffer was full.
         buffer_drops: u64,
         /// What the endpoint's own link model did, if it has one.
-        link: Tally,
+        link: LinkStats,
     }
 }
 

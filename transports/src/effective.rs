@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, fmt::Display};
 use profiles::{ByteSize, Protocol, Timers, Windows};
 use serde::{Deserialize, Serialize};
 
+/// The value of [`Effective::security`] under rustls.
+pub(crate) const TLS: &str = "TLS 1.3";
+
 /// The settings in force, as read back from the protocol's implementation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Effective {
     /// The timers. `None` is one that the protocol does not have.
     pub timers: Timers,
@@ -19,7 +21,8 @@ pub struct Effective {
     pub congestion_control: Option<String>,
     /// What secures the links, such as `TLS 1.3`.
     pub security: Option<String>,
-    /// Whether one peer's messages arrive in the order in which it sent them.
+    /// Whether a peer's messages arrive in the order sent. If so, a lost packet delays all later
+    /// messages: head-of-line blocking.
     pub ordered: bool,
     /// The buffer of the kernel's UDP socket, if there is one.
     pub socket_buffer: Option<SocketBuffer>,
@@ -33,7 +36,7 @@ pub struct Effective {
 pub enum Setting {
     /// On or off.
     Switch(bool),
-    /// Of bytes or packets.
+    /// A number of bytes or packets.
     Count(usize),
     /// One of a few choices.
     Name(String),
@@ -44,7 +47,7 @@ pub enum Setting {
 pub struct SocketBuffer {
     /// What the kernel was asked for.
     pub asked: usize,
-    /// What it gave.
+    /// What it granted.
     pub granted: usize,
 }
 
@@ -66,49 +69,29 @@ impl Effective {
     pub fn settings(&self) -> BTreeMap<String, Option<Setting>> {
         let windows = self.windows;
         let bytes = |size: ByteSize| Setting::Count(size.0);
+        let packets = |count: u16| Setting::Count(count.into());
+        let granted = |buffer: SocketBuffer| Setting::Count(buffer.granted);
+        let congestion = self.congestion_control.clone();
         let shared = [
             ("buffer", windows.buffer.map(bytes)),
             ("send_queue", windows.send_queue.map(bytes)),
-            (
-                "initial_window",
-                windows
-                    .initial_window
-                    .map(|packets| Setting::Count(packets.into())),
-            ),
+            ("initial_window", windows.initial_window.map(packets)),
             ("idle_restart", windows.idle_restart.map(Setting::Switch)),
-            (
-                "congestion",
-                self.congestion_control.clone().map(Setting::Name),
-            ),
-            (
-                "socket_buffer",
-                self.socket_buffer.map(|it| Setting::Count(it.granted)),
-            ),
+            ("congestion", congestion.map(Setting::Name)),
+            ("socket_buffer", self.socket_buffer.map(granted)),
         ];
-        let own = self
-            .options
-            .iter()
-            .map(|(key, value)| (&**key, Some(value.clone())));
-        own.chain(shared)
-            .map(|(key, value)| (key.to_owned(), value))
-            .collect()
+        let mut settings = BTreeMap::from(shared.map(|(key, value)| (key.to_owned(), value)));
+        for (key, value) in &self.options {
+            settings.insert(key.clone(), Some(value.clone()));
+        }
+        settings
     }
 
-    pub(crate) fn set_switch(&mut self, key: &str, is_on: bool) {
-        self.options.insert(key.to_owned(), Setting::Switch(is_on));
+    pub(crate) fn set(&mut self, key: &str, value: Setting) {
+        self.options.insert(key.to_owned(), value);
     }
 
-    pub(crate) fn set_count(&mut self, key: &str, count: impl Into<usize>) {
-        self.options
-            .insert(key.to_owned(), Setting::Count(count.into()));
-    }
-
-    pub(crate) fn set_name(&mut self, key: &str, name: impl Display) {
-        self.options
-            .insert(key.to_owned(), Setting::Name(name.to_string()));
-    }
-
-    /// Notes whether `key` is as `asked`, in place of what was noted of it before.
+    /// Records a departure if `key` is not as `asked`, and removes any earlier one.
     pub(crate) fn note<T: PartialEq + Display>(
         &mut self,
         protocol: Protocol,
@@ -127,7 +110,7 @@ impl Effective {
         self.departures.insert(key.to_owned(), sentence);
     }
 
-    /// Notes each timer that differs from the one `asked` for; `why` explains a key.
+    /// Records a departure for each timer that is not as `asked`; `why` explains a key.
     pub(crate) fn note_timers(
         &mut self,
         protocol: Protocol,

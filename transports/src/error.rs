@@ -1,4 +1,4 @@
-//! The ways in which setting up and sending fail.
+//! The errors of setting up and of sending.
 
 use std::io;
 
@@ -24,7 +24,6 @@ pub enum SendError {
 
 /// Why an endpoint cannot be set up as asked.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum SetupError {
     /// The profile contradicts itself.
     #[error(transparent)]
@@ -32,16 +31,19 @@ pub enum SetupError {
     /// The profile names something that does not exist.
     #[error(transparent)]
     Unknown(#[from] UnknownName),
-    /// The settings do not go together; the text says why.
+    /// The settings conflict; the text says why.
     #[error("{0}")]
     Invalid(String),
     /// This machine lacks something; the text has the remedy.
     #[error("{0}")]
     Unavailable(String),
+    /// The Cargo feature of this name was off when the crate was built.
+    #[error("this build lacks the Cargo feature {0}; build it again with `--features {0}`")]
+    NotCompiled(&'static str),
     /// The protocol's packets never pass through this process.
     #[error("{0} runs in the kernel, out of reach of an in-process link model")]
     CannotImpair(Protocol),
-    /// The system refused.
+    /// A system call failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -7,18 +7,14 @@ use crate::MAX_MESSAGE_BYTES;
 const PREFIX_BYTES: usize = 4;
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// A frame announced more than [`MAX_MESSAGE_BYTES`]. The stream has no boundaries after that.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Oversized;
-
-/// Why a stream of messages is over.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Ended {
+pub(crate) enum StreamEnd {
     Closed,
-    Garbage,
+    /// For example, a length above [`MAX_MESSAGE_BYTES`], after which no boundary can be found.
+    Malformed,
 }
 
-/// Cuts a stream into messages.
+/// Splits a stream into messages.
 #[derive(Debug, Default)]
 pub(crate) struct Deframer {
     buffer: BytesMut,
@@ -33,7 +29,7 @@ impl Deframer {
         &mut self.buffer
     }
 
-    /// Appends a piece of the stream, with no room to spare.
+    /// Appends a piece of the stream, and reserves no more than it needs.
     pub fn push(&mut self, piece: &[u8]) {
         self.buffer.extend_from_slice(piece);
     }
@@ -43,13 +39,13 @@ impl Deframer {
         self.buffer.len()
     }
 
-    pub fn next_message(&mut self) -> Result<Option<Bytes>, Oversized> {
+    pub fn next_message(&mut self) -> Result<Option<Bytes>, StreamEnd> {
         let Some((prefix, rest)) = self.buffer.split_first_chunk::<PREFIX_BYTES>() else {
             return Ok(None);
         };
         let length = u32::from_be_bytes(*prefix) as usize;
         if length > MAX_MESSAGE_BYTES {
-            return Err(Oversized);
+            return Err(StreamEnd::Malformed);
         }
         if rest.len() < length {
             return Ok(None);
@@ -59,7 +55,7 @@ impl Deframer {
     }
 }
 
-/// Joins queued messages into long writes.
+/// Coalesces queued messages into large writes.
 #[derive(Debug, Default)]
 pub(crate) struct Framer {
     staged: BytesMut,
@@ -111,7 +107,7 @@ mod tests {
     fn an_oversized_frame_is_refused_from_its_prefix_alone() {
         let mut deframer = Deframer::default();
         deframer.input().put_u32(MAX_MESSAGE_BYTES as u32 + 1);
-        assert_eq!(deframer.next_message(), Err(Oversized));
+        assert_eq!(deframer.next_message(), Err(StreamEnd::Malformed));
     }
 
     proptest! {
@@ -122,13 +118,14 @@ mod tests {
         })]
 
         #[test]
-        fn messages_survive_any_cutting_of_the_stream(
+        fn messages_survive_any_split_of_the_stream(
             lengths in vec(prop_oneof![0..9usize, 0..3 * CHUNK_BYTES], 0..8),
             cuts in vec(prop_oneof![1..5usize, 1..99_999usize], 1..8),
         ) {
             let sent: Vec<Bytes> = lengths.iter().map(|n| (0..*n).map(|i| i as u8).collect()).collect();
             let mut queue = sent.iter().cloned();
-            let (mut framer, mut deframer) = (Framer::default(), Deframer::default());
+            let mut framer = Framer::default();
+            let mut deframer = Deframer::default();
             let mut received = Vec::new();
             for cut in cuts.iter().cycle() {
                 let output = framer.output(|| queue.next());

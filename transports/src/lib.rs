@@ -23,38 +23,56 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The Cargo features `tls`, `quic`, `sctp`, `dtls` and `dpdk` are on by default. Without them, TCP
+//! and RUDP need no C compiler or library, and the rest fails with [`SetupError::NotCompiled`].
+
+// What the optional transports share is unused when they are left out.
+#![cfg_attr(
+    not(all(feature = "quic", feature = "sctp", feature = "dpdk")),
+    allow(dead_code)
+)]
 
 mod clock;
 mod config;
 mod counters;
+mod credentials;
 pub mod datagram;
 pub mod dpdk;
 mod effective;
 mod error;
+mod factory;
 mod framing;
+#[cfg(all(feature = "sctp", feature = "dtls", feature = "dpdk"))]
 #[doc(hidden)]
 pub mod fuzzing;
 pub mod link;
+mod output;
+mod peer;
 mod queue;
+#[cfg(feature = "quic")]
 pub mod quic;
 pub mod rudp;
+#[cfg(feature = "sctp")]
 pub mod sctp;
+#[cfg(feature = "tls")]
 pub mod security;
 mod socket;
 mod sockopt;
 mod stack;
 pub mod tcp;
-mod timer;
+mod totals;
 mod transport;
 
-pub use clock::Clock;
-pub use config::{Config, PeerId};
+pub use clock::{Clock, Timer};
+pub use config::Config;
 pub use counters::Counters;
+pub use credentials::Credentials;
 pub use effective::{Effective, Setting, SocketBuffer};
 pub use error::{SendError, SetupError};
+pub use factory::datagram_protocol;
+pub use peer::PeerId;
 pub use profiles::Protocol;
-pub use security::Credentials;
 pub use socket::Socket;
 pub use stack::{Io, Stack};
-pub use timer::Timer;
 pub use transport::{Event, MAX_MESSAGE_BYTES, Tap, Transport};

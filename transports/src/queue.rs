@@ -4,19 +4,21 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use profiles::ByteSize;
+use tracing::{debug, trace};
 
-use crate::{Counters, Event, MAX_MESSAGE_BYTES, PeerId, SendError};
+use crate::{Event, MAX_MESSAGE_BYTES, PeerId, SendError, output::Output};
 
 /// Charged for each message, so that empty ones fill the queue too.
 const OVERHEAD_BYTES: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct SendQueue {
-    peer: PeerId,
+    pub peer: PeerId,
     messages: VecDeque<Bytes>,
     bytes: usize,
     limit: usize,
-    refused: bool,
+    /// Whether a message was refused since the last [`Event::Writable`].
+    is_blocked: bool,
 }
 
 impl SendQueue {
@@ -26,21 +28,25 @@ impl SendQueue {
             messages: VecDeque::new(),
             bytes: 0,
             limit,
-            refused: false,
+            is_blocked: false,
         }
     }
 
-    /// Takes any message while under the limit, so that one above the limit can be sent at all.
-    pub fn push(&mut self, message: Bytes, counters: &mut Counters) -> Result<(), SendError> {
+    /// Accepts any message while under the limit, so that one above the limit can be sent at all.
+    pub fn push(&mut self, message: Bytes, out: &mut Output) -> Result<(), SendError> {
         if message.len() > MAX_MESSAGE_BYTES {
             return Err(SendError::TooLarge(message.len()));
         }
         if self.bytes >= self.limit && !self.is_empty() {
-            self.refused = true;
-            counters.queue_full += 1;
+            if !self.is_blocked {
+                debug!(peer = self.peer.0, bytes = self.bytes, "send queue full");
+            }
+            self.is_blocked = true;
+            out.counters.queue_full += 1;
             return Err(SendError::QueueFull(self.peer));
         }
-        counters.messages_sent += 1;
+        trace!(peer = self.peer.0, bytes = message.len(), "message queued");
+        out.counters.messages_sent += 1;
         self.bytes += message.len() + OVERHEAD_BYTES;
         self.messages.push_back(message);
         Ok(())
@@ -56,10 +62,12 @@ impl SendQueue {
         self.messages.is_empty()
     }
 
-    /// [`Event::Writable`], once after a refusal, when the queue is down to half.
-    pub fn poll_writable(&mut self) -> Option<Event> {
-        let writable = self.refused && self.bytes <= self.limit / 2;
-        self.refused &= !writable;
-        writable.then_some(Event::Writable(self.peer))
+    /// Emits [`Event::Writable`] once after a refusal, when the queue is down to half.
+    pub fn notify_writable(&mut self, out: &mut Output) {
+        if self.is_blocked && self.bytes <= self.limit / 2 {
+            debug!("send queue writable");
+            self.is_blocked = false;
+            out.events.push_back(Event::Writable(self.peer));
+        }
     }
 }

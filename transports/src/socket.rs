@@ -1,19 +1,14 @@
-//! The table of protocols: how each is bound, and what runs on it.
+//! Binds an address, and puts a protocol and its I/O together.
 
-use std::{
-    io,
-    net::{SocketAddr, TcpListener, UdpSocket},
-    time::Instant,
-};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 
+#[cfg(feature = "sctp")]
+use crate::sctp::kernel::{self, KernelSctp};
 use crate::{
-    Config, Io, Protocol, SetupError, Stack, Timer, Transport,
-    datagram::{DatagramProtocol, Driver, PacketIo, UdpIo},
-    dpdk::{self, DpdkIo},
-    quic::Quic,
-    rudp::Rudp,
-    sctp::Sctp,
-    security::Dtls,
+    Clock, Config, Io, Protocol, SetupError, Stack, Timer, Transport,
+    datagram::{Driver, PacketIo, UdpIo},
+    datagram_protocol,
+    dpdk::Reservation,
     tcp::{self, Tcp},
 };
 
@@ -30,8 +25,10 @@ pub struct Socket {
 #[derive(Debug)]
 enum Bound {
     Tcp(TcpListener),
+    #[cfg(feature = "sctp")]
+    KernelSctp(socket2::Socket),
     Udp(UdpSocket),
-    Dpdk(dpdk::Claim),
+    Dpdk(Reservation),
 }
 
 impl Socket {
@@ -41,13 +38,19 @@ impl Socket {
         stack.check()?;
         let bound = match (stack.protocol, stack.io) {
             (Protocol::Tcp, _) => Bound::Tcp(tcp::listen(address)?),
+            #[cfg(feature = "sctp")]
+            (Protocol::Sctp, _) if stack.is_in_kernel() => {
+                Bound::KernelSctp(kernel::bind(address)?)
+            }
             (_, Io::Socket | Io::Poll) => Bound::Udp(UdpSocket::bind(address)?),
-            (_, Io::Dpdk) => Bound::Dpdk(dpdk::Claim::new(stack.device.clone(), address)?),
+            (_, Io::Dpdk) => Bound::Dpdk(Reservation::new(stack.device.clone(), address)?),
         };
         let address = match &bound {
             Bound::Tcp(listener) => listener.local_addr()?,
+            #[cfg(feature = "sctp")]
+            Bound::KernelSctp(socket) => socket.local_addr()?.as_socket().unwrap_or(address),
             Bound::Udp(socket) => socket.local_addr()?,
-            Bound::Dpdk(claim) => claim.address().into(),
+            Bound::Dpdk(reserved) => reserved.address.into(),
         };
         Ok(Self {
             stack,
@@ -67,44 +70,38 @@ impl Socket {
     ///
     /// Outside a tokio runtime that has I/O and time enabled.
     pub fn join(self, config: Config) -> Result<Box<dyn Transport>, SetupError> {
-        self.stack.check_mtu(config.mtu)?;
-        let buffer = config.profile.windows(self.stack.protocol.section()).buffer;
-        let burst = buffer.unwrap_or_default().0;
-        let io: Box<dyn PacketIo> = match (self.bound, self.stack.io) {
-            (Bound::Tcp(listener), _) => return Ok(Box::new(Tcp::new(listener, config)?)),
-            (Bound::Udp(socket), Io::Poll) => {
-                Box::new(UdpIo::busy_polled(socket)?.with_room_for(burst)?)
-            }
-            (Bound::Udp(socket), _) => Box::new(UdpIo::new(socket)?.with_room_for(burst)?),
-            (Bound::Dpdk(claim), _) => Box::new(DpdkIo::open(claim, &config)?),
-        };
-        let protocol = datagram_protocol(self.stack.protocol, &config)?;
-        Ok(Box::new(Driver::new(
-            protocol,
-            io,
-            Box::new(Timer::new()?),
-            &config,
-        )))
+        self.join_with_clock(config, Box::new(Timer::new()?))
     }
-}
 
-fn datagram_protocol(
-    protocol: Protocol,
-    config: &Config,
-) -> Result<Box<dyn DatagramProtocol>, SetupError> {
-    let rudp = |packet_bytes| {
-        let nonce = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
-        Rudp::new(protocol, config, packet_bytes, nonce, Instant::now())
-    };
-    Ok(match (protocol, &config.credentials) {
-        (Protocol::Sctp, _) => Box::new(Sctp::new(config)?),
-        (Protocol::Quic, _) => Box::new(Quic::new(config, Instant::now())?),
-        // `Rudp` refuses a protocol that is not its own.
-        (_, None) => Box::new(rudp(config.datagram_bytes())?),
-        (_, Some(credentials)) => Box::new(Dtls::new(
-            Box::new(rudp(Dtls::packet_bytes(config))?),
-            config,
-            credentials,
-        )?),
-    })
+    /// Like [`join`](Self::join), but the timers that are not the kernel's go by `clock`.
+    pub fn join_with_clock(
+        self,
+        config: Config,
+        clock: Box<dyn Clock>,
+    ) -> Result<Box<dyn Transport>, SetupError> {
+        self.stack.check_mtu(config.mtu)?;
+        let asked = config.profile.sctp.stack;
+        if self.stack.protocol == Protocol::Sctp && asked != self.stack.sctp {
+            return Err(SetupError::Invalid(format!(
+                "the profile has sctp.stack={asked}, and the socket was bound for {}; set Stack::sctp",
+                self.stack.sctp
+            )));
+        }
+        let buffer = config.profile.windows(self.stack.protocol.section()).buffer;
+        let io: Box<dyn PacketIo> = match self.bound {
+            Bound::Tcp(listener) => return Ok(Box::new(Tcp::new(listener, config)?)),
+            #[cfg(feature = "sctp")]
+            Bound::KernelSctp(socket) => return Ok(Box::new(KernelSctp::new(socket, config)?)),
+            Bound::Udp(socket) => {
+                let is_polled = self.stack.io == Io::Poll;
+                Box::new(UdpIo::new(socket, is_polled, buffer.unwrap_or_default())?)
+            }
+            #[cfg(not(feature = "dpdk"))]
+            Bound::Dpdk(_) => return Err(SetupError::NotCompiled("dpdk")),
+            #[cfg(feature = "dpdk")]
+            Bound::Dpdk(reserved) => Box::new(crate::dpdk::DpdkIo::open(reserved, &config)?),
+        };
+        let protocol = datagram_protocol(self.stack.protocol, &config, clock.now())?;
+        Ok(Box::new(Driver::new(protocol, io, clock, &config)))
+    }
 }

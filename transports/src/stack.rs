@@ -1,24 +1,23 @@
 //! A protocol together with what carries its packets.
 
+use std::time::Instant;
+
 use profiles::{
     RtoProfile, named_enum,
     network::{ETHERNET_MTU, MTU_RANGE},
+    rto::SctpStack,
 };
 
 use crate::{
-    Effective, Protocol, SetupError,
-    datagram::datagram_bytes,
-    dpdk, quic, rudp, sctp,
-    security::{DTLS, TLS},
-    tcp,
+    Config, Credentials, Effective, PeerId, Protocol, SetupError, datagram_protocol, dpdk, tcp,
 };
 
 named_enum! {
     /// What carries a datagram protocol's packets.
     pub enum Io("kind of I/O") {
-        /// A kernel socket, asleep until a packet comes.
+        /// A kernel socket, on which the task sleeps until a packet arrives.
         Socket = "socket",
-        /// A kernel socket that is polled without a pause.
+        /// A kernel socket that is busy-polled.
         Poll = "poll",
         /// A DPDK port.
         Dpdk = "dpdk",
@@ -27,7 +26,6 @@ named_enum! {
 
 /// A protocol on some I/O.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Stack {
     /// The protocol.
     pub protocol: Protocol,
@@ -35,65 +33,82 @@ pub struct Stack {
     pub io: Io,
     /// Which kind of port, if that is DPDK.
     pub device: dpdk::Device,
+    /// Which implementation, if the protocol is SCTP. The profile must name the same.
+    pub sctp: SctpStack,
 }
 
 /// The protocol on a kernel socket; [`Protocol::Dpdk`] on memif.
 impl From<Protocol> for Stack {
     fn from(protocol: Protocol) -> Self {
+        let is_dpdk = protocol == Protocol::Dpdk;
         Self {
             protocol,
-            io: if protocol == Protocol::Dpdk {
-                Io::Dpdk
-            } else {
-                Io::Socket
-            },
+            io: if is_dpdk { Io::Dpdk } else { Io::Socket },
             device: dpdk::Device::Memif,
+            sctp: SctpStack::Usrsctp,
         }
     }
 }
 
 impl Stack {
-    /// Whether the parts go together.
+    /// Whether the kernel makes its packets, so that this process can neither impair nor see them.
+    pub fn is_in_kernel(&self) -> bool {
+        match self.protocol {
+            Protocol::Tcp => true,
+            Protocol::Sctp => self.sctp == SctpStack::Kernel,
+            Protocol::Quic | Protocol::Rudp | Protocol::Udp | Protocol::Dpdk => false,
+        }
+    }
+
+    /// Fails unless the protocol can run on the I/O.
     pub fn check(&self) -> Result<(), SetupError> {
         let why = match (self.protocol, self.io) {
             (Protocol::Tcp, Io::Poll | Io::Dpdk) => "tcp runs in the kernel, on a socket alone",
+            (_, Io::Poll | Io::Dpdk) if self.is_in_kernel() => {
+                "with sctp.stack=kernel, sctp runs on a socket alone"
+            }
             (Protocol::Dpdk, Io::Socket | Io::Poll) => "dpdk is rudp on a DPDK port",
             _ => return Ok(()),
         };
-        Err(SetupError::Invalid(format!(
-            "the I/O cannot be {}: {why}",
-            self.io
-        )))
+        let why = format!("the I/O cannot be {}: {why}", self.io);
+        Err(SetupError::Invalid(why))
     }
 
-    /// Whether the stack can keep to `mtu`.
+    /// Fails unless the stack supports `mtu`.
     pub fn check_mtu(&self, mtu: u16) -> Result<(), SetupError> {
-        let (least, most) = MTU_RANGE.into_inner();
-        let (most, place) = match self.io {
+        let (min, max) = MTU_RANGE.into_inner();
+        let (max, place) = match self.io {
             Io::Dpdk => (ETHERNET_MTU, " on DPDK"),
-            Io::Socket | Io::Poll => (most, ""),
+            Io::Socket | Io::Poll => (max, ""),
         };
-        let why = || format!("the MTU must be from {least} to {most}{place}, not {mtu}");
-        (least..=most)
-            .contains(&mtu)
-            .then_some(())
-            .ok_or_else(|| SetupError::Invalid(why()))
+        if !(min..=max).contains(&mtu) {
+            let why = format!("the MTU must be from {min} to {max}{place}, not {mtu}");
+            return Err(SetupError::Invalid(why));
+        }
+        Ok(())
     }
 
-    /// Finds out what `profile` would come to on this machine, without sending anything.
-    /// `secure` says whether there will be credentials.
+    /// The settings that `profile` would give on this machine, read from an endpoint without peers.
+    /// `secure` says whether there will be credentials. It also finds a missing Cargo feature.
     pub fn preview(&self, profile: &RtoProfile, secure: bool) -> Result<Effective, SetupError> {
         self.check()?;
-        let bytes = datagram_bytes(ETHERNET_MTU);
-        let (mut effective, security) = match self.protocol {
-            Protocol::Tcp => (tcp::preview(profile)?, TLS),
-            Protocol::Sctp => (sctp::preview(profile, secure, bytes)?, TLS),
-            Protocol::Quic => (quic::preview(profile, bytes), TLS),
-            other => (rudp::preview(other, profile, bytes)?, DTLS),
-        };
-        if secure {
-            effective.security = Some(security.to_owned());
+        if self.io == Io::Dpdk && !cfg!(feature = "dpdk") {
+            return Err(SetupError::NotCompiled("dpdk"));
         }
-        Ok(effective)
+        let mut config = Config::new(PeerId(0), []);
+        config.profile = profile.clone();
+        if secure || self.protocol == Protocol::Quic {
+            // Without peers, no key is loaded.
+            config.credentials = Some(Credentials::default());
+        }
+        if self.protocol == Protocol::Tcp {
+            return Ok(tcp::resolve(&config)?.1);
+        }
+        #[cfg(feature = "sctp")]
+        if self.protocol == Protocol::Sctp && profile.sctp.stack == SctpStack::Kernel {
+            return crate::sctp::kernel::preview(&config);
+        }
+        let endpoint = datagram_protocol(self.protocol, &config, Instant::now())?;
+        Ok(endpoint.effective().clone())
     }
 }

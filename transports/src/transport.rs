@@ -1,4 +1,4 @@
-//! The one abstraction that every protocol stands behind.
+//! The interface that every protocol implements.
 
 use std::{
     future::poll_fn,
@@ -30,13 +30,13 @@ pub enum Event {
     },
     /// The link carries messages, for the first time or after a reset.
     LinkUp(PeerId),
-    /// The link broke, and messages that were under way may be lost. It comes back by itself.
+    /// The link broke, and messages that were in flight may be lost. It comes back by itself.
     LinkReset(PeerId),
     /// A queue that refused a message has room again.
     Writable(PeerId),
 }
 
-/// Is shown a datagram with its receiver and, if the endpoint has a link model, its fate.
+/// Observes each outgoing datagram, with its receiver and, under a link model, its fate.
 pub type Tap = Box<dyn FnMut(PeerId, &[u8], Option<Fate>) + Send>;
 
 /// An endpoint in a fixed group of peers.
@@ -48,24 +48,24 @@ pub trait Transport: Send {
     /// The peers that this endpoint links with.
     fn peers(&self) -> Vec<PeerId>;
 
-    /// Queues a message, whether the link is up yet or not. It leaves at the next flush, together
-    /// with all else that is queued by then.
+    /// Queues a message, whether the link is up yet or not. Messages queued before a flush are
+    /// coalesced. There is no Nagle-style delay.
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
 
     /// Sends as much as the links take now. `cx` is woken when they take more.
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()>;
 
-    /// Gives the next event. It flushes before it waits, and now and then while events keep coming.
+    /// Returns the next event. It flushes before it waits, and now and then while events keep coming.
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>>;
 
-    /// Whether no message is queued or unacknowledged. It is for closing:
-    /// the order of later messages is not promised.
+    /// Whether no message is queued or unacknowledged. Call it only when closing: later messages
+    /// may arrive out of order.
     fn drain(&mut self) -> bool;
 
     /// Passes all further outgoing packets through a link model.
     fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError>;
 
-    /// Shows all further outgoing datagrams to `tap`. False if they are the kernel's, and unseen.
+    /// Shows all further outgoing datagrams to `tap`. False if the kernel sends them.
     fn tap(&mut self, _tap: Tap) -> bool {
         false
     }
@@ -83,7 +83,7 @@ impl dyn Transport + '_ {
         poll_fn(|cx| self.poll_event(cx)).await
     }
 
-    /// Queues a message for every peer, and gives the error of each that refused it.
+    /// Queues a message for every peer, and returns the error of each that refused it.
     pub fn broadcast(&mut self, message: &Bytes) -> Vec<SendError> {
         let peers = self.peers().into_iter();
         peers
@@ -91,17 +91,17 @@ impl dyn Transport + '_ {
             .collect()
     }
 
-    /// Closes once what was sent is acknowledged, or after `grace`, and says whether it surely was.
+    /// Closes once what was sent is acknowledged, or after `grace`, and returns whether it was.
     /// What arrives meanwhile is discarded. Dropping the endpoint closes it at once.
     pub async fn close(mut self: Box<Self>, grace: Duration) -> io::Result<bool> {
         // The kernel wakes nobody when TCP's last acknowledgement comes.
-        let mut look = tokio::time::interval(Duration::from_millis(2));
-        let give_up = tokio::time::Instant::now() + grace;
+        let mut poll_interval = tokio::time::interval(Duration::from_millis(2));
+        let deadline = tokio::time::Instant::now() + grace;
         let resets = self.counters().link_resets;
-        while !self.drain() && tokio::time::Instant::now() < give_up {
+        while !self.drain() && tokio::time::Instant::now() < deadline {
             tokio::select! {
-                event = self.recv() => drop(event?),
-                _ = look.tick() => {}
+                event = self.recv() => { event?; }
+                _ = poll_interval.tick() => {}
             }
         }
         Ok(self.drain() && self.counters().link_resets == resets)

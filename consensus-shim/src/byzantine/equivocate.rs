@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use tracing::debug;
 
-use super::{Behaviour, Outbox, Plot};
+use super::context::{AdversaryContext, Outbox};
 use crate::{Block, BlockRef, ClientId, Message, Proposal, ReplicaId, Request, Statement, Vote};
 
 /// Enough to commit the first, under any of the rules.
 const FORK_BLOCKS: usize = 4;
 
 pub(super) struct Equivocator {
-    plot: Plot,
+    context: AdversaryContext,
     deceived: Vec<ReplicaId>,
     /// The blocks that they have got since the chains parted, and the votes for the last.
     fork: Vec<BlockRef>,
@@ -22,11 +23,11 @@ pub(super) struct Equivocator {
 }
 
 impl Equivocator {
-    pub fn new(plot: Plot) -> Self {
-        let honest = plot.honest();
+    pub fn new(context: AdversaryContext) -> Self {
+        let honest = context.honest();
         let deceived = honest[honest.len().div_ceil(2)..].to_vec();
         Self {
-            plot,
+            context,
             deceived,
             fork: Vec::new(),
             votes: BTreeMap::new(),
@@ -34,62 +35,44 @@ impl Equivocator {
     }
 
     fn can_certify(&self) -> bool {
-        self.deceived.len() + self.plot.coalition.len() >= self.plot.committee.quorum()
+        self.deceived.len() + self.context.coalition.len() >= self.context.committee.quorum()
     }
 
-    /// Proposes `block` in place of the one in `proposal`.
-    fn deceive(&mut self, block: Block, proposal: Proposal, out: &mut Outbox) {
-        let (reference, scheme) = (block.reference(), &mut self.plot.signer.scheme);
-        self.votes = [(self.plot.id, scheme.vote(&reference.into()))].into();
-        self.fork.push(reference);
-        let signature = scheme.sign(&Statement::Proposal(reference));
-        let message = Message::Proposal(Proposal {
-            block,
-            signature,
-            ..proposal
-        });
-        let accomplices = self
-            .plot
-            .coalition
-            .iter()
-            .filter(|id| **id != self.plot.id && self.can_certify());
-        out.extend(
-            self.deceived
-                .iter()
-                .chain(accomplices)
-                .map(|to| (*to, message.clone())),
-        );
+    fn deceive(&mut self, mut proposal: Proposal, out: &mut Outbox) {
+        let block = proposal.block.reference();
+        debug!(view = block.view.0, "proposed a conflicting block");
+        let id = self.context.id;
+        let scheme = &mut self.context.signer.scheme;
+        self.votes = [(id, scheme.vote(&block.into()))].into();
+        self.fork.push(block);
+        proposal.signature = scheme.sign(&Statement::Proposal(block));
+        let mut receivers = self.deceived.clone();
+        if self.can_certify() {
+            receivers.extend(self.context.coalition.iter().filter(|other| **other != id));
+        }
+        for to in receivers {
+            out.push((to, Message::Proposal(proposal.clone())));
+        }
     }
 
     fn extend_fork(&mut self, tip: BlockRef, out: &mut Outbox) {
         let votes = Vec::from_iter(self.votes.clone());
-        let is_due = votes.len() >= self.plot.committee.quorum() && self.fork.len() < FORK_BLOCKS;
-        if let Some(proof) = self
-            .plot
-            .signer
-            .scheme
-            .combine(&tip.into(), &votes)
-            .filter(|_| is_due)
-        {
-            let block = Block::new(tip.view.next(), tip, Vec::new());
-            let (context, timeouts, signature) = Default::default();
-            self.deceive(
-                block.clone(),
-                Proposal {
-                    block,
-                    proof,
-                    context,
-                    timeouts,
-                    signature,
-                },
-                out,
-            );
+        let Some(justify) = self.context.signer.scheme.combine(&tip.into(), &votes) else {
+            return;
+        };
+        if votes.len() >= self.context.committee.quorum() && self.fork.len() < FORK_BLOCKS {
+            let proposal = Proposal {
+                block: Block::new(tip.view.next(), tip, Vec::new()),
+                justify,
+                context: Bytes::new(),
+                timeouts: Vec::new(),
+                signature: Bytes::new(),
+            };
+            self.deceive(proposal, out);
         }
     }
-}
 
-impl Behaviour for Equivocator {
-    fn on_receive(&mut self, from: ReplicaId, message: Message, out: &mut Outbox) -> bool {
+    pub fn on_receive(&mut self, from: ReplicaId, message: Message, out: &mut Outbox) -> bool {
         match message {
             Message::Vote(vote) if self.fork.contains(&vote.block) => {
                 if self.fork.last() == Some(&vote.block) {
@@ -98,39 +81,32 @@ impl Behaviour for Equivocator {
                 }
                 return false;
             }
-            Message::Proposal(Proposal { block, .. }) if self.plot.coalition.contains(&from) => {
+            Message::Proposal(Proposal { block, .. }) if self.context.coalition.contains(&from) => {
                 let block = block.reference();
-                let signature = self.plot.signer.scheme.vote(&block.into());
-                let collector = self.plot.committee.leader(block.view.next());
-                let vote = Message::Vote(Vote {
-                    block,
-                    attempt: 0,
-                    signature,
-                    offer: Bytes::new(),
-                });
-                out.extend((collector != self.plot.id).then_some((collector, vote)));
+                let signature = self.context.signer.scheme.vote(&block.into());
+                let collector = self.context.committee.leader(block.view.next());
+                if collector != self.context.id {
+                    out.push((collector, Message::Vote(Vote::new(block, signature))));
+                }
             }
             _ => {}
         }
         true
     }
 
-    fn on_send(&mut self, to: ReplicaId, message: Message, out: &mut Outbox) {
+    pub fn on_send(&mut self, to: ReplicaId, message: Message, out: &mut Outbox) {
         let is_forked = self.can_certify() && !self.fork.is_empty();
         match message {
             Message::Proposal(real) if self.deceived.first() == Some(&to) && !is_forked => {
-                // No client has come so far, so this makes the block differ and is never executed.
-                let mark = Request {
+                // No client reaches this number, so this makes the block differ and is never executed.
+                let marker = Request {
                     client: ClientId(0),
                     sequence: u64::MAX,
                     payload: Bytes::new(),
                 };
                 self.fork.clear();
-                self.deceive(
-                    Block::new(real.block.view(), real.block.parent(), vec![mark]),
-                    real,
-                    out,
-                );
+                let block = Block::new(real.block.view(), real.block.parent(), vec![marker]);
+                self.deceive(Proposal { block, ..real }, out);
             }
             Message::Proposal(_) if self.deceived.contains(&to) => {}
             message => out.push((to, message)),

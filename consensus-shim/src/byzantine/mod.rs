@@ -1,14 +1,17 @@
 //! Byzantine replicas. Each is an honest one, with an [`Adversary`] between it and the network.
 
+mod context;
 mod equivocate;
 mod hide_lock;
 
 use std::{collections::VecDeque, time::Instant};
 
 use bytes::Bytes;
+pub use context::AdversaryContext;
 use profiles::named_enum;
 
-use crate::{Action, Committee, Message, ReplicaId, signature::Signer, wire::Wire};
+use self::{context::Outbox, equivocate::Equivocator, hide_lock::LockHider};
+use crate::{Action, Message, ReplicaId, wire::Wire};
 
 named_enum! {
     /// What a Byzantine replica does.
@@ -22,118 +25,87 @@ named_enum! {
     }
 }
 
-/// A Byzantine replica's place in the committee.
-pub struct Plot {
-    /// Who it is.
-    pub id: ReplicaId,
-    /// Among whom.
-    pub committee: Committee,
-    /// All Byzantine replicas, itself too.
-    pub coalition: Vec<ReplicaId>,
-    /// The replicas that it knows to be slow.
-    pub slow: Vec<ReplicaId>,
-    /// A second signer with its keys, so not of a scheme that is preprocessed.
-    pub signer: Signer,
-}
-
-impl Plot {
-    fn honest(&self) -> Vec<ReplicaId> {
-        self.committee
-            .members()
-            .filter(|id| !self.coalition.contains(id))
-            .collect()
-    }
-}
-
-type Outbox = Vec<(ReplicaId, Message)>;
-
-trait Behaviour: Send {
-    /// Sees a message first, and says whether the replica gets it.
-    fn on_receive(&mut self, _from: ReplicaId, _message: Message, _out: &mut Outbox) -> bool {
-        true
-    }
-
-    /// Sends what it likes in place of the replica's message.
-    fn on_send(&mut self, to: ReplicaId, message: Message, out: &mut Outbox);
-}
-
-struct Silent;
-
-impl Behaviour for Silent {
-    fn on_send(&mut self, _: ReplicaId, _: Message, _: &mut Outbox) {}
+enum Behaviour {
+    Silent,
+    Equivocate(Equivocator),
+    HideLock(LockHider),
 }
 
 /// Filters and rewrites what a replica receives and sends.
 pub struct Adversary {
-    misbehaviour: Misbehaviour,
-    behaviour: Box<dyn Behaviour>,
+    behaviour: Behaviour,
     others: Vec<ReplicaId>,
-    from: Instant,
+    start: Instant,
     actions: VecDeque<Action>,
 }
 
 impl Adversary {
-    /// One that lets everything pass until `from`.
-    pub fn new(misbehaviour: Misbehaviour, plot: Plot, from: Instant) -> Self {
-        let others = plot
-            .committee
-            .members()
-            .filter(|id| *id != plot.id)
-            .collect();
-        let behaviour: Box<dyn Behaviour> = match misbehaviour {
-            Misbehaviour::Silent => Box::new(Silent),
-            Misbehaviour::Equivocate => Box::new(equivocate::Equivocator::new(plot)),
-            Misbehaviour::HideLock => Box::new(hide_lock::LockHider::new(plot)),
+    /// One that lets everything pass until `start`.
+    pub fn new(misbehaviour: Misbehaviour, context: AdversaryContext, start: Instant) -> Self {
+        let members = context.committee.members();
+        let others = members.filter(|id| *id != context.id).collect();
+        let behaviour = match misbehaviour {
+            Misbehaviour::Silent => Behaviour::Silent,
+            Misbehaviour::Equivocate => Behaviour::Equivocate(Equivocator::new(context)),
+            Misbehaviour::HideLock => Behaviour::HideLock(LockHider::new(context)),
         };
         Self {
-            misbehaviour,
             behaviour,
             others,
-            from,
+            start,
             actions: VecDeque::new(),
         }
     }
 
     /// Whether the replica is to get `message`.
     pub fn admits(&mut self, from: ReplicaId, message: &Bytes, now: Instant) -> bool {
-        let message = Message::decode(message.clone())
-            .ok()
-            .filter(|_| now >= self.from);
+        let equivocator = match &mut self.behaviour {
+            Behaviour::Equivocate(equivocator) if now >= self.start => equivocator,
+            Behaviour::Silent | Behaviour::Equivocate(_) | Behaviour::HideLock(_) => return true,
+        };
+        let Ok(message) = Message::decode(message.clone()) else {
+            return true;
+        };
         let mut out = Outbox::new();
-        let admits =
-            message.is_none_or(|message| self.behaviour.on_receive(from, message, &mut out));
-        self.post(out);
+        let admits = equivocator.on_receive(from, message, &mut out);
+        self.enqueue(out);
         admits
     }
 
-    /// Takes what the replica wants done.
+    /// Takes an action of the replica.
     pub fn handle_action(&mut self, action: Action, now: Instant) {
+        if now < self.start {
+            return self.actions.push_back(action);
+        }
         let (receivers, message) = match action {
-            _ if now < self.from => return self.actions.push_back(action),
             Action::Send { to, message } => (vec![to], message),
             Action::Broadcast(message) => (self.others.clone(), message),
-            Action::Reply { .. } if self.misbehaviour == Misbehaviour::Silent => return,
+            Action::Reply { .. } if matches!(self.behaviour, Behaviour::Silent) => return,
             Action::Reply { .. } => return self.actions.push_back(action),
             // What a Byzantine replica commits is no part of the agreement.
             Action::Committed { .. } => return,
         };
-        let (message, mut out) = (Message::decode(message), Outbox::new());
-        for (to, message) in receivers.into_iter().zip(message.iter().cycle()) {
-            self.behaviour.on_send(to, message.clone(), &mut out);
+        let message = Message::decode(message).expect("the replica encoded it");
+        let mut out = Outbox::new();
+        for to in receivers {
+            match &mut self.behaviour {
+                Behaviour::Silent => {}
+                Behaviour::Equivocate(it) => it.on_send(to, message.clone(), &mut out),
+                Behaviour::HideLock(it) => it.on_send(to, message.clone(), &mut out),
+            }
         }
-        self.post(out);
+        self.enqueue(out);
     }
 
-    /// Gives the next thing that is really to be done.
+    /// The next action, as the behaviour has rewritten it.
     pub fn poll_action(&mut self) -> Option<Action> {
         self.actions.pop_front()
     }
 
-    fn post(&mut self, out: Outbox) {
-        let send = |(to, message): (_, Message)| Action::Send {
-            to,
-            message: message.encode(),
-        };
-        self.actions.extend(out.into_iter().map(send));
+    fn enqueue(&mut self, out: Outbox) {
+        for (to, message) in out {
+            let message = message.encode();
+            self.actions.push_back(Action::Send { to, message });
+        }
     }
 }

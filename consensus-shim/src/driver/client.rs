@@ -9,7 +9,7 @@ use std::{
 
 use transports::{Clock, Event, PeerId};
 
-use super::{Network, TURN_EVENTS, replica_peer};
+use super::{EVENT_BUDGET, Network};
 use crate::{Client, ReplicaId};
 
 /// A client on its network.
@@ -36,7 +36,7 @@ impl ClientDriver {
 
     /// Handles what has arrived and what is due. `cx` is woken when there is more.
     /// `on_completion` is told the time and the latency of each request that completes.
-    pub fn turn(
+    pub fn poll(
         &mut self,
         cx: &mut Context<'_>,
         mut on_completion: impl FnMut(Instant, Duration),
@@ -44,8 +44,8 @@ impl ClientDriver {
         let Some(client) = &mut self.client else {
             return self.replicas.idle(cx);
         };
-        let mut turn = TURN_EVENTS;
-        while let Some(event) = self.replicas.next_event(cx, &mut turn)? {
+        let mut budget = EVENT_BUDGET;
+        while let Some(event) = self.replicas.next_event(cx, &mut budget)? {
             match event {
                 Event::Message { from, message } => {
                     let now = self.clock.now();
@@ -54,12 +54,14 @@ impl ClientDriver {
                     }
                 }
                 Event::LinkReset(peer) => client.handle_reset(ReplicaId(peer.0)),
-                Event::Writable(peer) => drop(self.blocked.remove(&peer)),
+                Event::Writable(peer) => {
+                    self.blocked.remove(&peer);
+                }
                 _ => {}
             }
         }
         client.tick(self.clock.now(), |replica, message| {
-            let peer = replica_peer(replica);
+            let peer = PeerId(replica.0);
             let is_sent = !self.blocked.contains(&peer)
                 && self.replicas.transport.send(peer, message).is_ok();
             if !is_sent {

@@ -4,7 +4,6 @@
 //! clients follow from n on.
 
 mod client;
-mod observation;
 mod replica;
 
 use std::{
@@ -14,24 +13,11 @@ use std::{
 };
 
 pub use client::ClientDriver;
-pub use observation::{Observation, Observer};
-pub use replica::ReplicaDriver;
+pub use replica::{Observation, Observer, ReplicaDriver};
 use transports::{Event, PeerId, Transport};
 
-use crate::{ClientId, Committee, ReplicaId};
-
-/// The most events of one transport that are handled before anything else gets a turn.
-const TURN_EVENTS: usize = 4096;
-
-/// A replica's id on either network.
-pub fn replica_peer(replica: ReplicaId) -> PeerId {
-    PeerId(replica.0)
-}
-
-/// A client's id on the client network.
-pub fn client_peer(client: ClientId, committee: &Committee) -> PeerId {
-    PeerId(committee.size() as u16 + client.0)
-}
+/// How many events of one transport a poll handles before it yields.
+const EVENT_BUDGET: usize = 4096;
 
 /// A transport, and which of its links are down.
 pub struct Network {
@@ -54,26 +40,30 @@ impl Network {
 
     /// Keeps the links up while there is no use for them. Messages are discarded.
     pub fn idle(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
-        let mut turn = TURN_EVENTS;
-        while self.next_event(cx, &mut turn)?.is_some() {}
+        let mut budget = EVENT_BUDGET;
+        while self.next_event(cx, &mut budget)?.is_some() {}
         Ok(())
     }
 
-    /// The next event, if there is one and the turn is not used up. If it is, another follows.
-    fn next_event(&mut self, cx: &mut Context<'_>, turn: &mut usize) -> io::Result<Option<Event>> {
-        if *turn == 0 {
+    /// The next event, if there is one. Once `budget` is spent, it asks to be polled again instead.
+    fn next_event(
+        &mut self,
+        cx: &mut Context<'_>,
+        budget: &mut usize,
+    ) -> io::Result<Option<Event>> {
+        if *budget == 0 {
             cx.waker().wake_by_ref();
             return Ok(None);
         }
-        *turn -= 1;
+        *budget -= 1;
         let Poll::Ready(event) = self.transport.poll_event(cx)? else {
             return Ok(None);
         };
-        match event {
-            Event::LinkUp(peer) => self.down.remove(&peer),
-            Event::LinkReset(peer) => self.down.insert(peer),
-            _ => false,
-        };
+        if let Event::LinkUp(peer) = event {
+            self.down.remove(&peer);
+        } else if let Event::LinkReset(peer) = event {
+            self.down.insert(peer);
+        }
         Ok(Some(event))
     }
 }

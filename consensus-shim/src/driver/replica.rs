@@ -3,13 +3,32 @@
 use std::{collections::BTreeMap, io, task::Context};
 
 use bytes::Bytes;
-use transports::{Clock, Event};
+use tracing::{debug, trace};
+use transports::{Clock, Event, PeerId};
 
-use super::{Network, Observation, Observer, TURN_EVENTS, client_peer, replica_peer};
+use super::{EVENT_BUDGET, Network};
 use crate::{Action, ClientId, Digest, Replica, ReplicaId, View, byzantine::Adversary, wire::Kind};
 
-/// A message from a replica costs a thousand times what a request does.
-const TURN_MESSAGES: usize = 64;
+/// The budget for the consensus network, where a message costs a thousand times what a request does.
+const MESSAGE_BUDGET: usize = 64;
+
+/// One step of a replica.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Observation {
+    /// A message was queued for a replica. One that has no view is given view 0.
+    Sent(ReplicaId, Kind, View),
+    /// A message was read, and is about to be handled.
+    Received(ReplicaId, Kind, View),
+    /// A run of requests from one client begins.
+    Requests(ClientId),
+    /// The replica has a QC of a higher view.
+    Certified(View),
+    /// As the leader, it begins to wait for a batch to fill.
+    Batching,
+}
+
+/// Is called with each [`Observation`].
+pub type Observer = Box<dyn FnMut(Observation) + Send>;
 
 /// A replica on its two networks.
 pub struct ReplicaDriver {
@@ -21,12 +40,13 @@ pub struct ReplicaDriver {
     pub clients: Network,
     /// What makes it Byzantine, if it is.
     pub adversary: Option<Adversary>,
-    /// Who is told of each step, if anyone.
+    /// What records each step, if anything.
     pub observer: Option<Observer>,
     /// The messages that the consensus network has taken, one for each receiver.
     pub sent: BTreeMap<Kind, u64>,
-    /// As the observer was last told: the certified view, and whether a batch is waited for.
-    observed: (View, bool),
+    /// The replica's state as of the last observation.
+    high_qc_view: View,
+    was_batching: bool,
     clock: Box<dyn Clock>,
 }
 
@@ -45,85 +65,87 @@ impl ReplicaDriver {
             adversary: None,
             observer: None,
             sent: BTreeMap::new(),
-            observed: (View(0), false),
+            high_qc_view: View(0),
+            was_batching: false,
             clock,
         }
     }
 
     /// Handles what has arrived and what is due. `cx` is woken when there is more.
     /// `on_commit` is told the height and the rolling hash whenever the chain grows.
-    pub fn turn(
+    pub fn poll(
         &mut self,
         cx: &mut Context<'_>,
         mut on_commit: impl FnMut(u64, Digest),
     ) -> io::Result<()> {
-        let (now, replicas) = (
-            self.clock.now(),
-            self.replica.settings().committee.size() as u16,
-        );
-        // Requests first: a proposal that came with them cannot do without them.
-        let (mut turn, mut last_client) = (TURN_EVENTS, None);
-        while let Some(event) = self.clients.next_event(cx, &mut turn)? {
+        let now = self.clock.now();
+        let replicas = self.replica.settings().committee.size() as u16;
+        // Requests first, since a proposal that came with them needs them.
+        let mut budget = EVENT_BUDGET;
+        let mut last_client = None;
+        while let Some(event) = self.clients.next_event(cx, &mut budget)? {
             if let Event::Message { from, message } = event {
                 let from = ClientId(from.0.wrapping_sub(replicas));
                 if last_client.replace(from) != Some(from) {
-                    self.tell(Observation::Requests(from));
+                    self.observe(Observation::Requests(from));
                 }
                 self.replica.handle_request(from, message, now);
             }
         }
-        let mut turn = TURN_MESSAGES;
-        while let Some(event) = self.consensus.next_event(cx, &mut turn)? {
+        let mut budget = MESSAGE_BUDGET;
+        while let Some(event) = self.consensus.next_event(cx, &mut budget)? {
             if let Event::Message { from, message } = event {
-                if let Some((kind, view)) = Kind::peek(&message) {
-                    self.tell(Observation::Received(ReplicaId(from.0), kind, view));
-                }
-                let (from, now) = (ReplicaId(from.0), self.clock.now());
-                if self
-                    .adversary
-                    .as_mut()
-                    .is_none_or(|it| it.admits(from, &message, now))
-                {
-                    self.replica.handle_message(from, message, now);
-                }
-                self.act(&mut on_commit);
+                self.receive(ReplicaId(from.0), message);
+                self.perform_actions(&mut on_commit);
             }
         }
         self.replica.tick(self.clock.now());
-        self.act(&mut on_commit);
+        self.perform_actions(&mut on_commit);
         self.consensus.transport.flush(cx)?;
         self.clients.transport.flush(cx)?;
         self.replica.preprocess();
         self.clock.wake_at(cx, self.replica.deadline())
     }
 
-    fn tell(&mut self, observation: Observation) {
+    fn observe(&mut self, observation: Observation) {
         if let Some(observer) = &mut self.observer {
             observer(observation);
         }
     }
 
     fn observe_state(&mut self) {
-        let now = (self.replica.certified_view(), self.replica.is_batching());
-        let (certified, was_batching) = std::mem::replace(&mut self.observed, now);
-        if now.0 > certified {
-            self.tell(Observation::Certified(now.0));
+        let view = self.replica.high_qc_view();
+        if view > self.high_qc_view {
+            self.high_qc_view = view;
+            self.observe(Observation::Certified(view));
         }
-        if now.1 && !was_batching {
-            self.tell(Observation::Batching);
+        let is_batching = self.replica.is_batching();
+        if is_batching && !self.was_batching {
+            self.observe(Observation::Batching);
+        }
+        self.was_batching = is_batching;
+    }
+
+    fn receive(&mut self, from: ReplicaId, message: Bytes) {
+        if let Some((kind, view)) = Kind::peek(&message) {
+            trace!(%from, view = view.0, "received {}", kind.name());
+            self.observe(Observation::Received(from, kind, view));
+        }
+        let now = self.clock.now();
+        let adversary = self.adversary.as_mut();
+        if adversary.is_none_or(|adversary| adversary.admits(from, &message, now)) {
+            self.replica.handle_message(from, message, now);
         }
     }
 
     fn send(&mut self, to: ReplicaId, message: Bytes) {
         let header = Kind::peek(&message);
-        let is_taken = self
-            .consensus
-            .transport
-            .send(replica_peer(to), message)
-            .is_ok();
-        if let Some((kind, view)) = header.filter(|_| is_taken) {
+        if let Err(error) = self.consensus.transport.send(PeerId(to.0), message) {
+            debug!(%to, "dropped a message: {error}");
+        } else if let Some((kind, view)) = header {
+            trace!(%to, view = view.0, "sent {}", kind.name());
             *self.sent.entry(kind).or_default() += 1;
-            self.tell(Observation::Sent(to, kind, view));
+            self.observe(Observation::Sent(to, kind, view));
         }
     }
 
@@ -139,8 +161,8 @@ impl ReplicaDriver {
 
     /// A message that a full queue refuses is lost, which the protocol tolerates and the
     /// transport counts.
-    fn act(&mut self, on_commit: &mut impl FnMut(u64, Digest)) {
-        let committee = self.replica.settings().committee;
+    fn perform_actions(&mut self, on_commit: &mut impl FnMut(u64, Digest)) {
+        let replicas = self.replica.settings().committee.size() as u16;
         self.observe_state();
         while let Some(action) = self.next_action() {
             match action {
@@ -151,10 +173,10 @@ impl ReplicaDriver {
                     }
                 }
                 Action::Reply { to, message } => {
-                    let _ = self
-                        .clients
-                        .transport
-                        .send(client_peer(to, &committee), message);
+                    let peer = PeerId(replicas + to.0);
+                    if let Err(error) = self.clients.transport.send(peer, message) {
+                        debug!(%to, "dropped a reply: {error}");
+                    }
                 }
                 Action::Committed { height, chain } => on_commit(height, chain),
             }

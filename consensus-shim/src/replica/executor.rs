@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeSet, VecDeque},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -14,15 +14,13 @@ use crate::{ClientId, Outcome, Reply, Request, Settings};
 
 #[derive(Debug)]
 pub(super) struct Executor {
-    /// Each with the time at which it is done.
+    /// The replies of executing requests, each with the time at which it is due.
     queue: VecDeque<(Instant, ClientId, Reply)>,
     /// The requests in `queue`, by client and sequence number.
     executing: BTreeSet<(ClientId, u64)>,
-    /// Replies that wait for nothing.
+    /// Replies that are due at once.
     ready: VecDeque<(ClientId, Reply)>,
-    time_each: Duration,
-    echoes: bool,
-    limit: usize,
+    settings: Settings,
 }
 
 impl Executor {
@@ -31,30 +29,28 @@ impl Executor {
             queue: VecDeque::new(),
             executing: BTreeSet::new(),
             ready: VecDeque::new(),
-            time_each: settings.execute,
-            echoes: settings.reply_payload() > 0,
-            limit: settings.pool_limit(),
+            settings: *settings,
         }
     }
 
     pub fn execute(&mut self, request: Request, outcome: Outcome, now: Instant) {
         let client = request.client;
         let reply = self.reply_to(request, outcome);
-        if self.time_each.is_zero() {
+        if self.settings.execute.is_zero() {
             return self.ready.push_back((client, reply));
         }
         let start = self.queue.back().map_or(now, |(done, ..)| now.max(*done));
-        if self.queue.len() == self.limit {
-            // More than the clients have under way: other replicas have answered the oldest.
+        if self.queue.len() == self.settings.mempool_capacity() {
+            // More than the clients have in flight: other replicas have answered the oldest.
             self.pop_queue();
         }
         self.executing.insert((client, reply.sequence));
         self.queue
-            .push_back((start + self.time_each, client, reply));
+            .push_back((start + self.settings.execute, client, reply));
     }
 
     /// Answers a reminder of a committed request, unless its first reply is still to come.
-    pub fn remind(&mut self, request: Request) {
+    pub fn reply_again(&mut self, request: Request) {
         let client = request.client;
         if !self.executing.contains(&(client, request.sequence)) {
             let reply = self.reply_to(request, Outcome::EARLIER);
@@ -66,7 +62,7 @@ impl Executor {
         self.queue.front().map(|(done, ..)| *done)
     }
 
-    pub fn pop_done(&mut self, now: Instant) -> Option<(ClientId, Reply)> {
+    pub fn pop_reply(&mut self, now: Instant) -> Option<(ClientId, Reply)> {
         if self.deadline().is_some_and(|done| done <= now) {
             return self.pop_queue();
         }
@@ -79,15 +75,14 @@ impl Executor {
         Some((client, reply))
     }
 
-    fn reply_to(&self, request: Request, outcome: Outcome) -> Reply {
+    fn reply_to(&self, mut request: Request, outcome: Outcome) -> Reply {
+        if self.settings.reply_payload() == 0 {
+            request.payload = Bytes::new();
+        }
         Reply {
             sequence: request.sequence,
             outcome,
-            payload: if self.echoes {
-                request.payload
-            } else {
-                Bytes::new()
-            },
+            payload: request.payload,
         }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use crate::{Block, BlockRef, Checkpoint, Request};
 
-/// Several, so that replicas that move on while they are asked still have one in common.
+/// With several, replicas that commit more while they are asked still have one in common.
 pub(super) const KEPT_CHECKPOINTS: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Ledger {
-    state: Checkpoint,
+    head: Checkpoint,
     /// Oldest first, and never empty.
     checkpoints: Vec<Checkpoint>,
     /// The blocks after the oldest checkpoint.
@@ -21,23 +21,18 @@ impl Ledger {
     pub fn new(start: Checkpoint, interval: usize) -> Self {
         Self {
             checkpoints: vec![start.clone()],
-            state: start,
+            head: start,
             blocks: VecDeque::new(),
             interval,
         }
     }
 
-    pub fn state(&self) -> &Checkpoint {
-        &self.state
+    pub fn head(&self) -> &Checkpoint {
+        &self.head
     }
 
     pub fn checkpoints(&self) -> &[Checkpoint] {
         &self.checkpoints
-    }
-
-    /// The newest block that is pruned.
-    pub fn floor(&self) -> BlockRef {
-        self.checkpoints[0].block
     }
 
     pub fn get(&self, block: BlockRef) -> Option<&Block> {
@@ -45,14 +40,14 @@ impl Ledger {
         self.blocks.get(index.ok()?)
     }
 
-    /// Commits `block`, and gives the requests to execute.
+    /// Commits `block`, and returns the requests to execute.
     pub fn append(&mut self, block: Block) -> Vec<Request> {
-        assert_eq!(block.parent(), self.state.block, "the chain has no gaps");
+        assert_eq!(block.parent(), self.head.block, "the chain has no gaps");
         let requests = block.requests().unwrap_or_default();
-        let fresh = self.state.advance(block.reference(), requests);
+        let fresh = self.head.advance(block.reference(), requests);
         self.blocks.push_back(block);
-        if self.state.height % self.interval as u64 == 0 {
-            self.checkpoints.push(self.state.clone());
+        if self.head.height % self.interval as u64 == 0 {
+            self.checkpoints.push(self.head.clone());
         }
         if self.checkpoints.len() > KEPT_CHECKPOINTS {
             self.checkpoints.remove(0);

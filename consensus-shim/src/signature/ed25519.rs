@@ -1,4 +1,4 @@
-//! EdDSA by ed25519-dalek. A certificate's signatures are verified as one batch.
+//! EdDSA by ed25519-dalek. A QC's signatures are verified as one batch.
 
 use std::sync::Arc;
 
@@ -7,26 +7,21 @@ use chacha::{ChaCha20Rng, rand_core::RngCore};
 use ed25519_dalek::{Signature, Signer, SigningKey, Verifier, VerifyingKey};
 
 use super::{
-    Ballot, KeyPlan, Scheme,
-    keys::{Dealt, Seats},
-    list,
+    Ballot, KeyPlan, Scheme, list,
+    plan::{Dealt, SchemeFactory},
 };
 use crate::{BlockRef, Proof, ReplicaId, Statement};
 
-/// Of a point, and of a secret.
+/// The size of a point, and of a secret.
 pub(super) const KEY_BYTES: usize = 32;
 
 pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
-    let mut dealt = Dealt::new(plan.size());
-    for own in &mut dealt.secrets {
+    Dealt::each(plan, || {
         let mut secret = [0; KEY_BYTES];
         rng.fill_bytes(&mut secret);
-        own.extend(secret);
-        dealt
-            .public
-            .extend(SigningKey::from_bytes(&secret).verifying_key().as_bytes());
-    }
-    dealt
+        let public = SigningKey::from_bytes(&secret).verifying_key();
+        (secret.into(), public.to_bytes().into())
+    })
 }
 
 /// Outside the subgroup, a vote could verify by itself and fail in the batch.
@@ -35,17 +30,13 @@ pub(super) fn public_key(bytes: &[u8]) -> Option<VerifyingKey> {
     key.filter(|key| !key.is_weak() && key.to_edwards().is_torsion_free())
 }
 
-pub(super) fn load(_: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
-    let public: Arc<[_]> = public
-        .chunks(KEY_BYTES)
-        .map(public_key)
-        .collect::<Option<_>>()?;
+pub(super) fn load(_: &KeyPlan, public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
+    let public = public.chunks(KEY_BYTES).map(public_key);
+    let public: Arc<[_]> = public.collect::<Option<_>>()?;
     Some(Box::new(move |_, secret| {
         let secret = SigningKey::try_from(&secret[..]).ok()?;
-        Some(Box::new(EdDsa {
-            secret,
-            public: public.clone(),
-        }))
+        let public = public.clone();
+        Some(Box::new(EdDsa { secret, public }))
     }))
 }
 
@@ -73,22 +64,12 @@ impl Scheme for EdDsa {
     }
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
-        let read = |(signer, vote): (ReplicaId, &[u8])| {
-            Some((
-                self.public[signer.index()],
-                Signature::from_slice(vote).ok()?,
-            ))
+        let Some(votes) = list::split(proof, self.public.len(), quorum) else {
+            return false;
         };
-        let votes = list::split(proof, self.public.len(), quorum);
-        let votes = votes.and_then(|votes| {
-            votes
-                .into_iter()
-                .map(read)
-                .collect::<Option<(Vec<_>, Vec<_>)>>()
-        });
+        let keys = Vec::from_iter(votes.iter().map(|(id, _)| self.public[id.index()]));
+        let signatures = Vec::from_iter(votes.iter().map(|(_, vote)| Signature::from_bytes(vote)));
         let digest = Statement::Vote(block).digest();
-        votes.is_some_and(|(keys, votes)| {
-            ed25519_dalek::verify_batch(&vec![&digest.0[..]; keys.len()], &votes, &keys).is_ok()
-        })
+        ed25519_dalek::verify_batch(&vec![&digest.0[..]; keys.len()], &signatures, &keys).is_ok()
     }
 }

@@ -17,7 +17,10 @@ use chacha::{
 };
 use frost_ed25519::{
     CheaterDetection, Identifier, SigningPackage, VerifyingKey,
-    keys::{IdentifierList, KeyPackage, PublicKeyPackage, SigningShare, VerifyingShare},
+    keys::{
+        IdentifierList, KeyPackage, PublicKeyPackage, SigningShare, VerifyingShare,
+        generate_with_dealer,
+    },
     round1::{self, NonceCommitment, SigningCommitments, SigningNonces},
     round2::{self, SignatureShare},
 };
@@ -25,12 +28,12 @@ use frost_ed25519::{
 use super::{
     Ballot, KeyPlan, Scheme,
     ed25519::{self, KEY_BYTES},
-    keys::{Dealt, Seats},
+    plan::{Dealt, SchemeFactory},
 };
 use crate::{BlockRef, Proof, ReplicaId, Statement};
 
 const OFFER_BYTES: usize = 2 * KEY_BYTES;
-/// In a context: a signer, and its offer.
+/// The size of one signer's entry in a context: its id and its offer.
 const ENTRY_BYTES: usize = 2 + OFFER_BYTES;
 /// A context uses the latest offers, so older nonces will never be asked for.
 const KEPT_NONCES: usize = 8;
@@ -43,60 +46,46 @@ fn identifier(replica: ReplicaId) -> Option<Identifier> {
 /// The public keys are the committee's, the shares', and the plain ones. A secret is a share, the
 /// seed of its nonces, and a plain key.
 pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
-    let (size, quorum) = (plan.replicas, plan.quorum() as u16);
-    let (shares, public) =
-        frost_ed25519::keys::generate_with_dealer(size, quorum, IdentifierList::Default, &mut *rng)
+    let quorum = plan.quorum() as u16;
+    let (shares, group) =
+        generate_with_dealer(plan.replicas, quorum, IdentifierList::Default, &mut *rng)
             .expect("FROST is dealt to two replicas or more");
-    let (mut dealt, plain) = (Dealt::new(plan.size()), ed25519::deal(plan, rng));
-    dealt.public = public.verifying_key().serialize().expect(NEVER_INFINITY);
-    for (((id, share), own), plain) in shares.iter().zip(&mut dealt.secrets).zip(plain.secrets) {
+    let plain = ed25519::deal(plan, rng);
+    let mut public = group.verifying_key().serialize().expect(NEVER_INFINITY);
+    let mut secrets = Vec::new();
+    for ((id, share), plain_secret) in shares.iter().zip(plain.secrets) {
         let mut seed = [0; KEY_BYTES];
         rng.fill_bytes(&mut seed);
-        *own = [share.signing_share().serialize(), seed.into(), plain].concat();
-        dealt.public.extend(
-            public.verifying_shares()[id]
-                .serialize()
-                .expect(NEVER_INFINITY),
-        );
+        secrets.push([share.signing_share().serialize(), seed.into(), plain_secret].concat());
+        let verifying_share = group.verifying_shares()[id];
+        public.extend(verifying_share.serialize().expect(NEVER_INFINITY));
     }
-    dealt.public.extend(plain.public);
-    dealt
+    public.extend(plain.public);
+    Dealt { public, secrets }
 }
 
-pub(super) fn load(plan: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
+pub(super) fn load(plan: &KeyPlan, public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
     let (committee, rest) = public.split_at_checked(KEY_BYTES)?;
-    let (shares, plain) = rest.split_at_checked(plan.size() * KEY_BYTES)?;
+    let (encoded_shares, plain) = rest.split_at_checked(plan.size() * KEY_BYTES)?;
     let plain = ed25519::load(plan, public.slice_ref(plain))?;
-    let share = |(key, id)| {
-        Some((
-            identifier(ReplicaId(id))?,
-            VerifyingShare::deserialize(key).ok()?,
-        ))
-    };
-    let shares = shares
-        .chunks(KEY_BYTES)
-        .zip(0..)
-        .map(share)
-        .collect::<Option<_>>()?;
-    let (key, quorum) = (
-        VerifyingKey::deserialize(committee).ok()?,
-        plan.quorum() as u16,
-    );
+    let mut shares = BTreeMap::new();
+    for (share, id) in encoded_shares.chunks(KEY_BYTES).zip(0..) {
+        let share = VerifyingShare::deserialize(share).ok()?;
+        shares.insert(identifier(ReplicaId(id))?, share);
+    }
+    let key = VerifyingKey::deserialize(committee).ok()?;
+    let quorum = plan.quorum() as u16;
     let public = Arc::new(PublicKeyPackage::new(shares, key, Some(quorum)));
     let committee = ed25519::public_key(committee)?;
     Some(Box::new(move |id, secret| {
         let (share, rest) = secret.split_at_checked(KEY_BYTES)?;
         let (seed, plain_secret) = rest.split_first_chunk()?;
-        let (own, share) = (identifier(id)?, SigningShare::deserialize(share).ok()?);
+        let own = identifier(id)?;
+        let share = SigningShare::deserialize(share).ok()?;
+        let verifying_share = *public.verifying_shares().get(&own)?;
         Some(Box::new(Frost {
             id,
-            key: KeyPackage::new(
-                own,
-                share,
-                *public.verifying_shares().get(&own)?,
-                key,
-                quorum,
-            ),
+            key: KeyPackage::new(own, share, verifying_share, key, quorum),
             public: public.clone(),
             committee,
             plain: plain(id, secret.slice_ref(plain_secret))?,
@@ -115,8 +104,9 @@ struct Frost {
     committee: ed25519_dalek::VerifyingKey,
     plain: Box<dyn Scheme>,
     rng: ChaCha20Rng,
-    /// Nonces with their offer: the next, and those that are out.
+    /// The next offer, with its nonces.
     ready: Option<(Bytes, SigningNonces)>,
+    /// The offers that were sent and are unused.
     offered: VecDeque<(Bytes, SigningNonces)>,
     /// Reading a context costs more than signing, and the leader needs it for each step.
     last_ballot: RefCell<Option<(Ballot, Arc<SigningPackage>)>>,
@@ -124,10 +114,8 @@ struct Frost {
 
 pub(super) fn write_offer(commitments: &SigningCommitments) -> Bytes {
     let points = [commitments.hiding(), commitments.binding()];
-    points
-        .into_iter()
-        .flat_map(|point| point.serialize().expect(NEVER_INFINITY))
-        .collect()
+    let encoded = points.map(|point| point.serialize().expect(NEVER_INFINITY));
+    encoded.concat().into()
 }
 
 pub(super) fn read_offer(offer: &[u8]) -> Option<SigningCommitments> {
@@ -137,13 +125,9 @@ pub(super) fn read_offer(offer: &[u8]) -> Option<SigningCommitments> {
 }
 
 fn entries(context: &[u8]) -> impl Iterator<Item = (ReplicaId, &[u8])> {
+    let signer = |entry: &[u8]| ReplicaId(u16::from_be_bytes([entry[0], entry[1]]));
     let entries = context.chunks_exact(ENTRY_BYTES);
-    entries.map(|entry| {
-        (
-            ReplicaId(u16::from_be_bytes([entry[0], entry[1]])),
-            &entry[2..],
-        )
-    })
+    entries.map(move |entry| (signer(entry), &entry[2..]))
 }
 
 impl Frost {
@@ -154,7 +138,9 @@ impl Frost {
     fn package(&self, ballot: &Ballot) -> Option<Arc<SigningPackage>> {
         let mut last = self.last_ballot.borrow_mut();
         if last.as_ref().is_none_or(|(last, _)| last != ballot) {
-            (ballot.context.len() == self.quorum() * ENTRY_BYTES).then_some(())?;
+            if ballot.context.len() != self.quorum() * ENTRY_BYTES {
+                return None;
+            }
             let read = |(signer, offer)| Some((identifier(signer)?, read_offer(offer)?));
             let commitments = entries(&ballot.context).map(read).collect::<Option<_>>()?;
             let package = SigningPackage::new(commitments, &ballot.statement().digest().0);
@@ -165,19 +151,18 @@ impl Frost {
 
     fn share(&mut self, ballot: &Ballot) -> Option<SignatureShare> {
         let (_, asked) = entries(&ballot.context).find(|(signer, _)| *signer == self.id)?;
-        let place = self.offered.iter().position(|(offer, _)| offer == asked)?;
-        let (_, nonces) = self.offered.remove(place)?;
+        let index = self.offered.iter().position(|(offer, _)| offer == asked)?;
+        let (_, nonces) = self.offered.remove(index)?;
         round2::sign(&*self.package(ballot)?, &nonces, &self.key).ok()
     }
 
     fn check_share(&self, signer: ReplicaId, ballot: &Ballot, vote: &[u8]) -> Option<()> {
-        let (id, share) = (identifier(signer)?, SignatureShare::deserialize(vote).ok()?);
-        let (key, package) = (
-            self.public.verifying_shares().get(&id)?,
-            self.package(ballot)?,
-        );
-        frost_core::verify_signature_share(id, key, &share, &package, self.public.verifying_key())
-            .ok()
+        let id = identifier(signer)?;
+        let share = SignatureShare::deserialize(vote).ok()?;
+        let key = self.public.verifying_shares().get(&id)?;
+        let package = self.package(ballot)?;
+        let group_key = self.public.verifying_key();
+        frost_core::verify_signature_share(id, key, &share, &package, group_key).ok()
     }
 
     fn commit(&mut self) -> (Bytes, SigningNonces) {
@@ -196,10 +181,8 @@ impl Scheme for Frost {
     }
 
     fn vote(&mut self, ballot: &Ballot) -> Bytes {
-        self.share(ballot)
-            .map(|share| share.serialize())
-            .unwrap_or_default()
-            .into()
+        let share = self.share(ballot);
+        share.map_or_else(Bytes::new, |share| share.serialize().into())
     }
 
     fn verify_vote(&self, signer: ReplicaId, ballot: &Ballot, vote: &[u8]) -> bool {
@@ -207,32 +190,21 @@ impl Scheme for Frost {
     }
 
     fn combine(&self, ballot: &Ballot, votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
-        let read = |(signer, vote): &(_, Bytes)| {
-            Some((
-                identifier(*signer)?,
-                SignatureShare::deserialize(vote).ok()?,
-            ))
-        };
-        let shares: BTreeMap<_, _> = votes.iter().map(read).collect::<Option<_>>()?;
+        let mut shares = BTreeMap::new();
+        for (signer, vote) in votes {
+            let share = SignatureShare::deserialize(vote).ok()?;
+            shares.insert(identifier(*signer)?, share);
+        }
         let package = self.package(ballot)?;
-        let signature = frost_ed25519::aggregate_custom(
-            &package,
-            &shares,
-            &self.public,
-            CheaterDetection::Disabled,
-        );
-        Some(Proof::of_committee(
-            signature.ok()?.serialize().ok()?.into(),
-        ))
+        // The caller finds an invalid share, by `verify_vote`.
+        let detection = CheaterDetection::Disabled;
+        let signature = frost_ed25519::aggregate_custom(&package, &shares, &self.public, detection);
+        Some(Proof::threshold(signature.ok()?.serialize().ok()?.into()))
     }
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
-        let signature = proof
-            .committee_signature()
-            .filter(|_| quorum <= self.quorum());
-        signature.is_some_and(|signature| {
-            ed25519::verify(&self.committee, &Statement::Vote(block), signature)
-        })
+        let is_quorum = proof.is_threshold() && quorum <= self.quorum();
+        is_quorum && ed25519::verify(&self.committee, &Statement::Vote(block), &proof.signatures)
     }
 
     fn needs_context(&self) -> bool {

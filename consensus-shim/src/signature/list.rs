@@ -2,20 +2,20 @@
 
 use bytes::Bytes;
 
-use crate::{Proof, ReplicaId, Roll};
+use crate::{Proof, ReplicaId, SignerSet};
 
 const SIGNATURE_BYTES: usize = 64;
 
 pub(super) fn join(votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
     let signatures: Vec<_> = votes.iter().map(|(_, signature)| &signature[..]).collect();
-    // Or a short vote and a long one could make up for each other.
-    signatures
-        .iter()
-        .all(|one| one.len() == SIGNATURE_BYTES)
-        .then(|| Proof {
-            roll: Roll::Signers(votes.iter().map(|(signer, _)| *signer).collect()),
-            signatures: signatures.concat().into(),
-        })
+    // Otherwise a short vote and a long one could make up for each other.
+    if signatures.iter().any(|it| it.len() != SIGNATURE_BYTES) {
+        return None;
+    }
+    Some(Proof {
+        signers: SignerSet::Signers(votes.iter().map(|(signer, _)| *signer).collect()),
+        signatures: signatures.concat().into(),
+    })
 }
 
 /// Each signer with its signature, if they are a quorum of `replicas`.
@@ -23,14 +23,12 @@ pub(super) fn split(
     proof: &Proof,
     replicas: usize,
     quorum: usize,
-) -> Option<Vec<(ReplicaId, &[u8])>> {
-    let signers = proof.roll.signers(replicas)?;
-    let is_whole =
-        signers.len() >= quorum && proof.signatures.len() == signers.len() * SIGNATURE_BYTES;
-    is_whole.then(|| {
-        signers
-            .into_iter()
-            .zip(proof.signatures.chunks(SIGNATURE_BYTES))
-            .collect()
-    })
+) -> Option<Vec<(ReplicaId, &[u8; SIGNATURE_BYTES])>> {
+    let signers = proof.signers.members(replicas)?;
+    if signers.len() < quorum || proof.signatures.len() != signers.len() * SIGNATURE_BYTES {
+        return None;
+    }
+    let signatures = proof.signatures.chunks(SIGNATURE_BYTES);
+    let signatures = signatures.filter_map(<[u8]>::first_chunk);
+    Some(signers.into_iter().zip(signatures).collect())
 }

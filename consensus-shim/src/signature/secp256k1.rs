@@ -7,9 +7,8 @@ use chacha::{ChaCha20Rng, rand_core::RngCore};
 use secp256k1::{All, Message, PublicKey, Secp256k1, SecretKey, ecdsa::Signature};
 
 use super::{
-    Ballot, KeyPlan, Scheme,
-    keys::{Dealt, Seats},
-    list,
+    Ballot, KeyPlan, Scheme, list,
+    plan::{Dealt, SchemeFactory},
 };
 use crate::{BlockRef, Digest, Proof, ReplicaId, Statement};
 
@@ -19,32 +18,27 @@ pub(super) const SECRET_BYTES: usize = 32;
 pub(super) static CONTEXT: LazyLock<Secp256k1<All>> = LazyLock::new(Secp256k1::new);
 
 pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
-    let mut dealt = Dealt::new(plan.size());
-    for own in &mut dealt.secrets {
-        let secret = loop {
+    Dealt::each(plan, || {
+        loop {
             let mut candidate = [0; SECRET_BYTES];
             rng.fill_bytes(&mut candidate);
             if let Ok(secret) = SecretKey::from_byte_array(candidate) {
-                break secret;
+                let public = secret.public_key(&CONTEXT).serialize();
+                return (candidate.into(), public.into());
             }
-        };
-        own.extend(secret.secret_bytes());
-        dealt.public.extend(secret.public_key(&CONTEXT).serialize());
-    }
-    dealt
+        }
+    })
 }
 
-pub(super) fn load(_: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
+pub(super) fn load(_: &KeyPlan, public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
     let public = public
         .chunks(POINT_BYTES)
         .map(|key| PublicKey::from_slice(key).ok());
     let public: Arc<[_]> = public.collect::<Option<_>>()?;
     Some(Box::new(move |_, secret| {
         let secret = SecretKey::from_byte_array(secret[..].try_into().ok()?).ok()?;
-        Some(Box::new(Ecdsa {
-            secret,
-            public: public.clone(),
-        }))
+        let public = public.clone();
+        Some(Box::new(Ecdsa { secret, public }))
     }))
 }
 
@@ -62,11 +56,8 @@ struct Ecdsa {
 impl Scheme for Ecdsa {
     fn sign(&self, statement: &Statement) -> Bytes {
         let message = Message::from_digest(statement.digest().0);
-        Bytes::copy_from_slice(
-            &CONTEXT
-                .sign_ecdsa(message, &self.secret)
-                .serialize_compact(),
-        )
+        let signature = CONTEXT.sign_ecdsa(message, &self.secret);
+        Bytes::copy_from_slice(&signature.serialize_compact())
     }
 
     fn verify(&self, signer: ReplicaId, statement: &Statement, signature: &[u8]) -> bool {
@@ -80,10 +71,10 @@ impl Scheme for Ecdsa {
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
         let digest = Statement::Vote(block).digest();
-        let is_valid = |(signer, vote): &(ReplicaId, &[u8])| {
-            verify(&self.public[signer.index()], digest, vote)
+        let Some(votes) = list::split(proof, self.public.len(), quorum) else {
+            return false;
         };
-        list::split(proof, self.public.len(), quorum)
-            .is_some_and(|votes| votes.iter().all(is_valid))
+        let mut votes = votes.into_iter();
+        votes.all(|(signer, vote)| verify(&self.public[signer.index()], digest, vote))
     }
 }

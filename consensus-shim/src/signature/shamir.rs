@@ -6,7 +6,7 @@ use ff::{BatchInvert, PrimeField};
 use super::KeyPlan;
 use crate::ReplicaId;
 
-/// Uniform, and not zero.
+/// A uniformly random scalar that is not zero.
 pub(super) fn random<F: PrimeField>(rng: &mut ChaCha20Rng) -> F {
     loop {
         let mut candidate = F::Repr::default();
@@ -17,47 +17,42 @@ pub(super) fn random<F: PrimeField>(rng: &mut ChaCha20Rng) -> F {
     }
 }
 
-/// Reads what [`PrimeField::to_repr`] gave.
+/// `bytes` as the fixed-size encoding of a scalar or a point, if they have its length.
+pub(super) fn repr<R: Default + AsMut<[u8]>>(bytes: &[u8]) -> Option<R> {
+    let mut repr = R::default();
+    if bytes.len() != repr.as_mut().len() {
+        return None;
+    }
+    repr.as_mut().copy_from_slice(bytes);
+    Some(repr)
+}
+
+/// Reads what [`PrimeField::to_repr`] returned.
 pub(super) fn read<F: PrimeField>(bytes: &[u8]) -> Option<F> {
-    let mut repr = F::Repr::default();
-    (bytes.len() == repr.as_ref().len()).then(|| repr.as_mut().copy_from_slice(bytes))?;
-    F::from_repr(repr).into()
+    F::from_repr(repr(bytes)?).into()
 }
 
-/// A share for each replica. Any quorum's give `secret`.
+/// A share for each replica. Any quorum of them recovers `secret`.
 pub(super) fn split<F: PrimeField>(secret: F, plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Vec<F> {
-    let coefficients: Vec<F> = (1..plan.quorum())
-        .map(|_| random(rng))
-        .chain([secret])
-        .collect();
-    let value_at = |x: F| {
-        coefficients
-            .iter()
-            .fold(F::ZERO, |sum, next| sum * x + next)
-    };
-    (1..=plan.replicas.into())
-        .map(|x: u64| value_at(x.into()))
-        .collect()
+    let mut coefficients: Vec<F> = (1..plan.quorum()).map(|_| random(rng)).collect();
+    coefficients.push(secret);
+    let value_at = |x: F| coefficients.iter().fold(F::ZERO, |sum, c| sum * x + c);
+    let xs = 1..=u64::from(plan.replicas);
+    xs.map(|x| value_at(x.into())).collect()
 }
 
-/// Lagrange's coefficient for each of `signers`, or `None` if one is named twice.
+/// The Lagrange coefficient of each of `signers`, or `None` unless they are in rising order.
 pub(super) fn coefficients<F: PrimeField>(signers: &[ReplicaId]) -> Option<Vec<F>> {
-    signers.is_sorted_by(|one, next| one < next).then_some(())?;
-    let places: Vec<_> = signers
-        .iter()
-        .map(|id| F::from(u64::from(id.0) + 1))
-        .collect();
+    if !signers.is_sorted_by(|one, next| one < next) {
+        return None;
+    }
+    let xs = Vec::from_iter(signers.iter().map(|id| F::from(u64::from(id.0) + 1)));
     let denominator = |(index, own): (usize, &F)| {
-        let others = places[..index].iter().chain(&places[index + 1..]);
+        let others = xs[..index].iter().chain(&xs[index + 1..]);
         others.fold(*own, |product, other| product * (*other - own))
     };
-    let mut inverses: Vec<_> = places.iter().enumerate().map(denominator).collect();
+    let mut inverses: Vec<_> = xs.iter().enumerate().map(denominator).collect();
     inverses.iter_mut().batch_invert();
-    let numerator: F = places.iter().product();
-    Some(
-        inverses
-            .into_iter()
-            .map(|inverse| numerator * inverse)
-            .collect(),
-    )
+    let numerator: F = xs.iter().product();
+    Some(inverses.iter().map(|inverse| numerator * inverse).collect())
 }

@@ -17,30 +17,29 @@ use secp256k1::{PublicKey, SecretKey, ecdsa::Signature};
 
 use super::{
     Ballot, KeyPlan, Scheme,
-    keys::{Dealt, Seats},
+    plan::{Dealt, SchemeFactory},
     secp256k1::{self as plain, CONTEXT, POINT_BYTES, SECRET_BYTES},
     shamir,
 };
 use crate::{BlockRef, Proof, ReplicaId, Statement};
 
-/// How far a context follows an offer that no honest replica is known to have come near.
-const MOST_SKIPPED: u32 = 16;
+/// How many presignatures a context skips beyond what f + 1 offers vouch for.
+const MAX_SKIPPED: u32 = 16;
+const NEVER_ZERO: &str = "a random scalar is not zero";
 
 /// What is public of a presignature: r, then each replica's two points.
 fn public_bytes(replicas: usize) -> usize {
     SECRET_BYTES + 2 * POINT_BYTES * replicas
 }
 
-pub(super) fn bytes_of_one(replicas: usize) -> usize {
-    public_bytes(replicas) + 2 * SECRET_BYTES
+/// The size of one replica's presignatures.
+pub fn presignature_bytes(plan: &KeyPlan) -> usize {
+    (public_bytes(plan.size()) + 2 * SECRET_BYTES) * plan.presignatures as usize
 }
 
 fn times_generator(scalar: &Scalar) -> Option<PublicKey> {
-    Some(
-        SecretKey::from_byte_array(scalar.to_repr().into())
-            .ok()?
-            .public_key(&CONTEXT),
-    )
+    let secret = SecretKey::from_byte_array(scalar.to_repr().into()).ok()?;
+    Some(secret.public_key(&CONTEXT))
 }
 
 fn reduced(bytes: [u8; 32]) -> Scalar {
@@ -50,20 +49,15 @@ fn reduced(bytes: [u8; 32]) -> Scalar {
 /// The public keys are the committee's and the plain ones, and a secret is a plain key. The
 /// presignatures follow both.
 pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
-    let point = |scalar: &Scalar| {
-        times_generator(scalar)
-            .expect("a random scalar is not zero")
-            .serialize()
-    };
-    let (key, mut dealt) = (shamir::random(rng), plain::deal(plan, rng));
+    let point = |scalar: &Scalar| times_generator(scalar).expect(NEVER_ZERO).serialize();
+    let key = shamir::random(rng);
+    let mut dealt = plain::deal(plan, rng);
     dealt.public.splice(..0, point(&key));
     for _ in 0..plan.presignatures {
         let nonce: Scalar = shamir::random(rng);
         let [_, x @ ..] = point(&nonce);
-        let (r, a) = (
-            reduced(x),
-            nonce.invert().expect("a random scalar is not zero"),
-        );
+        let r = reduced(x);
+        let a = nonce.invert().expect(NEVER_ZERO);
         dealt.public.extend(r.to_repr());
         for shares in [a, a * r * key].map(|secret| shamir::split(secret, plan, rng)) {
             for (share, own) in shares.iter().zip(&mut dealt.secrets) {
@@ -75,14 +69,19 @@ pub(super) fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
     dealt
 }
 
-pub(super) fn load(plan: &KeyPlan, mut public: Bytes) -> Option<Seats<dyn Scheme>> {
-    let (plan, count) = (*plan, plan.presignatures as usize);
+pub(super) fn load(plan: &KeyPlan, mut public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
+    let plan = *plan;
+    let count = plan.presignatures as usize;
     let key_bytes = POINT_BYTES * (1 + plan.size());
-    (public.len() == key_bytes + count * public_bytes(plan.size())).then_some(())?;
+    if public.len() != key_bytes + count * public_bytes(plan.size()) {
+        return None;
+    }
     let committee = PublicKey::from_slice(&public.split_to(POINT_BYTES)).ok()?;
     let plain = plain::load(&plan, public.split_to(key_bytes - POINT_BYTES))?;
     Some(Box::new(move |id, mut secret| {
-        (secret.len() == SECRET_BYTES * (1 + 2 * count)).then_some(())?;
+        if secret.len() != SECRET_BYTES * (1 + 2 * count) {
+            return None;
+        }
         let plain = plain(id, secret.split_to(SECRET_BYTES))?;
         Some(Box::new(ThresholdEcdsa {
             plan,
@@ -99,10 +98,10 @@ struct ThresholdEcdsa {
     plan: KeyPlan,
     committee: PublicKey,
     plain: Box<dyn Scheme>,
-    /// The two parts of the presignatures.
+    /// The public and the secret parts of the presignatures.
     public: Bytes,
     secret: Bytes,
-    /// The lowest that may still be used.
+    /// The number of the lowest presignature that may still be used.
     next: u32,
 }
 
@@ -111,27 +110,24 @@ fn number(bytes: &[u8]) -> Option<u32> {
 }
 
 impl ThresholdEcdsa {
-    /// Its r, and its points.
+    /// The r and the points of the presignature that `ballot` names.
     fn presignature(&self, ballot: &Ballot) -> Option<(&[u8], &[u8])> {
         let mut all = self.public.chunks(public_bytes(self.plan.size()));
-        Some(
-            all.nth(number(&ballot.context)? as usize)?
-                .split_at(SECRET_BYTES),
-        )
+        let presignature = all.nth(number(&ballot.context)? as usize)?;
+        Some(presignature.split_at(SECRET_BYTES))
     }
 
     fn share(&mut self, ballot: &Ballot) -> Option<Scalar> {
-        let number = number(&ballot.context).filter(|number| *number >= self.next)?;
-        let (a, b) = self
-            .secret
-            .chunks(2 * SECRET_BYTES)
-            .nth(number as usize)?
-            .split_at(SECRET_BYTES);
+        let number = number(&ballot.context)?;
+        let is_spent = number < self.next;
+        if is_spent {
+            return None;
+        }
+        let shares = self.secret.chunks(2 * SECRET_BYTES).nth(number as usize)?;
+        let (a, b) = shares.split_at(SECRET_BYTES);
         self.next = number + 1;
-        Some(
-            reduced(ballot.statement().digest().0) * shamir::read::<Scalar>(a)?
-                + shamir::read::<Scalar>(b)?,
-        )
+        let message = reduced(ballot.statement().digest().0);
+        Some(message * shamir::read::<Scalar>(a)? + shamir::read::<Scalar>(b)?)
     }
 
     fn point_of_share(&self, signer: ReplicaId, ballot: &Ballot) -> Option<PublicKey> {
@@ -156,10 +152,8 @@ impl Scheme for ThresholdEcdsa {
     }
 
     fn vote(&mut self, ballot: &Ballot) -> Bytes {
-        self.share(ballot)
-            .map(|share| share.to_repr().to_vec())
-            .unwrap_or_default()
-            .into()
+        let share = self.share(ballot);
+        share.map_or_else(Bytes::new, |share| share.to_repr().to_vec().into())
     }
 
     fn verify_vote(&self, signer: ReplicaId, ballot: &Ballot, vote: &[u8]) -> bool {
@@ -169,27 +163,22 @@ impl Scheme for ThresholdEcdsa {
 
     fn combine(&self, ballot: &Ballot, votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
         let votes = votes.get(..self.plan.quorum())?;
-        let weights =
-            shamir::coefficients::<Scalar>(&Vec::from_iter(votes.iter().map(|vote| vote.0)))?;
-        let terms = votes
-            .iter()
-            .zip(weights)
-            .map(|((_, vote), weight)| Some(shamir::read::<Scalar>(vote)? * weight));
-        let (s, (r, _)) = (terms.sum::<Option<Scalar>>()?, self.presignature(ballot)?);
+        let signers = Vec::from_iter(votes.iter().map(|(signer, _)| *signer));
+        let mut s = Scalar::ZERO;
+        for ((_, vote), weight) in votes.iter().zip(shamir::coefficients::<Scalar>(&signers)?) {
+            s += shamir::read::<Scalar>(vote)? * weight;
+        }
+        let (r, _) = self.presignature(ballot)?;
         let mut signature = Signature::from_compact(&[r, &s.to_repr()].concat()).ok()?;
         signature.normalize_s();
-        Some(Proof::of_committee(
-            signature.serialize_compact().to_vec().into(),
-        ))
+        let signature = signature.serialize_compact();
+        Some(Proof::threshold(signature.to_vec().into()))
     }
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
-        let signature = proof
-            .committee_signature()
-            .filter(|_| quorum <= self.plan.quorum());
-        signature.is_some_and(|signature| {
-            plain::verify(&self.committee, Statement::Vote(block).digest(), signature)
-        })
+        let digest = Statement::Vote(block).digest();
+        let is_quorum = proof.is_threshold() && quorum <= self.plan.quorum();
+        is_quorum && plain::verify(&self.committee, digest, &proof.signatures)
     }
 
     fn needs_context(&self) -> bool {
@@ -207,13 +196,10 @@ impl Scheme for ThresholdEcdsa {
         let mut numbers = numbers.collect::<Result<Vec<_>, _>>()?;
         numbers.sort_unstable();
         let faults = self.plan.size() - self.plan.quorum();
-        let [highest, vouched] =
-            [0, faults].map(|skipped| numbers.iter().nth_back(skipped).copied().unwrap_or(0));
-        Ok(highest
-            .min(vouched.saturating_add(MOST_SKIPPED))
-            .to_be_bytes()
-            .to_vec()
-            .into())
+        let highest = numbers.last().copied().unwrap_or(0);
+        let vouched = numbers.iter().nth_back(faults).copied().unwrap_or(0);
+        let number = highest.min(vouched.saturating_add(MAX_SKIPPED));
+        Ok(number.to_be_bytes().to_vec().into())
     }
 
     fn is_asked(&self, _: ReplicaId, context: &[u8]) -> bool {

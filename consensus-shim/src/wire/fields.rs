@@ -4,13 +4,27 @@ use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::WireError;
 use crate::{
-    Bitmap, Block, BlockRef, Certificate, Checkpoint, Claim, ClientId, Digest, Executed, Outcome,
-    Proof, Proposal, ReplicaId, Request, Roll, SignedTimeout, View, Vote,
+    Bitmap, Block, BlockRef, Checkpoint, Checkpoints, Claim, ClientId, Digest, Executed, Nack,
+    NewView, NoCommit, Outcome, Proof, Proposal, QuorumCert, ReplicaId, Request, SignAgain,
+    SignedTimeout, SignerSet, Timeout, View, Vote,
 };
 
-/// The client, the sequence number and the length of the payload.
+/// Why some bytes are not a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum WireError {
+    /// They end too soon.
+    #[error("the message is truncated")]
+    Truncated,
+    /// They go on after the last field.
+    #[error("there are bytes after the message")]
+    Trailing,
+    /// The named field has an undefined value.
+    #[error("the message has an invalid {0}")]
+    Invalid(&'static str),
+}
+
+/// The size of a request without its payload: the client, the sequence number and a length.
 pub const REQUEST_HEADER_BYTES: usize = 2 + 8 + 4;
 
 pub(super) trait Field: Sized {
@@ -24,10 +38,16 @@ impl Reader {
     pub fn read<T: Field>(&mut self) -> Result<T, WireError> {
         T::read(self)
     }
+}
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], WireError> {
-        let array = *self.0.first_chunk().ok_or(WireError::Truncated)?;
-        self.0.advance(N);
+impl<const N: usize> Field for [u8; N] {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.put_slice(self);
+    }
+
+    fn read(reader: &mut Reader) -> Result<Self, WireError> {
+        let array = *reader.0.first_chunk().ok_or(WireError::Truncated)?;
+        reader.0.advance(N);
         Ok(array)
     }
 }
@@ -40,7 +60,7 @@ macro_rules! integers {
             }
 
             fn read(reader: &mut Reader) -> Result<Self, WireError> {
-                reader.array().map(Self::from_be_bytes)
+                reader.read().map(Self::from_be_bytes)
             }
         }
     )+};
@@ -67,26 +87,23 @@ structs! {
     ClientId { 0 }
     Outcome { 0 }
     ReplicaId { 0 }
+    Digest { 0 }
     Bitmap { 0 }
     BlockRef { view, id }
     Request { client, sequence, payload }
-    Proof { roll, signatures }
-    SignedTimeout { signer, view, certified, signature }
+    Proof { signers, signatures }
+    SignedTimeout { signer, view, high_qc_view, signature }
     Claim { signer, difference }
-    Proposal { block, proof, context, timeouts, signature }
+    Proposal { block, justify, context, timeouts, signature }
     Vote { block, attempt, signature, offer }
-    Certificate { block, proof }
+    Timeout { view, high_qc, signature }
+    NewView { view, high_qc, signature }
+    Checkpoints { checkpoints, signature }
+    SignAgain { block, attempt, context }
+    Nack { view, high_qc }
+    NoCommit { view, claims, signature }
+    QuorumCert { block, proof }
     Checkpoint { height, block, chain, executed }
-}
-
-impl Field for Digest {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.put_slice(&self.0);
-    }
-
-    fn read(reader: &mut Reader) -> Result<Self, WireError> {
-        reader.array().map(Self)
-    }
 }
 
 impl Field for View {
@@ -95,8 +112,10 @@ impl Field for View {
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
-        let view = Some(Self(reader.read()?)).filter(|view| *view <= Self::MAX);
-        view.ok_or(WireError::Invalid("view"))
+        match Self(reader.read()?) {
+            view if view <= Self::MAX => Ok(view),
+            _ => Err(WireError::Invalid("view")),
+        }
     }
 }
 
@@ -118,7 +137,9 @@ impl Field for Bytes {
 
 pub(super) fn write_list<T: Field>(items: &[T], out: &mut Vec<u8>) {
     out.put_u32(items.len() as u32);
-    items.iter().for_each(|item| item.write(out));
+    for item in items {
+        item.write(out);
+    }
 }
 
 impl<T: Field> Field for Vec<T> {
@@ -134,7 +155,9 @@ impl<T: Field> Field for Vec<T> {
 impl<T: Field> Field for Option<T> {
     fn write(&self, out: &mut Vec<u8>) {
         out.put_u8(self.is_some().into());
-        self.iter().for_each(|value| value.write(out));
+        if let Some(value) = self {
+            value.write(out);
+        }
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
@@ -146,27 +169,23 @@ impl<T: Field> Field for Option<T> {
     }
 }
 
-impl Field for Roll {
+impl Field for SignerSet {
     fn write(&self, out: &mut Vec<u8>) {
-        match self {
-            Self::Untold => out.put_u8(0),
-            Self::Signers(bitmap) | Self::Absent(bitmap) => {
-                out.put_u8(if matches!(self, Self::Signers(_)) {
-                    1
-                } else {
-                    2
-                });
-                bitmap.write(out);
-            }
-        }
+        let (tag, bitmap) = match self {
+            Self::Threshold => return out.put_u8(0),
+            Self::Signers(bitmap) => (1, bitmap),
+            Self::Absent(bitmap) => (2, bitmap),
+        };
+        out.put_u8(tag);
+        bitmap.write(out);
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
         match reader.read::<u8>()? {
-            0 => Ok(Self::Untold),
+            0 => Ok(Self::Threshold),
             1 => reader.read().map(Self::Signers),
             2 => reader.read().map(Self::Absent),
-            _ => Err(WireError::Invalid("roll")),
+            _ => Err(WireError::Invalid("signer set")),
         }
     }
 }
@@ -178,20 +197,22 @@ impl Field for Range<u64> {
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
-        let range = Some(reader.read()?..reader.read()?).filter(|range| !range.is_empty());
-        range.ok_or(WireError::Invalid("range"))
+        match reader.read()?..reader.read()? {
+            range if range.is_empty() => Err(WireError::Invalid("range")),
+            range => Ok(range),
+        }
     }
 }
 
 impl Field for Executed {
     fn write(&self, out: &mut Vec<u8>) {
-        self.mark.write(out);
+        self.watermark.write(out);
         Vec::from_iter(self.ahead.iter().cloned()).write(out);
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
         Ok(Self {
-            mark: reader.read()?,
+            watermark: reader.read()?,
             ahead: reader.read::<Vec<Range<u64>>>()?.into_iter().collect(),
         })
     }
@@ -214,9 +235,10 @@ impl Field for Block {
     }
 
     fn read(reader: &mut Reader) -> Result<Self, WireError> {
-        let (view, parent) = (reader.read()?, reader.read()?);
+        let view = reader.read()?;
+        let parent = reader.read()?;
         match reader.read()? {
-            HASHES => Ok(Self::of_digests(view, parent, reader.read()?)),
+            HASHES => Ok(Self::from_digests(view, parent, reader.read()?)),
             PAYLOADS => Ok(Self::new(view, parent, reader.read()?)),
             _ => Err(WireError::Invalid("form of block")),
         }

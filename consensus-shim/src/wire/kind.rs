@@ -7,7 +7,6 @@ macro_rules! kinds {
         /// A type of message. As a `u8`, it is its tag.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(u8)]
-        #[non_exhaustive]
         pub enum Kind {
             $(#[doc = concat!("`", $name, "`.")] $variant = $tag,)+
         }
@@ -17,14 +16,11 @@ macro_rules! kinds {
             pub const ALL: &[Self] = &[$(Self::$variant,)+];
 
             /// The type with this tag.
-            pub fn of_tag(tag: u8) -> Option<Self> {
-                match tag {
-                    $($tag => Some(Self::$variant),)+
-                    _ => None,
-                }
+            pub fn from_tag(tag: u8) -> Option<Self> {
+                Self::ALL.iter().copied().find(|kind| *kind as u8 == tag)
             }
 
-            /// As results, traces and the dissectors have it.
+            /// Its name in results, traces and the dissectors.
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)+
@@ -55,16 +51,16 @@ kinds! {
 
 impl Kind {
     /// Whether the first field of such a message is the view that it is about.
-    pub fn begins_with_a_view(self) -> bool {
+    pub fn has_view(self) -> bool {
         self < Self::Request && !matches!(self, Self::Blocks | Self::Checkpoints)
     }
 
     /// The type of an encoded message and its view, or else view 0, without decoding the rest.
     pub fn peek(message: &[u8]) -> Option<(Self, View)> {
-        let kind = Self::of_tag(*message.get(1)?)?;
-        let view = message[2..]
-            .first_chunk()
-            .filter(|_| kind.begins_with_a_view());
-        Some((kind, View(view.copied().map_or(0, u64::from_be_bytes))))
+        let kind = Self::from_tag(*message.get(1)?)?;
+        match message[2..].first_chunk() {
+            Some(view) if kind.has_view() => Some((kind, View(u64::from_be_bytes(*view)))),
+            _ => Some((kind, View(0))),
+        }
     }
 }

@@ -1,96 +1,111 @@
-//! The wire format, as `docs/wire-format.md` lays it out.
+//! The wire format, as `docs/wire-format.md` lays it out: a version byte, a type byte, the fields.
 
 mod fields;
 mod kind;
-mod messages;
 
 use bytes::{BufMut, Bytes};
-pub use fields::REQUEST_HEADER_BYTES;
-use fields::{Field, Reader};
+use fields::{Field, Reader, write_list};
+pub use fields::{REQUEST_HEADER_BYTES, WireError};
 pub use kind::Kind;
 
 use crate::{Checkpoint, ClientMessage, Digest, Message, Reply, Want};
 
-/// The first byte of every message.
-pub const VERSION: u8 = 1;
-
-/// Why some bytes are not a message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum WireError {
-    /// They end too soon.
-    #[error("the message is cut short")]
-    Truncated,
-    /// They go on after the last field.
-    #[error("there are bytes after the message")]
-    Trailing,
-    /// The named field has a value that means nothing.
-    #[error("the message has an invalid {0}")]
-    Invalid(&'static str),
-}
+const VERSION: u8 = 1;
 
 /// A whole message.
 pub trait Wire: Sized {
     /// The bytes to send.
     fn encode(&self) -> Bytes;
 
-    /// Reads bytes from anyone. It allocates in proportion to their length, not to their claims.
+    /// Parses untrusted bytes. It allocates in proportion to their length, whatever they claim.
     fn decode(bytes: Bytes) -> Result<Self, WireError>;
 }
 
-macro_rules! whole_messages {
-    ($($type:ty),+) => {$(
+/// Each line gives a [`Kind`], the struct or variant that it stands for, and that one's fields.
+macro_rules! messages {
+    ($($type:ident { $($kind:ident => $($path:ident)::+ { $($field:tt: $name:ident),+ },)+ })+) => {$(
+        impl Field for $type {
+            fn write(&self, out: &mut Vec<u8>) {
+                match self {
+                    $($($path)::+ { $($field: $name),+ } => {
+                        out.put_slice(&[VERSION, Kind::$kind as u8]);
+                        $($name.write(out);)+
+                    })+
+                }
+            }
+
+            fn read(reader: &mut Reader) -> Result<Self, WireError> {
+                if reader.read::<u8>()? != VERSION {
+                    return Err(WireError::Invalid("version"));
+                }
+                match Kind::from_tag(reader.read()?) {
+                    $(Some(Kind::$kind) => Ok($($path)::+ { $($field: reader.read()?),+ }),)+
+                    _ => Err(WireError::Invalid("type")),
+                }
+            }
+        }
+
         impl Wire for $type {
             fn encode(&self) -> Bytes {
                 let mut out = Vec::with_capacity(128);
-                out.put_u8(VERSION);
                 self.write(&mut out);
                 out.into()
             }
 
             fn decode(bytes: Bytes) -> Result<Self, WireError> {
-                decode(bytes)
+                let mut reader = Reader(bytes);
+                let message = reader.read()?;
+                if !reader.0.is_empty() {
+                    return Err(WireError::Trailing);
+                }
+                Ok(message)
             }
         }
     )+};
 }
 
-whole_messages!(Message, ClientMessage, Reply, Want);
+messages! {
+    Message {
+        Proposal => Self::Proposal { 0: proposal },
+        Vote => Self::Vote { 0: vote },
+        Timeout => Self::Timeout { 0: timeout },
+        NewView => Self::NewView { 0: new_view },
+        Certificate => Self::Certificate { 0: qc },
+        Fetch => Self::Fetch { tip: tip, above: above },
+        Blocks => Self::Blocks { 0: blocks },
+        Checkpoints => Self::Checkpoints { 0: report },
+        SignAgain => Self::SignAgain { 0: request },
+        Aggregate => Self::Aggregate { 0: aggregate },
+        Nack => Self::Nack { 0: nack },
+        NoCommit => Self::NoCommit { 0: proof },
+    }
+    ClientMessage {
+        Request => Self::Request { 0: request },
+        Reminder => Self::Reminder { 0: request },
+    }
+    Reply { Reply => Self { sequence: sequence, outcome: outcome, payload: payload }, }
+    Want { Want => Self { sequence: sequence }, }
+}
 
 /// Encodes each reply. They share one allocation, which would otherwise cost more than they do.
 pub(crate) fn encode_replies<T>(
     replies: impl Iterator<Item = (T, Reply)>,
 ) -> impl Iterator<Item = (T, Bytes)> {
     let mut out = Vec::new();
-    let write = |(label, reply): (T, Reply)| {
+    let mut lengths = Vec::new();
+    for (to, reply) in replies {
         let start = out.len();
-        out.put_u8(VERSION);
         reply.write(&mut out);
-        (label, out.len() - start)
-    };
-    let lengths: Vec<_> = replies.map(write).collect();
-    let mut all = Bytes::from(out);
-    lengths
-        .into_iter()
-        .map(move |(label, length)| (label, all.split_to(length)))
-}
-
-fn decode<T: Field>(bytes: Bytes) -> Result<T, WireError> {
-    let mut reader = Reader(bytes);
-    if reader.read::<u8>()? != VERSION {
-        return Err(WireError::Invalid("version"));
+        lengths.push((to, out.len() - start));
     }
-    let message = reader.read()?;
-    reader
-        .0
-        .is_empty()
-        .then_some(message)
-        .ok_or(WireError::Trailing)
+    let mut all = Bytes::from(out);
+    let lengths = lengths.into_iter();
+    lengths.map(move |(to, length)| (to, all.split_to(length)))
 }
 
 /// The hash that a report of `checkpoints` is signed over.
 pub fn digest_of(checkpoints: &[Checkpoint]) -> Digest {
     let mut out = Vec::new();
-    fields::write_list(checkpoints, &mut out);
+    write_list(checkpoints, &mut out);
     Digest::of([&out[..]])
 }

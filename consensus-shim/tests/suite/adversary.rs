@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use consensus_shim::{
-    Block, BlockRef, BlockTree, Certificate, Checkpoint, ClientId, Consensus, Digest, Executed,
-    Message, Proposal, ReplicaId, Request, SignedTimeout, Statement, View, Vote,
+    Block, BlockRef, BlockTree, Checkpoint, Checkpoints, ClientId, Consensus, Digest, Executed,
+    Message, NewView, Proposal, QuorumCert, ReplicaId, Request, SignedTimeout, Statement, Timeout,
+    View, Vote,
     rules::{Evidence, Rules},
     wire::{self, Wire},
 };
@@ -15,7 +16,7 @@ use crate::stage::Stage;
 #[derive(Clone, Copy, PartialEq)]
 enum Weakness {
     VotesForAnything,
-    CommitsAtOneCertificate,
+    CommitsAtOneQc,
 }
 
 struct Weakened(Box<dyn Rules>, Weakness);
@@ -27,7 +28,7 @@ impl Rules for Weakened {
 
     fn on_certified(&mut self, block: &Block, tree: &BlockTree) -> Option<BlockRef> {
         let decided = self.0.on_certified(block, tree);
-        if self.1 == Weakness::CommitsAtOneCertificate {
+        if self.1 == Weakness::CommitsAtOneQc {
             Some(block.reference())
         } else {
             decided
@@ -43,11 +44,11 @@ fn weakened(consensus: Consensus, weakness: Weakness) -> Stage {
     Stage::with_rules(consensus, |rules| Box::new(Weakened(rules, weakness)))
 }
 
-/// r0 has `certified` blocks certified, and shows the last certificate to r1 alone. Then it offers
-/// r2 and r3 a fork from the genesis certificate.
+/// r0 has `certified` blocks certified, and shows the last QC to r1 alone. Then it offers
+/// r2 and r3 a fork from the genesis QC.
 fn fork(mut stage: Stage, certified: u64) -> BTreeMap<u16, Digest> {
     let known = stage
-        .extend(View(1), Certificate::genesis(), certified - 1, &[1, 2, 3])
+        .extend(View(1), QuorumCert::genesis(), certified - 1, &[1, 2, 3])
         .unwrap();
     let hidden = stage
         .extend(View(certified), known.clone(), 1, &[1, 2, 3])
@@ -56,7 +57,7 @@ fn fork(mut stage: Stage, certified: u64) -> BTreeMap<u16, Digest> {
 
     let view = stage.time_out_until_r0_leads(&known, &[2, 3]);
     assert_eq!(stage.honest[&2].status().view, view);
-    stage.extend(view, Certificate::genesis(), 4, &[2, 3]);
+    stage.extend(view, QuorumCert::genesis(), 4, &[2, 3]);
     stage.first_commit
 }
 
@@ -79,13 +80,13 @@ fn a_fork_below_a_commit_is_refused_and_breaks_agreement_without_the_voting_rule
 }
 
 #[test]
-fn a_fork_below_one_certificate_is_harmless_and_breaks_agreement_if_that_commits() {
+fn a_fork_below_one_qc_is_harmless_and_breaks_agreement_if_that_commits() {
     for (consensus, _) in PHASES {
         assert_eq!(
             Vec::from_iter(fork(Stage::new(consensus), 1).keys()),
             [&2, &3]
         );
-        let commits = fork(weakened(consensus, Weakness::CommitsAtOneCertificate), 1);
+        let commits = fork(weakened(consensus, Weakness::CommitsAtOneQc), 1);
         assert_ne!(commits[&1], commits[&2], "{consensus}");
     }
 }
@@ -97,16 +98,17 @@ fn jolteon_needs_a_whole_and_genuine_timeout_certificate() {
         |stage| stage.timeouts.clear(),
         |stage| stage.timeouts.truncate(2),
         |stage| stage.timeouts[2] = stage.timeouts[1].clone(),
-        |stage| stage.timeouts[2].certified = View(0),
+        |stage| stage.timeouts[2].high_qc_view = View(0),
         |stage| {
             let signature = stage.sign(3, Statement::Timeout(View(1), View(1)));
-            (stage.timeouts[2].view, stage.timeouts[2].signature) = (View(1), signature);
+            stage.timeouts[2].view = View(1);
+            stage.timeouts[2].signature = signature;
         },
     ];
     let is_followed = changes.map(|change| {
         let mut stage = Stage::new(Consensus::Jolteon);
         let tip = stage
-            .extend(View(1), Certificate::genesis(), 1, &[2, 3])
+            .extend(View(1), QuorumCert::genesis(), 1, &[2, 3])
             .unwrap();
         let view = stage.time_out_until_r0_leads(&tip, &[2, 3]);
         change(&mut stage);
@@ -118,22 +120,22 @@ fn jolteon_needs_a_whole_and_genuine_timeout_certificate() {
 #[test]
 fn jolteons_timeouts_skip_a_term_only_from_a_view_in_which_none_of_them_has_voted() {
     // r0 leads term 4, counted from 0.
-    let is_followed = |term: u64, given_up: u64, certified: u64| {
+    let is_followed = |term: u64, timed_out: u64, certified: u64| {
         let mut stage = Stage::new(Consensus::Jolteon);
-        let view = stage.time_out_until_r0_leads(&Certificate::genesis(), &[]);
+        let view = stage.time_out_until_r0_leads(&QuorumCert::genesis(), &[]);
         let before = term * 1_000_000_000;
         for index in 0..3 {
             let signer = stage.timeouts[index].signer;
-            let given_up = View(before + given_up);
+            let timed_out = View(before + timed_out);
             let certified = View(before + certified);
             stage.timeouts[index] = SignedTimeout {
                 signer,
-                view: given_up,
-                certified,
-                signature: stage.sign(signer.0, Statement::Timeout(given_up, certified)),
+                view: timed_out,
+                high_qc_view: certified,
+                signature: stage.sign(signer.0, Statement::Timeout(timed_out, certified)),
             };
         }
-        let (_, proposal) = stage.proposal(view, &Certificate::genesis(), 0);
+        let (_, proposal) = stage.proposal(view, &QuorumCert::genesis(), 0);
         stage.deliver(0, &[1], &proposal);
         stage.honest[&1].status().view == view
     };
@@ -146,7 +148,7 @@ fn jolteons_timeouts_skip_a_term_only_from_a_view_in_which_none_of_them_has_vote
 fn three_certified_blocks_commit_only_in_consecutive_views() {
     let mut stage = Stage::new(Consensus::HotStuff);
     let tip = stage
-        .extend(View(1), Certificate::genesis(), 2, &[2, 3])
+        .extend(View(1), QuorumCert::genesis(), 2, &[2, 3])
         .unwrap();
     let view = stage.time_out_until_r0_leads(&tip, &[2, 3]);
     let tip = stage.extend(view, tip, 3, &[2, 3]).unwrap();
@@ -157,11 +159,12 @@ fn three_certified_blocks_commit_only_in_consecutive_views() {
 
 #[test]
 fn a_request_that_a_leader_proposes_again_is_counted_as_repeated() {
-    let (mut stage, mut tip) = (Stage::new(Consensus::HotStuff), Certificate::genesis());
+    let mut stage = Stage::new(Consensus::HotStuff);
+    let mut tip = QuorumCert::genesis();
     for view in 1..=5 {
         let (block, proposal) = stage.proposal(View(view), &tip, 0);
         stage.deliver(0, &[1, 2, 3], &proposal);
-        tip = Certificate {
+        tip = QuorumCert {
             block,
             proof: stage.proof(block),
         };
@@ -173,7 +176,7 @@ fn a_request_that_a_leader_proposes_again_is_counted_as_repeated() {
 #[test]
 fn a_replica_votes_once_in_a_view() {
     let mut stage = Stage::new(Consensus::HotStuff);
-    let [first, second] = [0, 1].map(|n| stage.proposal(View(1), &Certificate::genesis(), n));
+    let [first, second] = [0, 1].map(|n| stage.proposal(View(1), &QuorumCert::genesis(), n));
     for (_, proposal) in [&first, &second, &first] {
         stage.deliver(0, &[1], proposal);
     }
@@ -181,22 +184,22 @@ fn a_replica_votes_once_in_a_view() {
 }
 
 #[test]
-fn a_replica_never_votes_in_a_view_that_it_gave_up_on_but_does_in_the_next() {
+fn a_replica_never_votes_in_a_view_that_it_timed_out_of_but_does_in_the_next() {
     let mut stage = Stage::new(Consensus::HotStuff);
     let request = Request {
         client: ClientId(0),
         sequence: 0,
         payload: Bytes::new(),
     };
-    let impatient = stage.honest.get_mut(&1).unwrap();
+    let replica = stage.honest.get_mut(&1).unwrap();
     let request = consensus_shim::ClientMessage::Request(request).encode();
-    impatient.handle_request(ClientId(0), request, stage.now);
-    impatient.tick(stage.now);
-    stage.now = impatient.deadline().unwrap();
-    impatient.tick(stage.now);
+    replica.handle_request(ClientId(0), request, stage.now);
+    replica.tick(stage.now);
+    stage.now = replica.deadline().unwrap();
+    replica.tick(stage.now);
 
     let first = stage
-        .extend(View(1), Certificate::genesis(), 1, &[1, 2, 3])
+        .extend(View(1), QuorumCert::genesis(), 1, &[1, 2, 3])
         .unwrap();
     let second = stage.extend(View(2), first.clone(), 1, &[1, 2, 3]).unwrap();
     assert_eq!(
@@ -210,19 +213,10 @@ fn a_leader_cannot_pull_replicas_into_a_later_term() {
     let mut stage = Stage::new(Consensus::HotStuff);
     let view = (0..4).fold(View(1), |view, _| stage.committee.next_term(view));
     assert_eq!(
-        stage.extend(view, Certificate::genesis(), 1, &[1, 2, 3]),
+        stage.extend(view, QuorumCert::genesis(), 1, &[1, 2, 3]),
         None
     );
-    let signature = stage.sign(0, Statement::Timeout(view, View(0)));
-    stage.deliver(
-        0,
-        &[1],
-        &Message::Timeout {
-            view,
-            certificate: None,
-            signature,
-        },
-    );
+    stage.deliver(0, &[1], &stage.timeout(0, view));
     assert_eq!(stage.honest[&1].status().view, View(1));
 }
 
@@ -230,21 +224,12 @@ fn a_leader_cannot_pull_replicas_into_a_later_term() {
 fn one_replicas_timeouts_for_views_far_ahead_move_nobody() {
     let mut stage = Stage::new(Consensus::HotStuff);
     for view in (1..=50).map(|step| View(step << 40)) {
-        let signature = stage.sign(0, Statement::Timeout(view, View(0)));
-        stage.deliver(
-            0,
-            &[1, 2, 3],
-            &Message::Timeout {
-                view,
-                certificate: None,
-                signature,
-            },
-        );
+        stage.deliver(0, &[1, 2, 3], &stage.timeout(0, view));
     }
-    assert!(stage.heard.is_empty() && stage.offences(1) == (0, 0));
+    assert!(stage.sent.is_empty() && stage.rejections(1) == (0, 0));
     assert!(
         stage
-            .extend(View(1), Certificate::genesis(), 4, &[1, 2, 3])
+            .extend(View(1), QuorumCert::genesis(), 4, &[1, 2, 3])
             .is_some()
     );
 }
@@ -252,12 +237,12 @@ fn one_replicas_timeouts_for_views_far_ahead_move_nobody() {
 #[test]
 fn forgeries_are_counted_and_change_nothing() {
     let mut stage = Stage::new(Consensus::HotStuff);
-    let (block, genuine) = stage.proposal(View(1), &Certificate::genesis(), 0);
+    let (block, genuine) = stage.proposal(View(1), &QuorumCert::genesis(), 0);
     let Message::Proposal(proposal) = genuine.clone() else {
         unreachable!()
     };
     let wrong_kind = stage.sign(0, Statement::Vote(block));
-    let one_vote = Certificate {
+    let one_vote = QuorumCert {
         block,
         proof: stage.proof(block),
     };
@@ -269,16 +254,16 @@ fn forgeries_are_counted_and_change_nothing() {
         }),
         stage.proposal(View(2), &one_vote, 1).1,
         Message::Certificate(one_vote.clone()),
-        Message::Timeout {
+        Message::Timeout(Timeout {
             view: View(1),
-            certificate: None,
+            high_qc: None,
             signature: signature.clone(),
-        },
-        Message::NewView {
+        }),
+        Message::NewView(NewView {
             view: stage.committee.next_term(View(1)),
-            certificate: one_vote,
+            high_qc: one_vote,
             signature,
-        },
+        }),
     ];
     for forgery in &forgeries {
         stage.deliver(0, &[1], forgery);
@@ -289,37 +274,32 @@ fn forgeries_are_counted_and_change_nothing() {
     };
     let signature = stage.sign(0, Statement::Vote(elsewhere));
     for from in [0, 2, 3] {
-        let vote = Vote {
-            block: elsewhere,
-            attempt: 0,
-            signature: signature.clone(),
-            offer: Bytes::new(),
-        };
+        let vote = Vote::new(elsewhere, signature.clone());
         stage.deliver(from, &[1], &Message::Vote(vote));
     }
-    assert_eq!(stage.offences(1), (0, 5 + 2));
+    assert_eq!(stage.rejections(1), (0, 5 + 2));
     assert!(stage.votes.is_empty());
     stage.deliver(0, &[1], &genuine);
     assert_eq!(stage.voters(block), 1);
 }
 
 #[test]
-fn garbage_and_proposals_out_of_turn_are_counted_and_dropped() {
+fn garbage_and_proposals_from_other_than_the_leader_are_counted_and_dropped() {
     let mut stage = Stage::new(Consensus::HotStuff);
     stage.deliver(
         2,
         &[1],
-        &stage.proposal(View(1), &Certificate::genesis(), 0).1,
+        &stage.proposal(View(1), &QuorumCert::genesis(), 0).1,
     );
     stage.deliver(
         0,
         &[1],
-        &stage.proposal(View(7), &Certificate::genesis(), 0).1,
+        &stage.proposal(View(7), &QuorumCert::genesis(), 0).1,
     );
     let replica = stage.honest.get_mut(&1).unwrap();
     replica.handle_message(ReplicaId(0), "garbage".into(), stage.now);
     replica.handle_request(ClientId(0), "garbage".into(), stage.now);
-    assert_eq!(stage.offences(1), (4, 0));
+    assert_eq!(stage.rejections(1), (4, 0));
     assert!(stage.votes.is_empty());
 }
 
@@ -348,8 +328,8 @@ fn a_fetch_for_an_unknown_block_gets_one_small_answer() {
         },
     );
     assert_eq!(
-        stage.heard,
-        [(1, Message::Certificate(Certificate::genesis()))]
+        stage.sent,
+        [(1, Message::Certificate(QuorumCert::genesis()))]
     );
 }
 
@@ -367,14 +347,15 @@ fn a_checkpoint_needs_f_plus_one_witnesses() {
     }];
     for (from, height) in [(0, 0), (0, 0), (2, 128)] {
         let statement = Statement::Checkpoints(wire::digest_of(&checkpoints));
-        let (checkpoints, signature) = (checkpoints.clone(), stage.sign(from, statement));
+        let checkpoints = checkpoints.clone();
+        let signature = stage.sign(from, statement);
         stage.deliver(
             from,
             &[1],
-            &Message::Checkpoints {
+            &Message::Checkpoints(Checkpoints {
                 checkpoints,
                 signature,
-            },
+            }),
         );
         assert_eq!(stage.honest[&1].status().height, height);
     }

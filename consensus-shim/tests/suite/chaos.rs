@@ -5,14 +5,17 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::cluster::{Cluster, Links, MS, Node, perfect_links};
+use crate::{
+    cluster::{Cluster, Links, perfect_links},
+    transcript::{self, MS, Node},
+};
 
 /// Each link is lossy, slow or dead for this period; now and then a message is very late.
-fn unruly_links(seed: u64, loss: f64) -> Links {
+fn faulty_links(seed: u64, loss: f64) -> Links {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let mut moods = std::collections::BTreeMap::<(Node, Node), (f64, f64)>::new();
+    let mut conditions = std::collections::BTreeMap::<(Node, Node), (f64, f64)>::new();
     Box::new(move |from, to, _| {
-        let (loss, slowness) = *moods.entry((from, to)).or_insert_with(|| {
+        let (loss, slowness) = *conditions.entry((from, to)).or_insert_with(|| {
             let loss = if rng.random_bool(loss) { 1.0 } else { loss };
             (loss, [1.0, 1.0, 5.0, 25.0][rng.random_range(..4usize)])
         });
@@ -53,17 +56,20 @@ proptest! {
         crashes in proptest::option::of(0..4u16),
     ) {
         let mut settings = Settings::new(replicas);
-        let in_trees = |fanout| Committee::new(replicas, LeaderPolicy::Fixed).in_trees(fanout);
-        settings.committee = fanout.map_or(Committee::new(replicas, policy), in_trees);
-        (settings.consensus, settings.tree_wait) = (consensus, 3 * MS);
-        (settings.blocks, settings.batch, settings.clients) = (blocks, 3, 2);
+        let with_trees = |fanout| Committee::new(replicas, LeaderPolicy::Fixed).with_trees(fanout);
+        settings.committee = fanout.map_or(Committee::new(replicas, policy), with_trees);
+settings.consensus = consensus;
+settings.tree_wait = 3 * MS;
+settings.blocks = blocks;
+settings.batch = 3;
+settings.clients = 2;
         settings.payload = 8;
         settings.load = Load::Closed { in_flight: 4 };
         settings.view_timeout = 40 * MS;
         settings.checkpoint_blocks = 4;
         let mut cluster = Cluster::new(settings);
         for period in 0..8 {
-            cluster.links = unruly_links(seed ^ period, loss);
+            cluster.links = faulty_links(seed ^ period, loss);
             cluster.run(120 * MS);
         }
 
@@ -75,11 +81,11 @@ proptest! {
             let since = cluster.now - healed;
             cluster.clients.iter().all(|client| client.unfinished(cluster.now).oldest < since)
         });
-        prop_assert!(recovered, "{:#?}", (0..4).map(|id| cluster.status(id)).collect::<Vec<_>>());
+        prop_assert!(recovered, "{}{:#?}", transcript::take(), (0..4).map(|id| cluster.status(id)).collect::<Vec<_>>());
         for replica in &cluster.replicas {
             let tallies = replica.status().tallies;
-            prop_assert_eq!((tallies.malformed, tallies.bad_signatures), (0, 0));
-            prop_assert_eq!(tallies.repeated_requests, 0);
+            prop_assert_eq!((tallies.malformed, tallies.bad_signatures), (0, 0), "{}", transcript::take());
+            prop_assert_eq!(tallies.repeated_requests, 0, "{}", transcript::take());
         }
     }
 }

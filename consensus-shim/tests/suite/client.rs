@@ -6,7 +6,7 @@ use consensus_shim::{
     Client, ClientId, ClientMessage, Load, Outcome, ReplicaId, Reply, Settings, wire::Wire,
 };
 
-use crate::cluster::{Cluster, MS};
+use crate::{cluster::Cluster, transcript::MS};
 
 fn client(load: Load, start: Instant) -> Client {
     let mut settings = Settings::new(4);
@@ -23,7 +23,7 @@ fn reply(client: &mut Client, from: u16, outcome: u64, now: Instant) -> Option<D
     client.handle_reply(ReplicaId(from), reply.encode(), now)
 }
 
-/// Ticks, and gives what r0 is sent.
+/// Ticks, and returns what r0 is sent.
 fn tick(client: &mut Client, now: Instant, r0_has_room: bool) -> Vec<ClientMessage> {
     let mut sent = Vec::new();
     client.tick(now, |to, message| {
@@ -88,7 +88,8 @@ fn open_loop_latency_counts_from_the_intended_time() {
 #[test]
 fn open_loop_clients_share_the_rate() {
     let mut settings = Settings::new(4);
-    (settings.clients, settings.load) = (3, Load::Open { rate: 2_000.0 });
+    settings.clients = 3;
+    settings.load = Load::Open { rate: 2_000.0 };
     let mut cluster = Cluster::new(settings);
     cluster.run(100 * MS);
     assert!((1_990..=2_010).contains(&cluster.run(1_000 * MS)));

@@ -7,34 +7,30 @@ use std::{
 
 use bytes::Bytes;
 use consensus_shim::{
-    Action, Client, ClientId, Committee, Consensus, Digest, LeaderPolicy, Load, Replica, ReplicaId,
-    Reply, Settings, Status, Want, wire::Wire,
+    Action, Client, ClientId, Committee, Consensus, Digest, LeaderPolicy, Load, Outcome, Replica,
+    ReplicaId, Reply, Settings, Status, Want, wire::Wire,
 };
 
-use crate::keys::initials;
-
-pub const MS: Duration = Duration::from_millis(1);
+use crate::{
+    keys::fake_signer,
+    transcript::{self, MS, Node},
+};
 
 /// Small batches and short timeouts.
 pub fn settings(consensus: Consensus, replicas: u16, policy: LeaderPolicy) -> Settings {
-    let mut settings = Settings::new(replicas);
-    (settings.consensus, settings.committee) = (consensus, Committee::new(replicas, policy));
-    settings.batch = 5;
-    settings.load = Load::Closed { in_flight: 20 };
-    settings.view_timeout = 100 * MS;
-    settings.tree_wait = 3 * MS;
-    settings.checkpoint_blocks = 16;
-    settings
+    Settings {
+        consensus,
+        committee: Committee::new(replicas, policy),
+        batch: 5,
+        load: Load::Closed { in_flight: 20 },
+        view_timeout: 100 * MS,
+        tree_wait: 3 * MS,
+        checkpoint_blocks: 16,
+        ..Settings::new(replicas)
+    }
 }
 
-/// A replica's number is its place in the cluster, which a twin's id is not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Node {
-    Replica(u16),
-    Client(u16),
-}
-
-/// Gives the delay of each copy of a message that arrives.
+/// Returns the delay of each copy of a message that arrives.
 pub type Links = Box<dyn FnMut(Node, Node, &Bytes) -> Vec<Duration>>;
 
 pub fn perfect_links() -> Links {
@@ -60,22 +56,29 @@ pub struct Cluster {
     pub crashed: BTreeSet<u16>,
     pub latencies: Vec<Duration>,
     pub now: Instant,
+    start: Instant,
     in_flight: BTreeMap<(Instant, usize), (Node, Node, Bytes)>,
     sent: usize,
     chain: BTreeMap<u64, Digest>,
-    executed: BTreeMap<(ClientId, u64), u64>,
+    executed: BTreeMap<(ClientId, u64), Outcome>,
 }
 
 impl Cluster {
     pub fn new(settings: Settings) -> Self {
-        Self::of(settings, 0, |id| {
-            Replica::new(id, settings, initials(id, 1 << 32))
+        Self::with_twins(settings, 0, |id| {
+            Replica::new(id, settings, fake_signer(id, 1 << 32))
         })
     }
 
     /// The first `twins` replicas get a second copy each, after the others.
-    pub fn of(settings: Settings, twins: usize, replica: impl Fn(ReplicaId) -> Replica) -> Self {
-        let (now, members) = (Instant::now(), || settings.committee.members());
+    pub fn with_twins(
+        settings: Settings,
+        twins: usize,
+        replica: impl Fn(ReplicaId) -> Replica,
+    ) -> Self {
+        transcript::start();
+        let now = Instant::now();
+        let members = || settings.committee.members();
         let ids: Vec<_> = members().chain(members().take(twins)).collect();
         let client = |id| Client::new(ClientId(id), settings, now);
         Self {
@@ -86,6 +89,7 @@ impl Cluster {
             crashed: BTreeSet::new(),
             latencies: Vec::new(),
             now,
+            start: now,
             in_flight: BTreeMap::new(),
             sent: 0,
             chain: BTreeMap::new(),
@@ -97,10 +101,12 @@ impl Cluster {
         self.replicas[replica].status()
     }
 
-    /// Runs for `time`, and gives the number of requests that completed in it.
+    /// Runs for `time`, and returns the number of requests that completed in it.
     pub fn run(&mut self, time: Duration) -> usize {
-        let (end, before) = (self.now + time, self.latencies.len());
+        let end = self.now + time;
+        let before = self.latencies.len();
         while self.now < end {
+            transcript::next_step(self.now - self.start);
             while let Some(due) = self
                 .in_flight
                 .first_entry()
@@ -117,92 +123,104 @@ impl Cluster {
     }
 
     pub fn deliver(&mut self, from: Node, to: Node, message: Bytes) {
+        transcript::enter(to);
         match (from, to) {
             (_, Node::Replica(to)) if self.crashed.contains(&to) => {}
             (Node::Replica(from), Node::Replica(to)) => {
-                self.replicas[usize::from(to)].handle_message(
-                    self.ids[usize::from(from)],
-                    message,
-                    self.now,
-                );
+                let from = self.ids[usize::from(from)];
+                self.replicas[usize::from(to)].handle_message(from, message, self.now);
             }
             (Node::Client(from), Node::Replica(to)) => {
                 self.replicas[usize::from(to)].handle_request(ClientId(from), message, self.now);
             }
             (Node::Replica(from) | Node::Client(from), Node::Client(to)) => {
                 if let Some(client) = self.clients.get_mut(usize::from(to)) {
-                    self.latencies.extend(client.handle_reply(
-                        self.ids[usize::from(from)],
-                        message,
-                        self.now,
-                    ));
+                    let latency =
+                        client.handle_reply(self.ids[usize::from(from)], message, self.now);
+                    self.latencies.extend(latency);
                 }
             }
         }
     }
 
+    /// Ticks every node, and returns the earliest of their deadlines.
     fn tick_all(&mut self) -> Option<Instant> {
-        let (mut outgoing, mut deadlines, ids) = (Vec::new(), Vec::new(), &self.ids);
-        let copies = |id| {
-            (0..)
-                .zip(ids)
-                .filter(move |(_, other)| **other == id)
-                .map(|(place, _)| Node::Replica(place))
-        };
-        for (id, client) in (0..).zip(&mut self.clients) {
-            client.tick(self.now, |to, message| {
-                outgoing.extend(copies(to).map(|to| (Node::Client(id), to, message.clone())));
+        let mut deadlines = Vec::new();
+        for index in 0..self.clients.len() {
+            let node = Node::Client(index as u16);
+            transcript::enter(node);
+            let mut outgoing = Vec::new();
+            self.clients[index].tick(self.now, |to, message| {
+                outgoing.push((to, message));
                 true
             });
-            deadlines.extend(client.deadline());
-        }
-        let size = self.replicas.len() as u16;
-        for id in (0..size).filter(|id| !self.crashed.contains(id)) {
-            let (replica, from) = (&mut self.replicas[usize::from(id)], Node::Replica(id));
-            let own = ids[usize::from(id)];
-            let is_honest = copies(own).count() == 1;
-            replica.tick(self.now);
-            deadlines.extend(replica.deadline());
-            while let Some(action) = replica.poll_action() {
-                match action {
-                    Action::Send { to, message } => {
-                        outgoing.extend(copies(to).map(|to| (from, to, message.clone())))
-                    }
-                    Action::Broadcast(message) => {
-                        let others = (0..size).filter(|other| ids[usize::from(*other)] != own);
-                        outgoing
-                            .extend(others.map(|to| (from, Node::Replica(to), message.clone())));
-                    }
-                    Action::Reply { to, message } => {
-                        if Want::decode(message.clone()).is_err() {
-                            let Reply {
-                                sequence, outcome, ..
-                            } = Reply::decode(message.clone()).unwrap();
-                            if is_honest && outcome != consensus_shim::Outcome::EARLIER {
-                                let first =
-                                    self.executed.entry((to, sequence)).or_insert(outcome.0);
-                                assert_eq!(*first, outcome.0, "request {sequence} executed twice");
-                            }
-                        }
-                        outgoing.push((from, Node::Client(to.0), message));
-                    }
-                    Action::Committed { .. } if !is_honest => {}
-                    Action::Committed { height, chain } => {
-                        let agreed = self.chain.entry(height).or_insert(chain);
-                        assert_eq!(*agreed, chain, "r{id} disagrees at height {height}");
-                    }
-                    other => panic!("{other:?} is not carried out"),
-                }
+            deadlines.extend(self.clients[index].deadline());
+            for (to, message) in outgoing {
+                self.send_to_replicas(node, |id| id == to, &message);
             }
         }
-        for (from, to, message) in outgoing {
-            for delay in (self.links)(from, to, &message) {
-                self.sent += 1;
-                let arrival = (self.now + delay, self.sent);
-                self.in_flight.insert(arrival, (from, to, message.clone()));
+        for index in 0..self.replicas.len() {
+            if self.crashed.contains(&(index as u16)) {
+                continue;
+            }
+            transcript::enter(Node::Replica(index as u16));
+            self.replicas[index].tick(self.now);
+            deadlines.extend(self.replicas[index].deadline());
+            while let Some(action) = self.replicas[index].poll_action() {
+                self.perform(index, action);
             }
         }
         assert!(deadlines.iter().all(|deadline| *deadline > self.now));
         deadlines.into_iter().min()
+    }
+
+    fn perform(&mut self, index: usize, action: Action) {
+        let from = Node::Replica(index as u16);
+        let own_id = self.ids[index];
+        let is_honest = self.ids.iter().filter(|id| **id == own_id).count() == 1;
+        match action {
+            Action::Send { to, message } => self.send_to_replicas(from, |id| id == to, &message),
+            Action::Broadcast(message) => self.send_to_replicas(from, |id| id != own_id, &message),
+            Action::Reply { to, message } => {
+                if Want::decode(message.clone()).is_err() {
+                    let reply = Reply::decode(message.clone()).unwrap();
+                    if is_honest && reply.outcome != Outcome::EARLIER {
+                        let sequence = reply.sequence;
+                        let first = self.executed.entry((to, sequence)).or_insert(reply.outcome);
+                        assert_eq!(*first, reply.outcome, "request {sequence} executed twice");
+                    }
+                }
+                self.send(from, Node::Client(to.0), &message);
+            }
+            Action::Committed { .. } if !is_honest => {}
+            Action::Committed { height, chain } => {
+                let agreed = self.chain.entry(height).or_insert(chain);
+                assert_eq!(*agreed, chain, "{from} disagrees at height {height}");
+            }
+        }
+    }
+
+    /// Both twins get what is sent to their id.
+    fn send_to_replicas(
+        &mut self,
+        from: Node,
+        is_receiver: impl Fn(ReplicaId) -> bool,
+        message: &Bytes,
+    ) {
+        for index in 0..self.ids.len() {
+            if is_receiver(self.ids[index]) {
+                self.send(from, Node::Replica(index as u16), message);
+            }
+        }
+    }
+
+    fn send(&mut self, from: Node, to: Node, message: &Bytes) {
+        let delays = (self.links)(from, to, message);
+        for delay in &delays {
+            self.sent += 1;
+            let arrival = (self.now + *delay, self.sent);
+            self.in_flight.insert(arrival, (from, to, message.clone()));
+        }
+        transcript::sent(from, to, message.clone(), delays);
     }
 }

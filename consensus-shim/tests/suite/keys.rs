@@ -1,11 +1,11 @@
-//! Real keys, and stand-ins where nobody forges, which let thousands of schedules run.
+//! Real keys, and fake ones for tests in which nobody forges, which let thousands of schedules run.
 
 use std::cell::Cell;
 
 use bytes::Bytes;
 use consensus_shim::{
-    BlockRef, Claim, Consensus, Digest, KeyPlan, Keys, Proof, ReplicaId, Roll, Settings,
-    SignatureScheme, Statement, View,
+    BlockRef, Claim, Consensus, Digest, KeyPlan, Keys, Proof, ReplicaId, Settings, SignatureScheme,
+    SignerSet, Statement, View,
     signature::{Ballot, DifferenceScheme, Scheme, Signer},
 };
 
@@ -17,26 +17,26 @@ pub fn real_signers(
     plan.difference_bits =
         (settings.consensus == Consensus::Wendy).then(|| settings.committee.difference_bits());
     let keys = Keys::deal(plan, [7; 32]);
-    let roster = keys[0].roster().unwrap();
-    move |id| roster.signer(keys[id.index()].clone()).unwrap()
+    let committee_keys = keys[0].committee_keys().unwrap();
+    move |id| committee_keys.signer(keys[id.index()].clone()).unwrap()
 }
 
 /// View differences from `limit` on are out of range.
-pub fn initials(id: ReplicaId, limit: u64) -> Signer {
+pub fn fake_signer(id: ReplicaId, limit: u64) -> Signer {
     Signer {
-        scheme: Box::new(Initials(id)),
-        differences: Some(Box::new(Spelling(id, limit))),
+        scheme: Box::new(FakeScheme(id)),
+        differences: Some(Box::new(FakeDifferences(id, limit))),
     }
 }
 
 thread_local! {
-    /// How many signatures the stand-ins of this test have verified.
+    /// How many signatures the fake schemes of this test have verified.
     pub static VERIFICATIONS: Cell<usize> = const { Cell::new(0) };
 }
 
-struct Initials(ReplicaId);
+struct FakeScheme(ReplicaId);
 
-impl Scheme for Initials {
+impl Scheme for FakeScheme {
     fn sign(&self, statement: &Statement) -> Bytes {
         [&statement.digest().0[..], &[self.0.0 as u8]]
             .concat()
@@ -49,9 +49,9 @@ impl Scheme for Initials {
     }
 
     fn combine(&self, _: &Ballot, votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
-        let roll = Roll::Signers(votes.iter().map(|(signer, _)| *signer).collect());
+        let signers = SignerSet::Signers(votes.iter().map(|(signer, _)| *signer).collect());
         Some(Proof {
-            roll,
+            signers,
             signatures: votes[0].1.slice(..32),
         })
     }
@@ -59,8 +59,8 @@ impl Scheme for Initials {
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
         VERIFICATIONS.set(VERIFICATIONS.get() + 1);
         proof
-            .roll
-            .signers(256)
+            .signers
+            .members(256)
             .is_some_and(|signers| signers.len() >= quorum)
             && proof.signatures == Statement::Vote(block).digest().0[..]
     }
@@ -68,17 +68,17 @@ impl Scheme for Initials {
     fn merge(&self, proofs: &[Proof]) -> Option<Proof> {
         let signers = proofs
             .iter()
-            .flat_map(|proof| proof.roll.signers(256).unwrap());
+            .flat_map(|proof| proof.signers.members(256).unwrap());
         Some(Proof {
-            roll: Roll::Signers(signers.collect()),
+            signers: SignerSet::Signers(signers.collect()),
             ..proofs[0].clone()
         })
     }
 }
 
-struct Spelling(ReplicaId, u64);
+struct FakeDifferences(ReplicaId, u64);
 
-impl DifferenceScheme for Spelling {
+impl DifferenceScheme for FakeDifferences {
     fn limit(&self) -> u64 {
         self.1
     }

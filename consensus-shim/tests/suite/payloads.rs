@@ -4,7 +4,10 @@ use std::{cell::Cell, rc::Rc};
 
 use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings};
 
-use crate::cluster::{Cluster, MS, Node, settings};
+use crate::{
+    cluster::{Cluster, settings},
+    transcript::{MS, Node},
+};
 
 const PAYLOAD: usize = 256;
 

@@ -3,8 +3,9 @@
 use consensus_shim::{BlockContents, Consensus, LeaderPolicy, Load, Settings, View, wire::Kind};
 
 use crate::{
-    cluster::{Cluster, MS, Node, links_without, perfect_links, settings},
+    cluster::{Cluster, links_without, perfect_links, settings},
     keys::VERIFICATIONS,
+    transcript::{MS, Node},
 };
 
 fn fixed() -> Settings {
@@ -22,7 +23,8 @@ fn one_request_in_flight_commits_at_any_batch_and_committee_size() {
     for (replicas, batch) in [(1, 1), (1, 50), (2, 50), (4, 1), (4, 400), (7, 50)] {
         for (consensus, policy) in protocols() {
             let mut settings = settings(consensus, replicas, policy);
-            (settings.batch, settings.load) = (batch, Load::Closed { in_flight: 1 });
+            settings.batch = batch;
+            settings.load = Load::Closed { in_flight: 1 };
             let mut cluster = Cluster::new(settings);
             assert!(cluster.run(150 * MS) >= 10, "{settings:?}");
             assert_eq!(cluster.status(0).tallies.view_changes, 0);
@@ -135,7 +137,7 @@ fn jolteons_new_leader_proposes_on_the_first_timeouts() {
 }
 
 #[test]
-fn jolteons_new_leader_verifies_no_timeout_once_it_has_its_certificate() {
+fn jolteons_new_leader_verifies_no_timeout_once_it_has_its_timeout_certificate() {
     let mut cluster = Cluster::new(settings(Consensus::Jolteon, 7, LeaderPolicy::Fixed));
     cluster.crashed.insert(0);
     // The requests take a hop, and the first timeouts another. Those for the leader alone are on their way.
@@ -198,12 +200,12 @@ fn a_checkpoint_is_adopted_though_more_must_vouch_for_it_than_there_are_checkpoi
 }
 
 #[test]
-fn timeouts_from_troubles_long_past_do_not_add_up_to_a_view_change() {
+fn timeouts_from_long_ago_do_not_add_up_to_a_view_change() {
     let mut cluster = Cluster::new(fixed());
     cluster.run(20 * MS);
-    for lonely in 1..4 {
+    for isolated in 1..4 {
         cluster.links = Box::new(move |_, to, _| {
-            if to == Node::Replica(lonely) {
+            if to == Node::Replica(isolated) {
                 vec![]
             } else {
                 vec![MS]
@@ -250,7 +252,7 @@ fn reminders_take_no_place_among_the_requests_that_wait_to_execute() {
     settings.clients = 4;
     settings.batch = 100;
     settings.load = Load::Closed { in_flight: 400 };
-    // So large that the replicas keep room for no more than twice what is under way.
+    // So large that the replicas keep room for no more than twice what is in flight.
     settings.payload = 8 << 10;
     settings.view_timeout = 400 * MS;
     let mut cluster = Cluster::new(settings);

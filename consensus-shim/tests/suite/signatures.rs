@@ -3,7 +3,7 @@
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective};
 use bytes::Bytes;
 use consensus_shim::{
-    BlockRef, Digest, KeyPlan, Keys, Proof, ReplicaId, Roll, SignatureScheme, Statement, View,
+    BlockRef, Digest, KeyPlan, Keys, Proof, ReplicaId, SignatureScheme, SignerSet, Statement, View,
     signature::{Ballot, Scheme, Variant},
 };
 use group::Group;
@@ -25,16 +25,17 @@ const OTHERS: [BlockRef; 2] = [
 
 type Votes = Vec<(ReplicaId, Bytes)>;
 
-struct Four {
+struct Committee {
     plan: KeyPlan,
     keys: Vec<Keys>,
     schemes: Vec<Box<dyn Scheme>>,
 }
 
-impl Four {
+impl Committee {
     fn of(scheme: SignatureScheme, variant: Option<Variant>) -> Self {
         let mut plan = KeyPlan::new(scheme, 4);
-        (plan.variant, plan.presignatures) = (variant, 8);
+        plan.variant = variant;
+        plan.presignatures = 8;
         let keys = Keys::deal(plan, [9; 32]);
         let schemes = keys
             .iter()
@@ -99,7 +100,7 @@ impl Four {
 
 #[test]
 fn any_quorum_verifies() {
-    for mut four in Four::all() {
+    for mut four in Committee::all() {
         for signers in [[0, 1, 2], [0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 3]] {
             let (ballot, votes) = four.vote(&signers);
             assert!(
@@ -113,8 +114,8 @@ fn any_quorum_verifies() {
 }
 
 #[test]
-fn too_few_repeated_or_renamed_signers_do_not() {
-    for mut four in Four::all() {
+fn too_few_repeated_or_renamed_signers_do_not_verify() {
+    for mut four in Committee::all() {
         let (ballot, votes) = four.vote(&[0, 1, 2]);
         let claiming = |claims: &[(u16, usize)]| {
             Vec::from_iter(
@@ -146,9 +147,9 @@ fn too_few_repeated_or_renamed_signers_do_not() {
 }
 
 #[test]
-fn a_forged_bitmap_does_not() {
+fn a_forged_bitmap_does_not_verify() {
     let bitmap = |ids: &[u16]| ids.iter().copied().map(ReplicaId).collect();
-    for mut four in Four::all() {
+    for mut four in Committee::all() {
         let proof = four.proof();
         let signers = [
             &[0, 1, 3][..],
@@ -157,16 +158,17 @@ fn a_forged_bitmap_does_not() {
             &[0, 1, 2, 900],
             &[],
         ]
-        .map(|ids| Roll::Signers(bitmap(ids)));
-        let absent = [&[][..], &[2], &[3, 4], &[0, 1, 2, 3]].map(|ids| Roll::Absent(bitmap(ids)));
-        for roll in signers
+        .map(|ids| SignerSet::Signers(bitmap(ids)));
+        let absent =
+            [&[][..], &[2], &[3, 4], &[0, 1, 2, 3]].map(|ids| SignerSet::Absent(bitmap(ids)));
+        for signers in signers
             .into_iter()
             .chain(absent)
-            .chain([Roll::Untold])
-            .filter(|roll| *roll != proof.roll)
+            .chain([SignerSet::Threshold])
+            .filter(|signers| *signers != proof.signers)
         {
             let forged = Proof {
-                roll,
+                signers,
                 ..proof.clone()
             };
             assert!(!four.accepts(&forged), "{:?}: {forged:?}", four.plan);
@@ -176,19 +178,21 @@ fn a_forged_bitmap_does_not() {
 
 #[test]
 fn a_signature_covers_the_signer_the_kind_the_view_and_the_block() {
-    for mut four in Four::all() {
-        let (proof, (ballot, votes)) = (four.proof(), four.vote(&[0, 1, 2]));
-        let (judge, vote) = (&four.schemes[3], &votes[0].1);
+    for mut four in Committee::all() {
+        let proof = four.proof();
+        let (ballot, votes) = four.vote(&[0, 1, 2]);
+        let verifier = &four.schemes[3];
+        let vote = &votes[0].1;
         assert!(
-            !judge.verify_vote(ReplicaId(2), &ballot, vote)
-                && !judge.verify_vote(ReplicaId(9), &ballot, vote)
+            !verifier.verify_vote(ReplicaId(2), &ballot, vote)
+                && !verifier.verify_vote(ReplicaId(9), &ballot, vote)
         );
-        assert!(!judge.verify_vote(ReplicaId(0), &ballot, &vote[1..]));
-        assert!(!judge.verify(ReplicaId(0), &Statement::Proposal(BLOCK), vote));
+        assert!(!verifier.verify_vote(ReplicaId(0), &ballot, &vote[1..]));
+        assert!(!verifier.verify(ReplicaId(0), &Statement::Proposal(BLOCK), vote));
         let proposal = four.schemes[0].sign(&Statement::Proposal(BLOCK));
-        assert!(judge.verify(ReplicaId(0), &Statement::Proposal(BLOCK), &proposal));
+        assert!(verifier.verify(ReplicaId(0), &Statement::Proposal(BLOCK), &proposal));
         for block in OTHERS {
-            assert!(!judge.verify_vote(
+            assert!(!verifier.verify_vote(
                 ReplicaId(0),
                 &Ballot {
                     block,
@@ -196,14 +200,14 @@ fn a_signature_covers_the_signer_the_kind_the_view_and_the_block() {
                 },
                 vote
             ));
-            assert!(!judge.verify(ReplicaId(0), &Statement::Proposal(block), &proposal));
-            assert!(!judge.verify_proof(block, &proof, 3), "{:?}", four.plan);
+            assert!(!verifier.verify(ReplicaId(0), &Statement::Proposal(block), &proposal));
+            assert!(!verifier.verify_proof(block, &proof, 3), "{:?}", four.plan);
         }
     }
 }
 
 /// On the curve, and outside the subgroup.
-fn stray_g1() -> G1Affine {
+fn off_subgroup_g1() -> G1Affine {
     let candidate = |x: u8| {
         G1Affine::from_compressed_unchecked(&std::array::from_fn(|at| [0x80, x, 0][at.min(2)]))
             .into()
@@ -214,7 +218,7 @@ fn stray_g1() -> G1Affine {
         .unwrap()
 }
 
-fn stray_g2() -> G2Affine {
+fn off_subgroup_g2() -> G2Affine {
     let candidate = |x: u8| {
         G2Affine::from_compressed_unchecked(&std::array::from_fn(|at| [0x80, x, 0][at.min(2)]))
             .into()
@@ -230,8 +234,8 @@ fn stray_g2() -> G2Affine {
 fn bad_points(length: usize) -> Vec<Vec<u8>> {
     let padded = |first: u8| [&[first][..], &vec![0; length - 1]].concat();
     match length {
-        48 => vec![padded(0xc0), stray_g1().to_compressed().into()],
-        96 => vec![padded(0xc0), stray_g2().to_compressed().into()],
+        48 => vec![padded(0xc0), off_subgroup_g1().to_compressed().into()],
+        96 => vec![padded(0xc0), off_subgroup_g2().to_compressed().into()],
         // For Ed25519, zeros are a point of order 4.
         _ => vec![padded(1), padded(0)],
     }
@@ -239,8 +243,9 @@ fn bad_points(length: usize) -> Vec<Vec<u8>> {
 
 #[test]
 fn a_signature_at_infinity_or_outside_the_subgroup_does_not_verify() {
-    for mut four in Four::all() {
-        let (proof, (ballot, mut votes)) = (four.proof(), four.vote(&[0, 1, 2]));
+    for mut four in Committee::all() {
+        let proof = four.proof();
+        let (ballot, mut votes) = four.vote(&[0, 1, 2]);
         for bad in bad_points(votes[1].1.len()) {
             assert!(
                 !four.schemes[3].verify_vote(ReplicaId(1), &ballot, &bad),
@@ -266,11 +271,11 @@ fn a_signature_at_infinity_or_outside_the_subgroup_does_not_verify() {
 /// The pairing cannot see what is added here, so only the check of the subgroup refuses it.
 #[test]
 fn a_valid_bls_signature_with_a_part_outside_the_subgroup_does_not_verify() {
-    let stray = G1Projective::from(stray_g1());
-    let torsion = stray * -blstrs::Scalar::from(1) + stray;
+    let off_subgroup = G1Projective::from(off_subgroup_g1());
+    let torsion = off_subgroup * -blstrs::Scalar::from(1) + off_subgroup;
     assert!(!bool::from(torsion.is_identity()));
     for scheme in [SignatureScheme::BlsMulti, SignatureScheme::BlsThreshold] {
-        let mut four = Four::of(scheme, None);
+        let mut four = Committee::of(scheme, None);
         let proof = four.proof();
         let point =
             G1Projective::from_compressed(proof.signatures[..].try_into().unwrap()).unwrap();
@@ -281,35 +286,35 @@ fn a_valid_bls_signature_with_a_part_outside_the_subgroup_does_not_verify() {
     }
 }
 
+/// Whether a replica takes its keys from a dealer that has put `public` among them.
+fn accepts_keys(keys: &Keys, public: &[u8]) -> bool {
+    let mut json = serde_json::to_value(keys).unwrap();
+    json["votes"]["public"] = hex::encode(public).into();
+    let keys: Keys = serde_json::from_value(json).unwrap();
+    assert_eq!(keys.public(), public);
+    keys.into_signer().is_ok()
+}
+
 #[test]
 fn a_key_at_infinity_or_outside_the_subgroup_is_refused() {
     use SignatureScheme::*;
-    for four in Four::all() {
+    for four in Committee::all() {
         let length = match four.plan.scheme {
             Secp256k1 | ThresholdEcdsa => 33,
             Ed25519 | Frost => 32,
             _ if four.plan.variant == Some(Variant::SignaturesInG2) => 48,
             BlsMulti | BlsThreshold => 96,
-            other => panic!("how long is a key of {other}?"),
         };
         for bad in bad_points(length) {
             let public = [&bad, &four.keys[0].public()[length..]].concat();
-            assert!(
-                four.keys[1]
-                    .clone()
-                    .with_public(public.into())
-                    .into_signer()
-                    .is_err(),
-                "{:?}",
-                four.plan
-            );
+            assert!(!accepts_keys(&four.keys[1], &public), "{:?}", four.plan);
         }
     }
 }
 
 #[test]
 fn a_rogue_key_is_refused() {
-    let four = Four::of(SignatureScheme::BlsMulti, None);
+    let four = Committee::of(SignatureScheme::BlsMulti, None);
     let mut public = four.keys[0].public().to_vec();
     let key = |id: usize| {
         G2Projective::from_compressed(public[144 * id..][..96].try_into().unwrap()).unwrap()
@@ -317,20 +322,14 @@ fn a_rogue_key_is_refused() {
     // With it, all four keys add up to r0's real one, so r0 could sign for everyone.
     let rogue = key(0) - key(1) - key(2) - key(3);
     public[..96].copy_from_slice(&rogue.to_compressed());
-    assert!(
-        four.keys[1]
-            .clone()
-            .with_public(public.into())
-            .into_signer()
-            .is_err()
-    );
+    assert!(!accepts_keys(&four.keys[1], &public));
 }
 
 #[test]
 fn threshold_signatures_verify_under_an_ordinary_verifier() {
     let message = Statement::Vote(BLOCK).digest().0;
     let made = |scheme, key_bytes| {
-        let mut four = Four::of(scheme, None);
+        let mut four = Committee::of(scheme, None);
         (
             four.keys[0].public().slice(..key_bytes),
             four.proof().signatures,
@@ -338,10 +337,8 @@ fn threshold_signatures_verify_under_an_ordinary_verifier() {
     };
 
     let (key, signature) = made(SignatureScheme::BlsThreshold, 96);
-    let (key, tag) = (
-        blst::min_sig::PublicKey::from_bytes(&key).unwrap(),
-        b"BLS_SIG_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_",
-    );
+    let key = blst::min_sig::PublicKey::from_bytes(&key).unwrap();
+    let tag = b"BLS_SIG_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_";
     let verdict = blst::min_sig::Signature::from_bytes(&signature)
         .unwrap()
         .verify(true, &message, tag, &[], &key, true);
@@ -355,10 +352,8 @@ fn threshold_signatures_verify_under_an_ordinary_verifier() {
     );
 
     let (key, signature) = made(SignatureScheme::ThresholdEcdsa, 33);
-    let (key, signature) = (
-        secp256k1::PublicKey::from_slice(&key).unwrap(),
-        secp256k1::ecdsa::Signature::from_compact(&signature).unwrap(),
-    );
+    let key = secp256k1::PublicKey::from_slice(&key).unwrap();
+    let signature = secp256k1::ecdsa::Signature::from_compact(&signature).unwrap();
     assert!(
         secp256k1::Secp256k1::new()
             .verify_ecdsa(secp256k1::Message::from_digest(message), &signature, &key)
@@ -368,7 +363,7 @@ fn threshold_signatures_verify_under_an_ordinary_verifier() {
 
 #[test]
 fn a_nonce_or_a_presignature_signs_once() {
-    for mut four in Four::all().filter(|four| four.plan.scheme.is_preprocessed()) {
+    for mut four in Committee::all().filter(|four| four.plan.scheme.is_preprocessed()) {
         let (ballot, _) = four.vote(&[0, 1, 2]);
         for block in [BLOCK, OTHERS[1]] {
             assert!(
@@ -393,7 +388,7 @@ fn presignatures_run_out_and_commitments_do_not() {
         (SignatureScheme::ThresholdEcdsa, 8),
         (SignatureScheme::Frost, 20),
     ] {
-        let mut four = Four::of(scheme, None);
+        let mut four = Committee::of(scheme, None);
         let mut polls = (0..20).map(|_| {
             (
                 four.schemes[0].is_exhausted(),
@@ -414,14 +409,14 @@ fn presignatures_run_out_and_commitments_do_not() {
 fn one_offer_cannot_waste_all_presignatures() {
     let offers = [(0, 3u32), (1, 4), (2, u32::MAX)]
         .map(|(id, next)| (ReplicaId(id), next.to_be_bytes().to_vec().into()));
-    let context = Four::of(SignatureScheme::ThresholdEcdsa, None).schemes[0].context(&offers);
+    let context = Committee::of(SignatureScheme::ThresholdEcdsa, None).schemes[0].context(&offers);
     assert_eq!(context.unwrap(), 20u32.to_be_bytes()[..]);
 }
 
 #[test]
 fn keys_show_no_secret() {
     assert_eq!(
-        format!("{:?}", Four::of(SignatureScheme::Frost, None).keys[1]),
+        format!("{:?}", Committee::of(SignatureScheme::Frost, None).keys[1]),
         "Keys(frost, r1)"
     );
 }

@@ -4,12 +4,18 @@ use std::{collections::BTreeMap, time::Instant};
 
 use bytes::Bytes;
 use consensus_shim::{
-    Action, Block, BlockRef, Certificate, ClientId, Committee, Consensus, Digest, Message, Proof,
-    Proposal, Replica, ReplicaId, Request, Settings, SignatureScheme, SignedTimeout, Statement,
-    View, Vote, rules::Rules, signature::Signer, wire::Wire,
+    Action, Block, BlockRef, ClientId, Committee, Consensus, Digest, Message, Proof, Proposal,
+    QuorumCert, Replica, ReplicaId, Request, Settings, SignatureScheme, SignedTimeout, Statement,
+    Timeout, View,
+    rules::{Rules, rules_for},
+    signature::Signer,
+    wire::Wire,
 };
 
-use crate::keys::real_signers;
+use crate::{
+    keys::real_signers,
+    transcript::{self, MS, Node},
+};
 
 pub struct Stage {
     pub honest: BTreeMap<u16, Replica>,
@@ -17,11 +23,12 @@ pub struct Stage {
     pub signers: Vec<Signer>,
     pub votes: BTreeMap<BlockRef, Vec<(ReplicaId, Bytes)>>,
     /// All else that honest replicas have sent to one replica, with the sender.
-    pub heard: Vec<(u16, Message)>,
+    pub sent: Vec<(u16, Message)>,
     /// The first block that each honest replica committed.
     pub first_commit: BTreeMap<u16, Digest>,
     pub committee: Committee,
     pub now: Instant,
+    start: Instant,
     consensus: Consensus,
     /// Jolteon's, for the next proposal after a view change.
     pub timeouts: Vec<SignedTimeout>,
@@ -36,18 +43,24 @@ impl Stage {
         consensus: Consensus,
         change: impl Fn(Box<dyn Rules>) -> Box<dyn Rules>,
     ) -> Self {
-        let mut settings = Settings::new(4);
-        settings.consensus = consensus;
+        transcript::start();
+        let settings = Settings {
+            consensus,
+            ..Settings::new(4)
+        };
         let signer = real_signers(SignatureScheme::Secp256k1, &settings);
-        let replica = |id| Replica::with_rules(id, settings, signer(id), change(consensus.rules()));
+        let replica =
+            |id| Replica::with_rules(id, settings, signer(id), change(rules_for(consensus)));
+        let now = Instant::now();
         Self {
             honest: (1..4).map(|id| (id, replica(ReplicaId(id)))).collect(),
             signers: settings.committee.members().map(&signer).collect(),
             votes: BTreeMap::new(),
-            heard: Vec::new(),
+            sent: Vec::new(),
             first_commit: BTreeMap::new(),
             committee: settings.committee,
-            now: Instant::now(),
+            now,
+            start: now,
             consensus,
             timeouts: Vec::new(),
         }
@@ -59,62 +72,83 @@ impl Stage {
 
     /// What honest replicas send each other is lost.
     pub fn deliver(&mut self, from: u16, to: &[u16], message: &Message) {
+        transcript::next_step(self.now - self.start);
         for id in to {
+            transcript::sent(
+                Node::Replica(from),
+                Node::Replica(*id),
+                message.encode(),
+                vec![MS],
+            );
+        }
+        transcript::next_step(self.now - self.start);
+        for id in to {
+            transcript::enter(Node::Replica(*id));
             let replica = self.honest.get_mut(id).unwrap();
             replica.handle_message(ReplicaId(from), message.encode(), self.now);
             replica.tick(self.now);
-            while let Some(action) = replica.poll_action() {
-                match action {
-                    Action::Send { message, .. } => match Message::decode(message).unwrap() {
-                        Message::Vote(Vote {
-                            block, signature, ..
-                        }) => self
-                            .votes
-                            .entry(block)
-                            .or_default()
-                            .push((ReplicaId(*id), signature)),
-                        other => self.heard.push((*id, other)),
-                    },
-                    Action::Committed { height: 1, chain } => {
-                        self.first_commit.extend([(*id, chain)])
-                    }
-                    _ => {}
-                }
+            for action in Vec::from_iter(std::iter::from_fn(|| replica.poll_action())) {
+                self.observe(*id, action);
             }
         }
     }
 
-    pub fn proposal(&self, view: View, parent: &Certificate, sequence: u64) -> (BlockRef, Message) {
-        let block = Block::new(
-            view,
-            parent.block,
-            vec![Request {
-                client: ClientId(0),
-                sequence,
-                payload: Bytes::new(),
-            }],
-        );
-        let (reference, proof) = (block.reference(), parent.proof.clone());
-        let signature = self.sign(0, Statement::Proposal(reference));
-        let timeouts = self
-            .timeouts
-            .iter()
-            .filter(|_| self.committee.starts_term(view))
-            .cloned()
-            .collect();
-        (
-            reference,
-            Message::Proposal(Proposal {
-                block,
-                proof,
-                context: Bytes::new(),
-                timeouts,
-                signature,
-            }),
-        )
+    fn observe(&mut self, id: u16, action: Action) {
+        match action {
+            Action::Send { to, message } => {
+                let delays = if to.0 == 0 { vec![MS] } else { vec![] };
+                transcript::sent(
+                    Node::Replica(id),
+                    Node::Replica(to.0),
+                    message.clone(),
+                    delays,
+                );
+                match Message::decode(message).unwrap() {
+                    Message::Vote(vote) => {
+                        let votes = self.votes.entry(vote.block).or_default();
+                        votes.push((ReplicaId(id), vote.signature));
+                    }
+                    other => self.sent.push((id, other)),
+                }
+            }
+            Action::Committed { height: 1, chain } => {
+                self.first_commit.insert(id, chain);
+            }
+            _ => {}
+        }
     }
 
-    /// r0's own vote and those that it has heard.
+    pub fn proposal(&self, view: View, parent: &QuorumCert, sequence: u64) -> (BlockRef, Message) {
+        let request = Request {
+            client: ClientId(0),
+            sequence,
+            payload: Bytes::new(),
+        };
+        let block = Block::new(view, parent.block, vec![request]);
+        let reference = block.reference();
+        let mut proposal = Proposal {
+            block,
+            justify: parent.proof.clone(),
+            context: Bytes::new(),
+            timeouts: Vec::new(),
+            signature: self.sign(0, Statement::Proposal(reference)),
+        };
+        if self.committee.starts_term(view) {
+            proposal.timeouts = self.timeouts.clone();
+        }
+        (reference, Message::Proposal(proposal))
+    }
+
+    /// The timeout of `id`, as in HotStuff and Wendy.
+    pub fn timeout(&self, id: u16, view: View) -> Message {
+        Message::Timeout(Timeout {
+            view,
+            high_qc: None,
+            signature: self.sign(id, Statement::Timeout(view, View(0))),
+        })
+    }
+
+    /// r0's own vote and those that it has received.
     pub fn proof(&self, block: BlockRef) -> Proof {
         let mut votes = self.votes.get(&block).cloned().unwrap_or_default();
         votes.push((ReplicaId(0), self.sign(0, Statement::Vote(block))));
@@ -125,18 +159,18 @@ impl Stage {
             .unwrap()
     }
 
-    /// Proposes `count` blocks in a row, and gives the last one's certificate if all got one.
+    /// Proposes `count` blocks in a row, and returns the last one's QC if all got one.
     pub fn extend(
         &mut self,
         first: View,
-        mut tip: Certificate,
+        mut tip: QuorumCert,
         count: u64,
         to: &[u16],
-    ) -> Option<Certificate> {
+    ) -> Option<QuorumCert> {
         for view in first.0..first.0 + count {
             let (block, proposal) = self.proposal(View(view), &tip, view % 1_000);
             self.deliver(0, to, &proposal);
-            tip = Certificate {
+            tip = QuorumCert {
                 block,
                 proof: self.proof(block),
             };
@@ -148,40 +182,29 @@ impl Stage {
     }
 
     /// The network is slow for four terms, so that r0 leads again. The timeouts are those that
-    /// r2 and r3 would send, with `highest` as their certificate.
-    pub fn time_out_until_r0_leads(&mut self, highest: &Certificate, to: &[u16]) -> View {
+    /// r2 and r3 would send, with `high_qc` as their QC.
+    pub fn time_out_until_r0_leads(&mut self, high_qc: &QuorumCert, to: &[u16]) -> View {
         let last = (0..3).fold(View(1), |view, _| self.committee.next_term(view));
-        let (view, is_certified) = (
-            self.committee.end_of_term(last),
-            self.consensus == Consensus::Jolteon,
-        );
-        for from in [0, 2, 3] {
-            let certificate = is_certified.then(|| {
-                if from == 0 {
-                    Certificate::genesis()
-                } else {
-                    highest.clone()
-                }
-            });
-            let certified = certificate.as_ref().map_or(View(0), |it| it.block.view);
-            let signature = self.sign(from, Statement::Timeout(view, certified));
-            let signed = SignedTimeout {
-                signer: ReplicaId(from),
-                view,
-                certified,
-                signature: signature.clone(),
-            };
-            self.timeouts.extend(is_certified.then_some(signed));
-            let others: Vec<_> = to.iter().copied().filter(|id| *id != from).collect();
-            self.deliver(
-                from,
-                &others,
-                &Message::Timeout {
+        let view = self.committee.end_of_term(last);
+        for (from, high_qc) in [(0, &QuorumCert::genesis()), (2, high_qc), (3, high_qc)] {
+            let mut timeout = self.timeout(from, view);
+            if self.consensus == Consensus::Jolteon {
+                let high_qc_view = high_qc.block.view;
+                let signature = self.sign(from, Statement::Timeout(view, high_qc_view));
+                self.timeouts.push(SignedTimeout {
+                    signer: ReplicaId(from),
                     view,
-                    certificate,
+                    high_qc_view,
+                    signature: signature.clone(),
+                });
+                timeout = Message::Timeout(Timeout {
+                    view,
+                    high_qc: Some(high_qc.clone()),
                     signature,
-                },
-            );
+                });
+            }
+            let others: Vec<_> = to.iter().copied().filter(|id| *id != from).collect();
+            self.deliver(from, &others, &timeout);
         }
         view.next()
     }
@@ -191,7 +214,7 @@ impl Stage {
     }
 
     /// Malformed messages, and bad signatures.
-    pub fn offences(&self, id: u16) -> (u64, u64) {
+    pub fn rejections(&self, id: u16) -> (u64, u64) {
         let tallies = self.honest[&id].status().tallies;
         (tallies.malformed, tallies.bad_signatures)
     }

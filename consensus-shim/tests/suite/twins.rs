@@ -8,14 +8,16 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::{
-    cluster::{Cluster, MS, Node, perfect_links, settings},
-    keys::initials,
+    cluster::{Cluster, perfect_links, settings},
+    keys::fake_signer,
+    transcript::{MS, Node},
 };
 
-/// The protocol and the topology take turns with the seed.
-fn play(seed: u64, twins_beyond_f: usize) {
+/// The seed also cycles through the protocols and the topologies.
+fn run_schedule(seed: u64, twins_beyond_f: usize) {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-    let (consensus, shape) = (Consensus::ALL[seed as usize % 3], seed / 3 % 3);
+    let consensus = Consensus::ALL[seed as usize % 3];
+    let shape = seed / 3 % 3;
     let replicas = if rng.random_bool(0.8) { 4 } else { 7 };
     let mut settings = settings(
         consensus,
@@ -26,12 +28,10 @@ fn play(seed: u64, twins_beyond_f: usize) {
             LeaderPolicy::Fixed
         },
     );
-    let (committee, twins) = (
-        settings.committee,
-        settings.committee.faults() + twins_beyond_f,
-    );
+    let committee = settings.committee;
+    let twins = settings.committee.faults() + twins_beyond_f;
     let committee = if shape == 2 {
-        committee.in_trees(2)
+        committee.with_trees(2)
     } else {
         committee
     };
@@ -43,15 +43,15 @@ fn play(seed: u64, twins_beyond_f: usize) {
         }
     };
     settings.committee = committee.scripted(std::array::from_fn(term));
-    (settings.batch, settings.clients, settings.load) = (1, 2, Load::Closed { in_flight: 2 });
-    (
-        settings.view_timeout,
-        settings.tree_wait,
-        settings.checkpoint_blocks,
-    ) = (8 * MS, 2 * MS, 4);
+    settings.batch = 1;
+    settings.clients = 2;
+    settings.load = Load::Closed { in_flight: 2 };
+    settings.view_timeout = 8 * MS;
+    settings.tree_wait = 2 * MS;
+    settings.checkpoint_blocks = 4;
     let limit = [8, 1 << 32][rng.random_range(..2usize)];
-    let mut cluster = Cluster::of(settings, twins, |id| {
-        Replica::new(id, settings, initials(id, limit))
+    let mut cluster = Cluster::with_twins(settings, twins, |id| {
+        Replica::new(id, settings, fake_signer(id, limit))
     });
 
     for _ in 0..8 {
@@ -103,7 +103,7 @@ fn twins_never_break_agreement_and_progress_resumes_when_the_network_heals() {
         for thread in 0..threads {
             scope.spawn(move || {
                 for seed in seeds().skip(thread).step_by(threads) {
-                    let outcome = panic::catch_unwind(|| play(seed, 0));
+                    let outcome = panic::catch_unwind(|| run_schedule(seed, 0));
                     assert!(
                         outcome.is_ok(),
                         "replay with: make twins SEEDS={seed}..{}",
@@ -119,7 +119,7 @@ fn twins_never_break_agreement_and_progress_resumes_when_the_network_heals() {
 fn the_same_schedules_do_break_it_with_one_twin_too_many() {
     for kind in 0..9 {
         let disagrees = |seed| {
-            let why = panic::catch_unwind(|| play(seed, 1))
+            let why = panic::catch_unwind(|| run_schedule(seed, 1))
                 .err()
                 .and_then(|why| why.downcast::<String>().ok());
             why.is_some_and(|why| why.contains("disagrees") || why.contains("executed twice"))

@@ -1,16 +1,16 @@
-//! How a leader gets its certificate under each scheme, when voters fail or lie.
+//! How a leader gets its QC under each scheme, when voters fail or lie.
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
-use bytes::Bytes;
 use consensus_shim::{
     BlockRef, Consensus, Digest, LeaderPolicy, Message, Replica, ReplicaId, Settings,
     SignatureScheme, Verification, View, Vote, wire::Wire,
 };
 
 use crate::{
-    cluster::{Cluster, MS, Node, settings},
+    cluster::{Cluster, settings},
     keys::{VERIFICATIONS, real_signers},
+    transcript::{MS, Node},
 };
 
 fn fixed() -> Settings {
@@ -19,7 +19,7 @@ fn fixed() -> Settings {
 
 fn cluster(scheme: SignatureScheme, settings: Settings) -> Cluster {
     let signer = real_signers(scheme, &settings);
-    Cluster::of(settings, 0, |id| Replica::new(id, settings, signer(id)))
+    Cluster::with_twins(settings, 0, |id| Replica::new(id, settings, signer(id)))
 }
 
 #[test]
@@ -45,11 +45,10 @@ fn a_bad_vote_is_traced_to_its_signer_and_the_round_completes() {
         for verification in Verification::ALL {
             let mut settings = fixed();
             settings.verification = *verification;
-            let (mut cluster, held) = (
-                cluster(*scheme, settings),
-                Rc::new(RefCell::new(Vec::new())),
-            );
-            let (hold, mut first) = (held.clone(), None);
+            let mut cluster = cluster(*scheme, settings);
+            let held = Rc::new(RefCell::new(Vec::new()));
+            let hold = held.clone();
+            let mut first = None;
             cluster.links =
                 Box::new(
                     move |from, _, message| match Message::decode(message.clone()) {
@@ -98,14 +97,16 @@ fn a_silent_frost_signer_costs_one_more_attempt_and_is_not_asked_again() {
 }
 
 #[test]
-fn a_wait_for_late_votes_gets_them_into_the_certificate_and_ends_without_them() {
+fn a_wait_for_late_votes_gets_them_into_the_qc_and_ends_without_them() {
     let absent = |wait, is_dead| {
         let mut settings = fixed();
         settings.vote_wait = wait;
         let mut cluster = cluster(SignatureScheme::BlsMulti, settings);
         cluster.links =
             Box::new(|from, _, _| vec![if from == Node::Replica(3) { 2 * MS } else { MS }]);
-        cluster.crashed.extend(Some(3).filter(|_| is_dead));
+        if is_dead {
+            cluster.crashed.insert(3);
+        }
         assert!(cluster.run(30 * MS) > 0);
         cluster.status(0).certificate_bytes.unwrap() > 48
     };
@@ -145,12 +146,7 @@ fn a_flood_of_votes_costs_one_verification_and_none_for_later_views() {
             view: View(view),
             id: Digest([1; 32]),
         };
-        let vote = Message::Vote(Vote {
-            block,
-            attempt: 0,
-            signature: "forged".into(),
-            offer: Bytes::new(),
-        });
+        let vote = Message::Vote(Vote::new(block, "forged".into()));
         cluster.deliver(Node::Replica(3), Node::Replica(0), vote.encode());
     }
     assert_eq!(VERIFICATIONS.get(), 1);

@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 use consensus_shim::{
-    Block, BlockRef, Certificate, Checkpoint, Claim, ClientId, ClientMessage, Digest, Executed,
-    Message, Outcome, Proof, Proposal, ReplicaId, Reply, Request, Roll, SignedTimeout, View, Vote,
-    Want,
+    Block, BlockRef, Checkpoint, Checkpoints, Claim, ClientId, ClientMessage, Digest, Executed,
+    Message, Nack, NewView, NoCommit, Outcome, Proof, Proposal, QuorumCert, ReplicaId, Reply,
+    Request, SignAgain, SignedTimeout, SignerSet, Timeout, View, Vote, Want,
     wire::{Wire, WireError},
 };
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
@@ -18,16 +18,17 @@ fn request() -> Request {
 }
 
 fn samples() -> Vec<Message> {
-    let (view, signature) = (View(9), Bytes::from("signature"));
+    let view = View(9);
+    let signature = Bytes::from("signature");
     let tip = BlockRef {
         view: View(8),
         id: Digest([3; 32]),
     };
     let proof = Proof {
-        roll: Roll::Signers([0, 9].map(ReplicaId).into_iter().collect()),
+        signers: SignerSet::Signers([0, 9].map(ReplicaId).into_iter().collect()),
         signatures: "votes".into(),
     };
-    let certificate = Certificate {
+    let certificate = QuorumCert {
         block: tip,
         proof: proof.clone(),
     };
@@ -38,71 +39,71 @@ fn samples() -> Vec<Message> {
         chain: tip.id,
         executed,
     }];
-    let block = Block::of_digests(view, tip, vec![request().digest()]);
+    let block = Block::from_digests(view, tip, vec![request().digest()]);
     let timeout = SignedTimeout {
         signer: ReplicaId(1),
         view,
-        certified: View(8),
+        high_qc_view: View(8),
         signature: signature.clone(),
     };
     vec![
         Message::Proposal(Proposal {
             block,
-            proof,
+            justify: proof,
             context: "context".into(),
             timeouts: vec![timeout],
             signature: signature.clone(),
         }),
-        Message::SignAgain {
+        Message::SignAgain(SignAgain {
             block: tip,
             attempt: 1,
             context: "context".into(),
-        },
-        Message::Aggregate(Certificate {
+        }),
+        Message::Aggregate(QuorumCert {
             block: tip,
             proof: Proof {
-                roll: Roll::Absent(Default::default()),
+                signers: SignerSet::Absent(Default::default()),
                 signatures: "sum".into(),
             },
         }),
-        Message::Nack {
+        Message::Nack(Nack {
             view,
-            certificate: Certificate::genesis(),
-        },
-        Message::NoCommit {
+            high_qc: QuorumCert::genesis(),
+        }),
+        Message::NoCommit(NoCommit {
             view,
             claims: vec![Claim {
                 signer: ReplicaId(1),
                 difference: 2,
             }],
             signature: signature.clone(),
-        },
+        }),
         Message::Vote(Vote {
             block: tip,
             attempt: 0,
             signature: signature.clone(),
             offer: "offer".into(),
         }),
-        Message::Timeout {
+        Message::Timeout(Timeout {
             view,
-            certificate: Some(certificate.clone()),
+            high_qc: Some(certificate.clone()),
             signature: signature.clone(),
-        },
+        }),
         Message::Certificate(certificate.clone()),
-        Message::NewView {
+        Message::NewView(NewView {
             view,
-            certificate,
+            high_qc: certificate,
             signature: signature.clone(),
-        },
+        }),
         Message::Fetch {
             tip,
             above: View(2),
         },
         Message::Blocks(vec![Block::new(view, tip, vec![request()])]),
-        Message::Checkpoints {
+        Message::Checkpoints(Checkpoints {
             checkpoints,
             signature,
-        },
+        }),
     ]
 }
 
@@ -165,10 +166,19 @@ fn version_1_is_laid_out_as_documented() {
 #[test]
 fn a_block_has_one_hash_in_both_its_forms() {
     let whole = Block::new(View(1), BlockRef::GENESIS, vec![request()]);
-    let hashes = Block::of_digests(View(1), BlockRef::GENESIS, vec![request().digest()]);
+    let hashes = Block::from_digests(View(1), BlockRef::GENESIS, vec![request().digest()]);
     assert_eq!(whole.reference(), hashes.reference());
     // As Python's hashlib makes it of the documented layout.
     assert_eq!(whole.reference().id.fingerprint(), 0xa3d7_784f_7c7f_7bd9);
+}
+
+#[test]
+fn settings_survive_the_trip_to_another_process() {
+    let mut settings = consensus_shim::Settings::new(7);
+    settings.committee = settings.committee.with_trees(2);
+    settings.load = consensus_shim::Load::Open { rate: 0.1 };
+    let json = serde_json::to_string(&settings).unwrap();
+    assert_eq!(serde_json::from_str(&json).ok(), Some(settings));
 }
 
 proptest! {

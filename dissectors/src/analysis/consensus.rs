@@ -1,28 +1,31 @@
-//! HotStuff's messages, and the time that a view takes to be certified.
+//! Counts HotStuff's messages, and times each view from its proposal to its quorum certificate.
 
 use std::collections::BTreeMap;
 
 use consensus_shim::wire::Kind;
 
-use super::{Analysis, Count, Times, Traffic};
-use crate::tshark::{Packet, lengths, numbers};
+use crate::{
+    Analysis, Count, Traffic,
+    summary::Durations,
+    tshark::{Packet, lengths, numbers},
+};
 
-/// Views that were proposed and never certified are forgotten beyond these.
+/// The most views to remember that were proposed and not yet certified.
 const MAX_OPEN_VIEWS: usize = 10_000;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Totals {
     messages: u64,
     bytes: u64,
 }
 
-pub(super) struct Consensus {
+#[derive(Default)]
+pub(super) struct Messages {
     by_kind: BTreeMap<Kind, Totals>,
     malformed: u64,
-    /// When each view was first proposed.
     open_views: BTreeMap<u64, f64>,
-    highest_certified: u64,
-    to_quorum: Times,
+    high_qc_view: u64,
+    to_quorum: Durations,
 }
 
 /// As in Fig. 9.2 of von Seck's thesis.
@@ -36,39 +39,26 @@ fn flow(kind: Kind) -> &'static str {
     }
 }
 
-impl Consensus {
-    pub fn new() -> Self {
-        Self {
-            by_kind: Kind::ALL
-                .iter()
-                .map(|kind| (*kind, Totals::default()))
-                .collect(),
-            malformed: 0,
-            open_views: BTreeMap::new(),
-            highest_certified: 0,
-            to_quorum: Times::default(),
-        }
-    }
-
-    pub fn take(&mut self, packet: &Packet<'_>, time: f64) {
+impl Messages {
+    pub fn add(&mut self, packet: &Packet<'_>, time: f64) {
         self.malformed += u64::from(!packet.malformed.is_empty());
         let mut views = numbers::<u64>(packet.views);
         for (tag, bytes) in numbers(packet.kinds).zip(lengths(packet.lengths)) {
-            let Some(kind) = Kind::of_tag(tag) else {
+            let Some(kind) = Kind::from_tag(tag) else {
                 continue;
             };
-            let traffic = self.by_kind.entry(kind).or_default();
-            traffic.messages += 1;
-            traffic.bytes += bytes;
-            let view = kind.begins_with_a_view().then(|| views.next()).flatten();
-            if let Some(view) =
-                view.filter(|view| kind == Kind::Proposal && *view > self.highest_certified)
-            {
-                self.open_views.entry(view).or_insert(time);
+            let totals = self.by_kind.entry(kind).or_default();
+            totals.messages += 1;
+            totals.bytes += bytes;
+            if kind.has_view() {
+                let view = views.next().unwrap_or(0);
+                if kind == Kind::Proposal && view > self.high_qc_view {
+                    self.open_views.entry(view).or_insert(time);
+                }
             }
         }
-        for view in numbers::<u64>(packet.certified) {
-            self.highest_certified = self.highest_certified.max(view);
+        for view in numbers::<u64>(packet.qc_views) {
+            self.high_qc_view = self.high_qc_view.max(view);
             if let Some(proposed) = self.open_views.remove(&view) {
                 self.to_quorum.record(time - proposed);
             }
@@ -78,11 +68,12 @@ impl Consensus {
         }
     }
 
-    /// Unless the messages `are_visible`, all of them, what was counted is no figure.
-    pub fn sum_up(self, analysis: &mut Analysis, are_visible: bool) {
+    /// The counts are reported as unknown unless all messages `are_visible` in the capture.
+    pub fn finish(self, analysis: &mut Analysis, are_visible: bool) {
         let count = |number| Count(are_visible.then_some(number));
         let mut by_flow = BTreeMap::<_, Totals>::new();
-        for (kind, totals) in self.by_kind {
+        for &kind in Kind::ALL {
+            let totals = self.by_kind.get(&kind).copied().unwrap_or_default();
             let name = kind.name();
             analysis.messages.insert(name, count(totals.messages));
             analysis.message_bytes.insert(name, count(totals.bytes));

@@ -8,12 +8,12 @@ use std::{collections::HashMap, hash::Hash};
 use super::frame::{Frame, hash};
 use crate::tshark::nth;
 
-/// A packet takes three entries, so this remembers the last 100,000 at least.
+/// A packet takes three entries, so a generation holds at least the last 100,000.
 const GENERATION: usize = 400_000;
-/// An IP ID comes round again after twice as many packets.
+/// An IP ID wraps after twice as many packets.
 const IP_ID_SPAN: u64 = 1 << 15;
 
-/// A map that forgets what has not been used for long, so that memory stays bounded.
+/// An approximate LRU map of two generations, so that memory stays bounded.
 #[derive(Default)]
 struct Recent<T> {
     young: HashMap<u64, T>,
@@ -36,9 +36,9 @@ impl<T: Default> Recent<T> {
 /// How often some bytes were seen, and when last, counted in their sender's packets.
 #[derive(Default)]
 struct Seen {
-    times: u32,
+    count: u32,
     repeats: u32,
-    last: u64,
+    last_seen: u64,
 }
 
 /// What one host has sent to another.
@@ -46,15 +46,14 @@ struct Seen {
 struct Sender {
     packets: u64,
     last_ip_id: Option<u16>,
-    numbers_its_packets: bool,
+    varies_ip_id: bool,
 }
 
-/// What a frame is to the packet in it.
 pub(super) enum Occurrence {
     First,
     /// The capture has it twice.
     Duplicate,
-    /// Either that, or the network carried it twice: [`Duplicates::are_repeats_on_the_wire`] says.
+    /// The capture or the network duplicated it. [`Duplicates::are_repeats_on_the_wire`] decides.
     Repeat,
 }
 
@@ -73,14 +72,14 @@ impl Duplicates {
         10 * self.unique_repeated < self.unique
     }
 
-    pub fn take(&mut self, frame: &Frame<'_>) -> Occurrence {
+    pub fn classify(&mut self, frame: &Frame<'_>) -> Occurrence {
         let identity = identity(frame);
         let point = frame.capture_point;
-        // Captures of one interface that overlap, merged.
+        // Overlapping captures of one interface may have been merged.
         if !frame.packet.time.is_empty() {
             let at_this_time = self.seen.entry((identity, point, frame.packet.time));
-            at_this_time.times += 1;
-            if at_this_time.times > 1 {
+            at_this_time.count += 1;
+            if at_this_time.count > 1 {
                 return Occurrence::Duplicate;
             }
         }
@@ -88,35 +87,35 @@ impl Duplicates {
         let sender = self.senders.entry(frame.addresses);
         sender.packets += 1;
         if let Some((id, last)) = frame.ip_id.zip(sender.last_ip_id) {
-            sender.numbers_its_packets |= id != last;
+            sender.varies_ip_id |= id != last;
         }
         sender.last_ip_id = frame.ip_id.or(sender.last_ip_id);
-        let has_own_id = frame.ip_id.is_some() && sender.numbers_its_packets;
+        let has_own_id = frame.ip_id.is_some() && sender.varies_ip_id;
         let now = sender.packets;
 
-        // Captures of two hosts that mergecap has put on one interface.
+        // mergecap may have put two hosts' captures on one interface.
         let is_doubled = self.unique_repeated > 0 && 3 * self.unique_repeated >= self.unique;
         let here = self.seen.entry((identity, point));
-        let is_recent = now.saturating_sub(here.last) < IP_ID_SPAN;
-        let is_unique = is_never_repeated(frame) || (has_own_id && (here.times == 0 || is_recent));
-        here.last = now;
-        if is_unique && here.times > 0 {
+        let is_recent = now.saturating_sub(here.last_seen) < IP_ID_SPAN;
+        let is_unique = is_never_repeated(frame) || (has_own_id && (here.count == 0 || is_recent));
+        here.last_seen = now;
+        if is_unique && here.count > 0 {
             self.unique_repeated += 1;
             return Occurrence::Repeat;
         }
-        if is_doubled && here.repeats < here.times {
+        if is_doubled && here.repeats < here.count {
             here.repeats += 1;
             return Occurrence::Repeat;
         }
         self.unique += u64::from(is_unique);
-        here.times += 1;
-        let times_here = here.times;
+        here.count += 1;
+        let count_here = here.count;
 
         let anywhere = self.seen.entry(identity);
-        if times_here <= anywhere.times {
+        if count_here <= anywhere.count {
             return Occurrence::Duplicate;
         }
-        anywhere.times = times_here;
+        anywhere.count = count_here;
         Occurrence::First
     }
 }
@@ -134,8 +133,8 @@ fn is_never_repeated(frame: &Frame<'_>) -> bool {
     }
 }
 
-/// A hash of what stays the same along a packet's way. The checksums of TCP and UDP do not, since
-/// a card may fill them in.
+/// A hash of the fields that do not change along the path. TCP and UDP checksums are left out,
+/// since the NIC may fill them in.
 fn identity(frame: &Frame<'_>) -> u64 {
     let packet = frame.packet;
     let origin = (packet.section, frame.run());

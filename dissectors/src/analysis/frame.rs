@@ -1,27 +1,30 @@
-//! Which of a frame's layers count: in a tunnel, the innermost packet.
+//! A captured frame, reduced to the packet that counts: in a tunnel, the innermost.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use crate::tshark::{Packet, hexadecimal, is_set, lengths, nth};
 
-/// Headers inside these are quoted or are part of a stream, and so are no tunnelled packet.
+/// Headers inside these are quoted or are part of a stream, and so are not tunnelled packets.
 const OPAQUE_LAYERS: [&str; 7] = ["icmp", "icmpv6", "sflow", "tcp", "sctp", "quic", "dtls"];
-/// How the Ethernet address of every node of the lab begins.
+/// The prefix of every lab node's Ethernet address.
 const LAB_MAC_PREFIX: &str = "02:00:00:00:";
 const IPV6_HEADER_BYTES: u64 = 40;
+/// Preamble, header, checksum and interframe gap, as in §9.2 of von Seck's thesis.
+const ETHERNET_OVERHEAD_BYTES: u64 = 38;
+const MIN_ETHERNET_PAYLOAD: u64 = 46;
 
 pub(super) struct Frame<'a> {
     pub packet: &'a Packet<'a>,
     /// In seconds from the first frame.
     pub time: f64,
-    /// On the wire.
-    pub bytes: u64,
-    pub outer_ip_bytes: u64,
+    /// Its length on the wire.
+    bytes: u64,
+    outer_ip_bytes: u64,
     /// Whether the snap length cut it short.
     pub is_truncated: bool,
     /// Whether the lab captured it, before anything reordered it, and marked it if it was dropped.
-    pub is_by_the_lab: bool,
-    /// The layers from the innermost that has addresses.
+    pub is_lab_capture: bool,
+    /// The layers, starting at the innermost one that has addresses.
     layers: Vec<&'a str>,
     pub protocol: &'a str,
     pub addresses: [&'a str; 2],
@@ -43,10 +46,34 @@ pub(super) struct Fragment<'a> {
     pub offset: &'a str,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct FlowKey {
+    pub protocol: String,
+    /// The sender and the receiver: a node of the lab, or an address with its port.
+    pub endpoints: [String; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Volume {
+    pub packets: u64,
+    pub bytes: u64,
+    pub ethernet_bytes: u64,
+    pub dropped: Option<u64>,
+}
+
+impl Volume {
+    pub fn add(&mut self, other: &Self) {
+        self.packets += other.packets;
+        self.bytes += other.bytes;
+        self.ethernet_bytes += other.ethernet_bytes;
+        if let Some(dropped) = other.dropped {
+            *self.dropped.get_or_insert(0) += dropped;
+        }
+    }
+}
+
 pub(super) fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 fn count(layers: &[&str], name: &str) -> usize {
@@ -59,7 +86,7 @@ fn is_node(name: &str) -> bool {
 }
 
 impl<'a> Frame<'a> {
-    pub fn of(packet: &'a Packet<'a>) -> Self {
+    pub fn new(packet: &'a Packet<'a>) -> Self {
         let all: Vec<_> = packet.layers.split(':').collect();
         let innermost = all
             .iter()
@@ -75,11 +102,14 @@ impl<'a> Frame<'a> {
             _ => [packet.ethernet_from, packet.ethernet_to],
         };
         let addresses = addresses.map(|cell| nth(cell, index));
-        let ip_id = hexadecimal(nth(packet.ip_id, index));
+        let ip_id = match layers[0] {
+            "ip" => hexadecimal(nth(packet.ip_id, index)),
+            _ => None,
+        };
 
-        let is_by_the_lab = packet.interface_name == crate::INTERFACE
+        let is_lab_capture = packet.interface_name == crate::INTERFACE
             && packet.ethernet_from.starts_with(LAB_MAC_PREFIX);
-        let protocol = protocol(layers, is_by_the_lab || is_node(addresses[0]));
+        let protocol = protocol(layers, is_lab_capture || is_node(addresses[0]));
         let udp_index = count(outer, "udp");
         let ports = match protocol {
             "tcp" => [packet.tcp_from, packet.tcp_to].map(|cell| nth(cell, 0)),
@@ -105,12 +135,12 @@ impl<'a> Frame<'a> {
             bytes,
             outer_ip_bytes: outer_ip_bytes.unwrap_or(bytes),
             is_truncated: lengths(packet.captured_bytes).any(|captured| captured < bytes),
-            is_by_the_lab,
+            is_lab_capture,
             layers: layers.to_vec(),
             protocol,
             addresses,
             ports,
-            ip_id: ip_id.filter(|id| layers[0] == "ip" && *id != 0),
+            ip_id: ip_id.filter(|id| *id != 0),
             udp_index,
             fragment: fragment(packet, &all),
             capture_point: hash([
@@ -132,23 +162,36 @@ impl<'a> Frame<'a> {
         self.layers.contains(&layer)
     }
 
-    /// Of several runs in one merged capture, the one that this is of. They share their addresses.
+    /// Identifies the run in a merged capture, where several runs share their addresses.
     pub fn run(&self) -> &'a str {
-        if self.is_by_the_lab {
+        if self.is_lab_capture {
             self.packet.interface_description
         } else {
             ""
         }
     }
 
-    /// The sender and the receiver: a node of the lab, or an address with its port.
-    pub fn ends(&self) -> [String; 2] {
-        [0, 1].map(|end| match (self.addresses[end], self.ports[end]) {
+    pub fn flow_key(&self) -> FlowKey {
+        let endpoints = [0, 1].map(|end| match (self.addresses[end], self.ports[end]) {
             ("", _) => "?".to_owned(),
             (name, port) if port.is_empty() || is_node(name) => name.to_owned(),
             (address, port) if address.contains(':') => format!("[{address}]:{port}"),
             (address, port) => format!("{address}:{port}"),
-        })
+        });
+        FlowKey {
+            protocol: self.protocol.to_owned(),
+            endpoints,
+        }
+    }
+
+    pub fn volume(&self) -> Volume {
+        let is_dropped = self.packet.comment.starts_with(crate::DROPPED);
+        Volume {
+            packets: 1,
+            bytes: self.bytes,
+            ethernet_bytes: ETHERNET_OVERHEAD_BYTES + self.outer_ip_bytes.max(MIN_ETHERNET_PAYLOAD),
+            dropped: (self.is_lab_capture || is_dropped).then_some(is_dropped.into()),
+        }
     }
 
     /// Whether it is a fragment that does not show what its datagram carries.
@@ -156,12 +199,11 @@ impl<'a> Frame<'a> {
         self.fragment.is_some() && matches!(self.protocol, "ip" | "ipv6" | "ipv6.fraghdr")
     }
 
-    /// Whether it takes secrets to see what is sent again.
+    /// Whether retransmissions can only be seen with the TLS secrets.
     pub fn has_encrypted_headers(&self) -> bool {
         self.protocol == "quic" || (self.protocol == "rudp" && self.has("dtls"))
     }
 
-    /// Whether tshark could read what was encrypted with the secrets of a session.
     pub fn is_decrypted(&self) -> bool {
         if self.protocol == "quic" {
             // Anyone can decrypt an Initial packet, which has a long header.
@@ -172,8 +214,8 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// The transport that matters most. What an ICMP error quotes is no packet of that flow.
-fn protocol<'a>(layers: &[&'a str], is_of_the_lab: bool) -> &'a str {
+/// The protocol of the frame's flow. A packet that an ICMP error quotes does not count.
+fn protocol<'a>(layers: &[&'a str], is_lab_traffic: bool) -> &'a str {
     let has = |name: &&str| layers.contains(name);
     if let Some(icmp) = ["icmp", "icmpv6"].into_iter().find(has) {
         return icmp;
@@ -182,7 +224,7 @@ fn protocol<'a>(layers: &[&'a str], is_of_the_lab: bool) -> &'a str {
         return "udp";
     }
     // All that the lab puts into DTLS is RUDP, but its handshake does not say so.
-    if has(&"lab_rudp") || (has(&"dtls") && is_of_the_lab) {
+    if has(&"lab_rudp") || (has(&"dtls") && is_lab_traffic) {
         return "rudp";
     }
     let transport = ["sctp", "quic", "tcp", "udp"].into_iter().find(has);
@@ -190,14 +232,14 @@ fn protocol<'a>(layers: &[&'a str], is_of_the_lab: bool) -> &'a str {
     transport.or(last.copied()).unwrap_or("unknown")
 }
 
-/// The outermost, if several of the frame's IP headers are those of fragments.
+/// The outermost of the frame's IP headers that is a fragment's.
 fn fragment<'a>(packet: &Packet<'a>, layers: &[&str]) -> Option<Fragment<'a>> {
-    for (place, layer) in layers.iter().enumerate() {
+    for (depth, layer) in layers.iter().enumerate() {
         if OPAQUE_LAYERS.contains(layer) {
             break;
         }
         if *layer == "ip" {
-            let index = count(&layers[..place], "ip");
+            let index = count(&layers[..depth], "ip");
             let offset = nth(packet.ip_fragment_offset, index);
             if is_set(nth(packet.ip_more_fragments, index)) || !matches!(offset, "0" | "") {
                 return Some(Fragment {
@@ -207,7 +249,7 @@ fn fragment<'a>(packet: &Packet<'a>, layers: &[&str]) -> Option<Fragment<'a>> {
                 });
             }
         } else if *layer == "ipv6.fraghdr" {
-            let index = count(&layers[..place], "ipv6").saturating_sub(1);
+            let index = count(&layers[..depth], "ipv6").saturating_sub(1);
             return Some(Fragment {
                 addresses: [packet.ipv6_from, packet.ipv6_to].map(|cell| nth(cell, index)),
                 id: nth(packet.ipv6_fragment_id, 0),

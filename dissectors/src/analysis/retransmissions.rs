@@ -1,6 +1,6 @@
-//! Which packets carry data again, and after how long.
+//! Finds retransmissions, and the time since their data was last sent.
 //!
-//! For TCP and SCTP that is worked out here, from sequence numbers. tshark calls a quick
+//! For TCP and SCTP they are derived from sequence numbers. tshark calls a quick
 //! retransmission out of order, and misses one whose original was lost before the capture point.
 
 use std::{cmp::Ordering, collections::HashMap, ops::Range};
@@ -10,12 +10,11 @@ use rangemap::RangeMap;
 use super::frame::{Frame, hash};
 use crate::tshark::{hexadecimal, lengths, nth, numbers};
 
-/// Beyond these, the idler half of the senders is forgotten, so that memory stays bounded.
+/// Beyond this number, the least recently used half of the senders is forgotten.
 const MAX_SENDERS: usize = 100_000;
-/// The most transmissions that are remembered of one sender.
 const MAX_TRANSMISSIONS: usize = 50_000;
-/// Stands in for the round trip, where the capture has no handshake to show it.
-const REORDERING_WINDOW_S: f64 = 0.003;
+/// Stands in for the RTT where the capture has no handshake.
+const DEFAULT_REORDERING_WINDOW_S: f64 = 0.003;
 /// IP IDs that are further apart may be random, or have wrapped.
 const MAX_IP_ID_DISTANCE: u16 = 1_024;
 const TCP_HEADER_BYTES: u64 = 20;
@@ -28,12 +27,12 @@ const SCTP_HEADER_BYTES: usize = 12;
 const DATA_CHUNK: u8 = 0;
 const DATA_CHUNK_HEADER_BYTES: u64 = 16;
 
-/// What a packet's data is to its flow.
+/// How a packet's data relates to the earlier packets of its flow.
 #[derive(Default)]
 pub(super) struct Data {
-    /// Several for one that the card was to cut into segments, as the kernel counts.
+    /// With segmentation offload (TSO), one for each segment, as the kernel counts them.
     pub retransmissions: u64,
-    /// The seconds since it was sent before.
+    /// The seconds since the previous transmission.
     pub gap: Option<f64>,
     /// The transport's data that the capture had not shown yet.
     pub new_bytes: Option<u64>,
@@ -50,12 +49,12 @@ struct Transmission {
     ip_id: Option<u16>,
     capture_point: u64,
     length: u64,
-    /// False for a hole. That has the values of the packet after it, which was sent next.
+    /// False for a hole in the sequence, whose other fields are those of the packet after it.
     is_captured: bool,
 }
 
 impl Transmission {
-    fn of(frame: &Frame<'_>, length: u64) -> Self {
+    fn new(frame: &Frame<'_>, length: u64) -> Self {
         Self {
             nanos: (frame.time * 1e9) as i64,
             tcp_timestamp: numbers(frame.packet.tcp_timestamp).next(),
@@ -85,7 +84,7 @@ struct Sender {
     /// The latest transmission of each sequence number. Here those have 64 bits, and do not wrap.
     sent: RangeMap<i64, Transmission>,
     next: Option<i64>,
-    /// What it announced in its SYN.
+    /// The MSS option of its SYN.
     mss: Option<u64>,
     /// The latest acknowledgement from its receiver.
     acknowledged: Option<u32>,
@@ -94,8 +93,8 @@ struct Sender {
 }
 
 impl Sender {
-    /// A packet that fills a hole sooner than `round_trip` after it opened was only overtaken.
-    fn take(&mut self, sequence: u32, now: Transmission, round_trip: f64) -> Data {
+    /// A packet that fills a hole within `reordering_window` was reordered, not retransmitted.
+    fn record(&mut self, sequence: u32, now: Transmission, reordering_window: f64) -> Data {
         let next = self.next.unwrap_or(sequence.into());
         let start = next + i64::from(sequence.wrapping_sub(next as u32) as i32);
         let range = start..start + now.length as i64;
@@ -110,15 +109,15 @@ impl Sender {
             };
             self.sent.insert(next..start, hole);
         }
-        // The first that is known at or after `start`, which may be from before the capture began.
+        // `start` may predate the capture, so take the first known transmission at or after it.
         if let Some((known, before)) = self.sent.overlapping(start..i64::MAX).next() {
-            let is_of_this_data = known.contains(&start);
-            let is_repeated = is_of_this_data && before.is_captured;
+            let overlaps_start = known.contains(&start);
+            let is_repeated = overlaps_start && before.is_captured;
             let gap = now.nanos.saturating_sub(before.nanos) as f64 / 1e9;
-            let is_resent = match now.sending_order(before) {
+            let is_retransmission = match now.sending_order(before) {
                 Ordering::Greater => true,
                 Ordering::Less => false,
-                Ordering::Equal => is_repeated || gap >= round_trip,
+                Ordering::Equal => is_repeated || gap >= reordering_window,
             };
             data.is_duplicate = is_repeated
                 && now.capture_point != before.capture_point
@@ -127,8 +126,10 @@ impl Sender {
             if data.is_duplicate {
                 return data;
             }
-            data.retransmissions = is_resent.into();
-            data.gap = (is_resent && is_of_this_data).then_some(gap);
+            data.retransmissions = is_retransmission.into();
+            if is_retransmission && overlaps_start {
+                data.gap = Some(gap);
+            }
         }
         self.next = Some(next.max(range.end));
         self.sent.insert(range, now);
@@ -142,24 +143,18 @@ impl Sender {
 
     /// A hole that is not acknowledged is a loss whose retransmission came after the capture's end.
     fn has_acknowledged_hole(&self) -> bool {
-        let mut holes = self.sent.iter().filter(|(_, it)| !it.is_captured);
+        let mut holes = self.sent.iter().filter(|(_, sent)| !sent.is_captured);
         holes.any(|(hole, _)| {
             self.acknowledged
                 .is_none_or(|ack| ack.wrapping_sub(hole.start as u32) as i32 > 0)
         })
     }
 
-    /// How much of `range` the capture has shown.
     fn captured(&self, range: &Range<i64>) -> u64 {
+        let common = |part: &Range<i64>| part.end.min(range.end) - part.start.max(range.start);
         let parts = self.sent.overlapping(range);
-        parts
-            .filter(|(_, transmission)| transmission.is_captured)
-            .map(|(part, _)| {
-                part.end
-                    .min(range.end)
-                    .abs_diff(part.start.max(range.start))
-            })
-            .sum()
+        let captured = parts.filter(|(_, transmission)| transmission.is_captured);
+        captured.map(|(part, _)| common(part).unsigned_abs()).sum()
     }
 }
 
@@ -170,14 +165,14 @@ pub(super) struct Retransmissions {
 }
 
 impl Retransmissions {
-    pub fn take(&mut self, frame: &Frame<'_>) -> Data {
+    pub fn classify(&mut self, frame: &Frame<'_>) -> Data {
         let packet = frame.packet;
         match frame.protocol {
-            "tcp" => self.take_tcp(frame).unwrap_or(Data {
+            "tcp" => self.classify_tcp(frame).unwrap_or(Data {
                 is_hidden: frame.is_truncated,
                 ..Data::default()
             }),
-            "sctp" => self.take_sctp(frame),
+            "sctp" => self.classify_sctp(frame),
             "quic" => Data {
                 retransmissions: u64::from(!packet.quic_gap.is_empty()),
                 gap: numbers(packet.quic_gap).next(),
@@ -194,7 +189,7 @@ impl Retransmissions {
             "udp" => Data {
                 new_bytes: udp_payload_bytes(frame),
                 // Too little is left to tell which transport is inside.
-                is_hidden: frame.is_truncated && frame.is_by_the_lab,
+                is_hidden: frame.is_truncated && frame.is_lab_capture,
                 ..Data::default()
             },
             _ => Data::default(),
@@ -218,8 +213,8 @@ impl Retransmissions {
         sender
     }
 
-    /// `None` if the header is not whole.
-    fn take_tcp(&mut self, frame: &Frame<'_>) -> Option<Data> {
+    /// `None` if the header is truncated.
+    fn classify_tcp(&mut self, frame: &Frame<'_>) -> Option<Data> {
         let packet = frame.packet;
         let sequence: u32 = numbers(packet.tcp_sequence).next()?;
         let payload = lengths(packet.tcp_payload).next()?;
@@ -245,7 +240,8 @@ impl Retransmissions {
                 ..Data::default()
             });
         }
-        let mut data = sender.take(sequence, Transmission::of(frame, length), round_trip(frame));
+        let transmission = Transmission::new(frame, length);
+        let mut data = sender.record(sequence, transmission, reordering_window(frame));
         data.new_bytes = data
             .new_bytes
             .map(|new| new.saturating_sub(length - payload));
@@ -260,7 +256,7 @@ impl Retransmissions {
         Some(data)
     }
 
-    fn take_sctp(&mut self, frame: &Frame<'_>) -> Data {
+    fn classify_sctp(&mut self, frame: &Frame<'_>) -> Data {
         let packet = frame.packet;
         // Without the addresses, since a multihomed sender resends on another path.
         let key = (packet.sctp_from, packet.sctp_to, packet.sctp_tag);
@@ -276,10 +272,10 @@ impl Retransmissions {
         } else {
             Some(numbers(packet.sctp_tsns).collect())
         };
-        // What is resent comes first among a packet's data (RFC 9260, §6.1), so one TSN will do.
+        // Retransmitted chunks come first in a packet (RFC 9260, §6.1), so one TSN is enough.
         data.is_hidden = tsns.is_none() && packet.sctp_tsns.is_empty();
         for tsn in tsns.unwrap_or_else(|| numbers(packet.sctp_tsns).collect()) {
-            let chunk = sender.take(tsn, Transmission::of(frame, 1), round_trip(frame));
+            let chunk = sender.record(tsn, Transmission::new(frame, 1), reordering_window(frame));
             new_bytes += sizes.next().unwrap_or(0) * chunk.new_bytes.unwrap_or(0);
             data.retransmissions |= chunk.retransmissions;
             data.gap = data.gap.or(chunk.gap);
@@ -289,8 +285,8 @@ impl Retransmissions {
     }
 }
 
-/// The TSNs in what a snap length left of an SCTP packet in UDP: tshark shows nothing of a chunk
-/// that is not whole. `None` if it ends before the first that there may be.
+/// The TSNs of a truncated SCTP packet in UDP, read from its bytes because tshark skips a truncated
+/// chunk. `None` if the packet is cut before its first TSN, if any.
 fn captured_tsns(frame: &Frame<'_>) -> Option<Vec<u32>> {
     let packet = nth(frame.packet.udp_payload, frame.udp_index);
     let length = udp_payload_bytes(frame)? as usize;
@@ -317,10 +313,10 @@ fn udp_payload_bytes(frame: &Frame<'_>) -> Option<u64> {
     Some(bytes.saturating_sub(UDP_HEADER_BYTES))
 }
 
-fn round_trip(frame: &Frame<'_>) -> f64 {
-    if frame.is_by_the_lab {
+fn reordering_window(frame: &Frame<'_>) -> f64 {
+    if frame.is_lab_capture {
         return 0.0;
     }
     let handshake = numbers(frame.packet.tcp_handshake_rtt).next();
-    handshake.unwrap_or(REORDERING_WINDOW_S)
+    handshake.unwrap_or(DEFAULT_REORDERING_WINDOW_S)
 }

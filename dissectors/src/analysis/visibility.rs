@@ -9,15 +9,16 @@ const ALPN: &str = "transport-lab/1";
 pub(super) struct Visibility {
     truncated: u64,
     snap_length: u64,
-    /// Each for QUIC, DTLS and TLS: the lab's handshake was seen; something was decrypted.
+    /// For QUIC, DTLS and TLS, whether the lab's handshake was seen.
     has_handshake: [bool; 3],
+    /// For each of them, whether any packet was decrypted.
     is_decrypted: [bool; 3],
     has_mixed_sessions: bool,
     lua_errors: u64,
 }
 
 impl Visibility {
-    pub fn take(&mut self, frame: &Frame<'_>) {
+    pub fn add(&mut self, frame: &Frame<'_>) {
         let packet = frame.packet;
         if frame.is_truncated {
             self.truncated += 1;

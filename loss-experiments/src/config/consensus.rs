@@ -1,136 +1,113 @@
-//! The settings of the protocol and its signatures, and which of them go together.
+//! Which settings of consensus go together, and what they mean for the replicas and the clients.
 
-use clap::Args;
 use consensus_shim::{
-    BlockContents, Consensus, KeyPlan, LeaderPolicy, ReplicaId, SignatureScheme, Verification,
-    byzantine::Misbehaviour, signature::Variant,
+    Consensus, KeyPlan, LeaderPolicy, Load, ReplicaId, Settings, SignatureScheme, Verification,
+    byzantine::Misbehaviour,
+    signature::{Variant, presignature_bytes},
 };
-use profiles::{Span, named_enum};
+use profiles::{ByteSize, Span};
 use serde::{Deserialize, Serialize};
 
-use super::{RunConfig, resolve::refuse, within};
+use super::{
+    costs::CpuCosts,
+    fault::Fault,
+    limits::within,
+    protocol::{KeyAggregation, Topology, default_verification},
+    run_config::RunConfig,
+};
 use crate::LabError;
 
-const USUAL_FANOUT: u16 = 2;
-/// For a level of a tree, beside the round trip: some signatures' worth, and the scheduler's.
+/// What a level of a tree may take beside the RTT, for its signatures and the scheduler.
 const TREE_ALLOWANCE: Span = Span::from_millis(20);
+/// Every replica holds every request that is in flight.
+const MAX_BYTES_IN_FLIGHT: ByteSize = ByteSize(1 << 30);
+const MAX_PRESIGNATURE_BYTES: ByteSize = ByteSize(256 << 20);
 
-named_enum! {
-    /// How proposals and votes travel.
-    pub enum Topology("topology") {
-        /// Between the leader and each replica.
-        Star = "star",
-        /// Down and up a tree, as in Kauri.
-        Tree = "tree",
-    }
-}
-
-named_enum! {
-    /// Where `bls-multi` gets a certificate's key from.
-    pub enum KeyAggregation("way to aggregate keys") {
-        /// The sum of all keys, made once, less the absent ones.
-        Cached = "cached",
-        /// The sum of the signers' keys, made each time.
-        Plain = "plain",
-    }
-}
-
-/// The protocol, and how it signs.
-#[derive(Debug, Clone, PartialEq, Args, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-#[command(about = None, long_about = None, next_help_heading = "Consensus")]
-pub struct ProtocolSettings {
-    /// The protocol: hotstuff, jolteon, wendy
-    #[arg(long, default_value = "hotstuff")]
-    pub consensus: Consensus,
-    /// Who leads: fixed (until it fails), rotating
-    #[arg(long, default_value = "fixed")]
-    pub leader: LeaderPolicy,
-    /// How proposals and votes travel: star, tree (Kauri)
-    #[arg(long, default_value = "star")]
-    pub topology: Topology,
-    /// The children of a node in the tree [default: 2]
-    #[arg(long, value_name = "N")]
-    pub fanout: Option<u16>,
-    /// How long a node in the tree waits for its children, for each level below it [default: the
-    /// longest round trip and 20ms]
-    #[arg(long, value_name = "TIME")]
-    pub tree_wait: Option<Span>,
-    /// What a proposal carries of its requests: hashes (every replica gets the payload from the
-    /// client, and echoes it), payloads (only the leader gets it from the client)
-    #[arg(long, default_value = "hashes")]
-    pub blocks: BlockContents,
-    /// The signature scheme: secp256k1, ed25519, bls-multi, bls-threshold, frost, threshold-ecdsa
-    /// [default: secp256k1; bls-multi in a tree]
-    #[arg(long, help_heading = "Signatures")]
-    pub sig: Option<SignatureScheme>,
-    /// When the leader verifies votes: each, combined (and each only if that fails) [default: each;
-    /// combined for frost and threshold-ecdsa]
-    #[arg(long, value_name = "WHEN", help_heading = "Signatures")]
-    pub verify: Option<Verification>,
-    /// For bls-multi: how long a leader with a quorum waits for late votes
-    #[arg(
-        long,
-        default_value = "0",
-        value_name = "TIME",
-        help_heading = "Signatures"
-    )]
-    pub vote_wait: Span,
-    /// For bls-multi: cached (all keys less the absent), plain (the signers' keys, each time)
-    #[arg(
-        long,
-        default_value = "cached",
-        value_name = "WAY",
-        help_heading = "Signatures"
-    )]
-    pub key_aggregation: KeyAggregation,
-    /// For threshold-ecdsa: how many the dealer makes; a view takes one [default: enough for the run]
-    #[arg(long, value_name = "N", help_heading = "Signatures")]
-    pub presignatures: Option<u32>,
-}
-
-impl ProtocolSettings {
-    /// The scheme, whether it is named or follows.
-    pub fn scheme(&self) -> SignatureScheme {
-        self.sig.unwrap_or(match self.topology {
-            Topology::Star => SignatureScheme::Secp256k1,
-            Topology::Tree => SignatureScheme::BlsMulti,
-        })
-    }
-
-    pub(crate) fn branches(&self) -> Option<u16> {
-        (self.topology == Topology::Tree).then(|| self.fanout.unwrap_or(USUAL_FANOUT))
-    }
-}
-
-/// As each scheme's paper has it.
-pub(crate) fn usual_verification(scheme: SignatureScheme) -> Verification {
-    if scheme.is_preprocessed() {
-        Verification::Combined
-    } else {
-        Verification::Each
-    }
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ConsensusPlan {
+    pub settings: Settings,
+    pub keys: KeyPlan,
+    pub byzantine: Vec<(ReplicaId, Misbehaviour)>,
+    /// All zero in real time.
+    pub costs: CpuCosts,
 }
 
 impl RunConfig {
     pub(crate) fn key_plan(&self) -> KeyPlan {
         let protocol = &self.protocol;
         let mut plan = KeyPlan::new(protocol.scheme(), self.replicas);
-        plan.variant =
-            (protocol.key_aggregation == KeyAggregation::Plain).then_some(Variant::PlainKeys);
         plan.presignatures = self.presignatures().unwrap_or(0);
-        plan.difference_bits =
-            (protocol.consensus == Consensus::Wendy).then(|| self.committee().difference_bits());
+        if protocol.key_aggregation == KeyAggregation::Plain {
+            plan.variant = Some(Variant::PlainKeys);
+        }
+        if protocol.consensus == Consensus::Wendy {
+            plan.difference_bits = Some(self.committee().difference_bits());
+        }
         plan
     }
 
-    /// The Byzantine replicas, each with what it does.
     pub(crate) fn byzantine(&self) -> Vec<(ReplicaId, Misbehaviour)> {
-        self.fault
-            .iter()
-            .filter_map(super::Fault::misbehaviour)
-            .collect()
+        self.fault.iter().filter_map(Fault::misbehaviour).collect()
+    }
+
+    /// Enough to fill a batch in each phase.
+    pub(crate) fn default_in_flight(&self) -> usize {
+        self.batch.saturating_mul(4)
+    }
+
+    /// `None` in a star.
+    pub(crate) fn default_tree_wait(&self) -> Option<Span> {
+        self.protocol.tree_fanout()?;
+        let impairment = self.network_spec().impairment();
+        let pairs = (0..self.replicas).flat_map(|from| (0..from).map(move |to| (from, to)));
+        let max_rtt = pairs.map(|(from, to)| impairment.max_rtt(from, to)).max();
+        Some(Span(max_rtt.unwrap_or_default() + TREE_ALLOWANCE.0))
+    }
+
+    /// Needs all else resolved.
+    pub(super) fn consensus_plan(&self) -> Result<ConsensusPlan, LabError> {
+        let keys = self.key_plan();
+        let count = self.presignatures().unwrap_or(1);
+        within("presignatures", count, 1..=u32::MAX)?;
+        let bytes = presignature_bytes(&keys);
+        if bytes > MAX_PRESIGNATURE_BYTES.0 {
+            refuse!(
+                "{count} presignatures would take {} MiB in each replica, and the limit is \
+                 {MAX_PRESIGNATURE_BYTES}; shorten the run, or lower --presignatures",
+                bytes >> 20
+            );
+        }
+        Ok(ConsensusPlan {
+            settings: self.consensus_settings(),
+            keys,
+            byzantine: self.byzantine(),
+            costs: self.charges.unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn resolve_load(&mut self) -> Result<(), LabError> {
+        match (self.rate, self.in_flight) {
+            (Some(_), Some(_)) => refuse!("give --rate or --in-flight, not both"),
+            (Some(rate), None) => within("rate", rate, 0.001..=1e8)?,
+            (None, Some(count)) => within("in-flight", count, 1..=Load::MAX_IN_FLIGHT)?,
+            (None, None) => self.in_flight = Some(self.default_in_flight()),
+        }
+        let settings = self.consensus_settings();
+        let Self { batch, payload, .. } = *self;
+        if !settings.blocks_fit_a_message() {
+            refuse!(
+                "--batch {batch} with --payload {payload} makes blocks above the limit of 16MiB \
+                 for a message"
+            );
+        }
+        let in_flight = usize::from(self.clients) * settings.window();
+        if in_flight * (payload.0 + 128) > MAX_BYTES_IN_FLIGHT.0 {
+            refuse!(
+                "{in_flight} requests of {payload} in flight would take more than the limit of \
+                 {MAX_BYTES_IN_FLIGHT} in each replica; lower --in-flight, --clients or --payload"
+            );
+        }
+        Ok(())
     }
 
     /// Needs the network resolved.
@@ -139,78 +116,79 @@ impl RunConfig {
         self.protocol.sig = Some(scheme);
         self.protocol
             .verify
-            .get_or_insert(usual_verification(scheme));
+            .get_or_insert(default_verification(scheme));
         self.check_signatures()?;
-        self.protocol.tree_wait = self.protocol.tree_wait.or(self.usual_tree_wait());
+        self.protocol.tree_wait = self.protocol.tree_wait.or(self.default_tree_wait());
         self.check_tree()?;
         self.check_byzantine()?;
-        self.protocol.fanout = self.protocol.branches();
+        self.protocol.fanout = self.protocol.tree_fanout();
         Ok(())
     }
 
-    pub(crate) fn usual_tree_wait(&self) -> Option<Span> {
-        self.protocol.branches()?;
-        let impairment = self.impairment();
-        let pairs = (0..self.replicas).flat_map(|from| (0..from).map(move |to| (from, to)));
-        let longest = pairs
-            .map(|(from, to)| impairment.longest_round_trip(from, to))
-            .max();
-        Some(Span(longest.unwrap_or_default() + TREE_ALLOWANCE.0))
+    fn consensus_settings(&self) -> Settings {
+        let protocol = &self.protocol;
+        let defaults = Settings::new(self.replicas);
+        let in_flight = self.in_flight.unwrap_or(self.default_in_flight());
+        Settings {
+            consensus: protocol.consensus,
+            committee: self.committee(),
+            clients: self.clients,
+            load: self
+                .rate
+                .map_or(Load::Closed { in_flight }, |rate| Load::Open { rate }),
+            batch: self.batch,
+            payload: self.payload.0,
+            blocks: protocol.blocks,
+            batch_wait: self.batch_wait.0,
+            verification: protocol.verify.unwrap_or(defaults.verification),
+            vote_wait: protocol.vote_wait.0,
+            tree_wait: protocol.tree_wait.map_or(defaults.tree_wait, |wait| wait.0),
+            view_timeout: self.view_timeout.0,
+            execute: self.execute.0,
+            ..defaults
+        }
     }
 
     fn check_signatures(&self) -> Result<(), LabError> {
         use SignatureScheme::{BlsMulti, Frost, ThresholdEcdsa};
-        let (protocol, scheme) = (&self.protocol, self.protocol.scheme());
+        let protocol = &self.protocol;
+        let scheme = protocol.scheme();
+        let has_plain_keys = protocol.key_aggregation == KeyAggregation::Plain;
+        let has_presignatures = protocol.presignatures.is_some();
         for (flag, is_set, owner) in [
             ("vote-wait", protocol.vote_wait != Span::ZERO, BlsMulti),
-            (
-                "key-aggregation",
-                protocol.key_aggregation != KeyAggregation::Cached,
-                BlsMulti,
-            ),
-            (
-                "presignatures",
-                protocol.presignatures.is_some(),
-                ThresholdEcdsa,
-            ),
+            ("key-aggregation", has_plain_keys, BlsMulti),
+            ("presignatures", has_presignatures, ThresholdEcdsa),
         ] {
             if is_set && scheme != owner {
-                refuse(format!(
-                    "--{flag} is for --sig {owner}, and means nothing to {scheme}"
-                ))?;
+                refuse!("--{flag} is for --sig {owner}, and means nothing to {scheme}");
             }
         }
-        if protocol.vote_wait >= self.view_timeout {
-            refuse(format!(
-                "--vote-wait ({}) must be below --view-timeout ({})",
-                protocol.vote_wait, self.view_timeout
-            ))?;
+        let wait = protocol.vote_wait;
+        let timeout = self.view_timeout;
+        if wait >= timeout {
+            refuse!("--vote-wait ({wait}) must be below --view-timeout ({timeout})");
         }
         if scheme == Frost && self.replicas < 2 {
-            refuse(
-                "--sig frost needs two replicas or more, since it shares a key among them"
-                    .to_owned(),
-            )?;
+            refuse!("--sig frost needs two replicas or more, since it shares a key among them");
         }
         Ok(())
     }
 
     fn check_tree(&self) -> Result<(), LabError> {
         let protocol = &self.protocol;
-        let Some(fanout) = protocol.branches() else {
-            let is_set = protocol.fanout.is_some() || protocol.tree_wait.is_some();
-            return if is_set {
-                refuse("--fanout and --tree-wait need --topology tree".to_owned())
-            } else {
-                Ok(())
-            };
+        let Some(fanout) = protocol.tree_fanout() else {
+            if protocol.fanout.is_some() || protocol.tree_wait.is_some() {
+                refuse!("--fanout and --tree-wait need --topology tree");
+            }
+            return Ok(());
         };
         within("fanout", fanout, 2..=1_000)?;
         if let Some(wait) = protocol.tree_wait.filter(|wait| *wait > self.view_timeout) {
-            refuse(format!(
-                "--view-timeout ({}) must not be below --tree-wait, which comes to {wait}",
-                self.view_timeout
-            ))?;
+            let timeout = self.view_timeout;
+            refuse!(
+                "--view-timeout ({timeout}) must not be below --tree-wait, which comes to {wait}"
+            );
         }
         let why = if protocol.scheme() != SignatureScheme::BlsMulti {
             "needs --sig bls-multi, whose votes can be added up on the way"
@@ -223,11 +201,12 @@ impl RunConfig {
         } else {
             return Ok(());
         };
-        refuse(format!("--topology tree {why}"))
+        refuse!("--topology tree {why}")
     }
 
     fn check_byzantine(&self) -> Result<(), LabError> {
-        let (all, scheme) = (self.byzantine(), self.protocol.scheme());
+        let all = self.byzantine();
+        let scheme = self.protocol.scheme();
         for (index, (replica, misbehaviour)) in all.iter().enumerate() {
             let signs = *misbehaviour != Misbehaviour::Silent;
             let why = if all[..index].iter().any(|(other, _)| other == replica) {
@@ -247,7 +226,7 @@ impl RunConfig {
             } else {
                 continue;
             };
-            refuse(format!("--fault {misbehaviour}:{replica}: {why}"))?;
+            refuse!("--fault {misbehaviour}:{replica}: {why}");
         }
         Ok(())
     }

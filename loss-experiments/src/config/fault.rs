@@ -1,9 +1,16 @@
 //! Faults, as `--fault` writes them.
 
-use std::{collections::BTreeSet, fmt, ops::Range, str::FromStr, time::Duration};
+use std::{collections::BTreeSet, fmt, ops::Range, str::FromStr};
 
 use consensus_shim::{ReplicaId, byzantine::Misbehaviour};
+use itertools::Itertools;
 use profiles::{Span, named_enum, serde_as_text};
+use transports::link::Outage;
+
+use crate::{
+    LabError,
+    netlab::{Faults, LabSpec},
+};
 
 named_enum! {
     enum Kind("fault") {
@@ -21,126 +28,111 @@ named_enum! {
 
 /// Something that goes wrong on purpose. Times count from the end of warm-up.
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Fault {
-    /// The replica's process is killed.
-    Crash {
-        /// Whose.
-        replica: ReplicaId,
-        /// When.
-        at: Span,
-    },
+    /// The replica's process is killed at this time.
+    Crash(ReplicaId, Span),
     /// The replica neither reads, sends nor runs a timer for a while. Its kernel carries on.
-    Pause {
-        /// Who.
-        replica: ReplicaId,
-        /// From when.
-        at: Span,
-        /// For how long.
-        lasts: Span,
-    },
+    Pause(ReplicaId, Range<Span>),
     /// The replica's impaired links drop everything for a while, in both directions.
-    Blackout {
-        /// Whose.
-        replica: ReplicaId,
-        /// From when.
-        at: Span,
-        /// For how long.
-        lasts: Span,
-    },
-    /// So do the impaired links between some replicas and all other nodes.
-    Partition {
-        /// The replicas on one side.
-        side: Vec<ReplicaId>,
-        /// From when.
-        at: Span,
-        /// For how long.
-        lasts: Span,
-    },
-    /// One packet is lost: the next from one replica to another.
-    Drop {
-        /// The sender and the receiver.
-        ends: [ReplicaId; 2],
-        /// From when.
-        at: Span,
-    },
-    /// Every message that the replica sends leaves late, throughout the run.
-    Slow {
-        /// Who.
-        replica: ReplicaId,
-        /// How late.
-        by: Span,
-    },
+    Blackout(ReplicaId, Range<Span>),
+    /// The impaired links between these replicas and all other nodes drop everything for a while.
+    Partition(Vec<ReplicaId>, Range<Span>),
+    /// One packet is lost: the next after this time from the first replica to the second.
+    Drop([ReplicaId; 2], Span),
+    /// Every message that the replica sends leaves this much later, throughout the run.
+    Slow(ReplicaId, Span),
     /// The replica is Byzantine from the end of warm-up on.
-    Byzantine {
-        /// Who.
-        replica: ReplicaId,
-        /// What it does.
-        misbehaviour: Misbehaviour,
-    },
+    Byzantine(ReplicaId, Misbehaviour),
 }
 
 impl Fault {
-    /// The replicas that it strikes.
+    /// The replicas that it affects.
     pub fn replicas(&self) -> &[ReplicaId] {
         match self {
-            Self::Crash { replica, .. }
-            | Self::Pause { replica, .. }
-            | Self::Blackout { replica, .. }
-            | Self::Slow { replica, .. }
-            | Self::Byzantine { replica, .. } => std::slice::from_ref(replica),
-            Self::Partition { side, .. } => side,
-            Self::Drop { ends, .. } => ends,
+            Self::Crash(replica, _)
+            | Self::Pause(replica, _)
+            | Self::Blackout(replica, _)
+            | Self::Slow(replica, _)
+            | Self::Byzantine(replica, _) => std::slice::from_ref(replica),
+            Self::Partition(side, _) => side,
+            Self::Drop(ends, _) => ends,
         }
     }
 
     /// When it begins, unless it is there throughout.
     pub fn begins(&self) -> Option<Span> {
         match self {
-            Self::Crash { at, .. }
-            | Self::Pause { at, .. }
-            | Self::Blackout { at, .. }
-            | Self::Partition { at, .. }
-            | Self::Drop { at, .. } => Some(*at),
-            Self::Slow { .. } | Self::Byzantine { .. } => None,
+            Self::Crash(_, at) | Self::Drop(_, at) => Some(*at),
+            Self::Pause(_, during) | Self::Blackout(_, during) | Self::Partition(_, during) => {
+                Some(during.start)
+            }
+            Self::Slow(..) | Self::Byzantine(..) => None,
         }
     }
 
-    /// Who is Byzantine and how, if this makes one so.
+    /// The replica that it makes Byzantine, and what that does.
     pub fn misbehaviour(&self) -> Option<(ReplicaId, Misbehaviour)> {
         match *self {
-            Self::Byzantine {
-                replica,
-                misbehaviour,
-            } => Some((replica, misbehaviour)),
+            Self::Byzantine(replica, misbehaviour) => Some((replica, misbehaviour)),
             _ => None,
         }
     }
+}
 
-    /// When it cuts its replicas off from the other nodes, if it does.
-    pub fn outage(&self) -> Option<Range<Duration>> {
-        match self {
-            Self::Blackout { at, lasts, .. } | Self::Partition { at, lasts, .. } => {
-                Some(at.0..at.0 + lasts.0)
+/// Turns `faults` into link events and process events. Byzantine faults are the workload's.
+pub(crate) fn compile_faults(faults: &[Fault]) -> Faults {
+    let mut compiled = Faults::default();
+    for fault in faults {
+        match fault {
+            Fault::Crash(replica, at) => {
+                let crash = &mut compiled.processes.entry(replica.0).or_default().crash;
+                *crash = Some(crash.map_or(at.0, |other| other.min(at.0)));
             }
-            _ => None,
+            Fault::Pause(replica, during) => {
+                let process = compiled.processes.entry(replica.0).or_default();
+                process.pauses.push(during.start.0..during.end.0);
+            }
+            Fault::Blackout(_, during) | Fault::Partition(_, during) => {
+                compiled.outages.push(Outage {
+                    side: fault.replicas().iter().map(|replica| replica.0).collect(),
+                    during: during.start.0..during.end.0,
+                });
+            }
+            Fault::Drop([from, to], at) => compiled.drops.push((from.0, to.0, at.0)),
+            Fault::Slow(replica, by) => *compiled.send_delays.entry(replica.0).or_default() += by.0,
+            Fault::Byzantine(..) => {}
         }
     }
+    compiled
+}
+
+pub(crate) fn check_faults(faults: &[Fault], spec: &LabSpec) -> Result<(), LabError> {
+    let last = spec.replicas - 1;
+    let duration = Span(spec.duration);
+    for fault in faults {
+        if fault.replicas().iter().any(|replica| replica.0 > last) {
+            refuse!("--fault {fault}: the replicas are r0 to r{last}");
+        }
+        if fault.begins().is_some_and(|at| at >= duration) {
+            refuse!("--fault {fault}: the run ends at {duration}");
+        }
+        let is_outage = matches!(fault, Fault::Blackout(..) | Fault::Partition(..));
+        if is_outage && fault.replicas().len() == spec.impaired_nodes().len() {
+            refuse!("--fault {fault}: no node is left on the other side");
+        }
+    }
+    Ok(())
 }
 
 fn parse_replica(text: &str) -> Result<ReplicaId, String> {
-    let number = text
-        .trim()
-        .strip_prefix(['r', 'R'])
-        .and_then(|n| n.parse().ok());
-    let replica = number.map(ReplicaId);
+    let digits = text.trim().strip_prefix(['r', 'R']);
+    let replica = digits.and_then(|n| n.parse().ok()).map(ReplicaId);
     replica.ok_or_else(|| format!("expected a replica such as r0, not {text:?}"))
 }
 
-/// Splits off the time after `mark`, if there is one.
 fn split_time(text: &str, mark: char) -> Result<(&str, Option<Span>), String> {
     match text.split_once(mark) {
-        Some((rest, time)) => Ok((rest, Some(time.parse().map_err(|e| format!("{e}"))?))),
+        Some((rest, time)) => Ok((rest, Some(time.parse()?))),
         None => Ok((text, None)),
     }
 }
@@ -154,17 +146,11 @@ impl FromStr for Fault {
         if let Ok(misbehaviour) = kind.to_string().parse() {
             let replica = parse_replica(rest)
                 .map_err(|_| format!("write this fault as {kind}:r0, with no time"))?;
-            return Ok(Self::Byzantine {
-                replica,
-                misbehaviour,
-            });
+            return Ok(Self::Byzantine(replica, misbehaviour));
         }
         if kind == Kind::Slow {
             return match split_time(rest, '+')? {
-                (who, Some(by)) if !who.contains('@') => Ok(Self::Slow {
-                    replica: parse_replica(who)?,
-                    by,
-                }),
+                (who, Some(by)) if !who.contains('@') => Ok(Self::Slow(parse_replica(who)?, by)),
                 _ => Err("write a slow replica as slow:r3+5ms".to_owned()),
             };
         }
@@ -172,43 +158,24 @@ impl FromStr for Fault {
             Some((who, times)) => (who, Some(split_time(times, '+')?)),
             None => (rest, None),
         };
-        let at = times
-            .map(|(at, _)| at.parse())
-            .transpose()
-            .map_err(|e| format!("{e}"))?;
-        let (replica, lasts) = (parse_replica(who), times.and_then(|(_, lasts)| lasts));
-        match (kind, at, lasts) {
-            (Kind::Crash, Some(at), None) => Ok(Self::Crash {
-                replica: replica?,
-                at,
-            }),
-            (Kind::Pause, Some(at), Some(lasts)) => Ok(Self::Pause {
-                replica: replica?,
-                at,
-                lasts,
-            }),
-            (Kind::Blackout, Some(at), Some(lasts)) => Ok(Self::Blackout {
-                replica: replica?,
-                at,
-                lasts,
-            }),
-            (Kind::Partition, Some(at), Some(lasts)) => {
-                let side: BTreeSet<_> = who
-                    .split('+')
-                    .map(parse_replica)
-                    .collect::<Result<_, _>>()?;
-                Ok(Self::Partition {
-                    side: side.into_iter().collect(),
-                    at,
-                    lasts,
-                })
+        let at = times.map(|(at, _)| at.parse::<Span>()).transpose()?;
+        let lasts = times.and_then(|(_, lasts)| lasts);
+        let during = at.zip(lasts).map(|(at, lasts)| at..Span(at.0 + lasts.0));
+        match (kind, at, during) {
+            (Kind::Crash, Some(at), None) => Ok(Self::Crash(parse_replica(who)?, at)),
+            (Kind::Pause, _, Some(during)) => Ok(Self::Pause(parse_replica(who)?, during)),
+            (Kind::Blackout, _, Some(during)) => Ok(Self::Blackout(parse_replica(who)?, during)),
+            (Kind::Partition, _, Some(during)) => {
+                let side: BTreeSet<_> = who.split('+').map(parse_replica).try_collect()?;
+                Ok(Self::Partition(side.into_iter().collect(), during))
             }
             (Kind::Drop, Some(at), None) if who.contains('-') => {
                 let (from, to) = who.split_once('-').unwrap_or_default();
                 let ends = [parse_replica(from)?, parse_replica(to)?];
-                (ends[0] != ends[1])
-                    .then_some(Self::Drop { ends, at })
-                    .ok_or("a node has no link to itself".to_owned())
+                if ends[0] == ends[1] {
+                    return Err("a node has no link to itself".to_owned());
+                }
+                Ok(Self::Drop(ends, at))
             }
             (Kind::Drop, ..) => Err("write one lost packet as drop:r0-r2@2s".to_owned()),
             (Kind::Crash, ..) => Err("write a crash as crash:r0@2s".to_owned()),
@@ -220,23 +187,17 @@ impl FromStr for Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let period = |it: &Range<Span>| format!("{}+{}", it.start, Span(it.end.0 - it.start.0));
         match self {
-            Self::Crash { replica, at } => write!(f, "crash:{replica}@{at}"),
-            Self::Pause { replica, at, lasts } => write!(f, "pause:{replica}@{at}+{lasts}"),
-            Self::Blackout { replica, at, lasts } => write!(f, "blackout:{replica}@{at}+{lasts}"),
-            Self::Partition { side, at, lasts } => {
-                let side: Vec<_> = side.iter().map(ToString::to_string).collect();
-                write!(f, "partition:{}@{at}+{lasts}", side.join("+"))
+            Self::Crash(replica, at) => write!(f, "crash:{replica}@{at}"),
+            Self::Pause(replica, during) => write!(f, "pause:{replica}@{}", period(during)),
+            Self::Blackout(replica, during) => write!(f, "blackout:{replica}@{}", period(during)),
+            Self::Partition(side, during) => {
+                write!(f, "partition:{}@{}", side.iter().join("+"), period(during))
             }
-            Self::Drop {
-                ends: [from, to],
-                at,
-            } => write!(f, "drop:{from}-{to}@{at}"),
-            Self::Slow { replica, by } => write!(f, "slow:{replica}+{by}"),
-            Self::Byzantine {
-                replica,
-                misbehaviour,
-            } => write!(f, "{misbehaviour}:{replica}"),
+            Self::Drop([from, to], at) => write!(f, "drop:{from}-{to}@{at}"),
+            Self::Slow(replica, by) => write!(f, "slow:{replica}+{by}"),
+            Self::Byzantine(replica, misbehaviour) => write!(f, "{misbehaviour}:{replica}"),
         }
     }
 }

@@ -8,18 +8,15 @@ use std::{
 use consensus_shim::{
     BlockRef, KeyPlan, Keys, ReplicaId, SignatureScheme, Statement, Verification,
 };
-use profiles::{ByteSize, Percent, network::Node};
 
-use super::{RunConfig, resolve::refuse, within};
-use crate::{LabError, sim::Charges};
+use super::{costs::CpuCosts, run_config::RunConfig};
 
-const MAX_PRESIGNATURE_BYTES: ByteSize = ByteSize(256 << 20);
-/// A lone request takes four views, as does a view change, and an attempt now and then is in vain.
-const MOST_VIEWS_FOR_ONE: f64 = 8.0;
+/// A lone request takes four views, as does a view change, and some attempts fail.
+const MAX_VIEWS_PER_REQUEST: f64 = 8.0;
 /// How much quicker than this machine's the cores of real hosts may be.
 const HOST_SPEEDUP: f64 = 2.5;
 
-/// The least that ECDSA takes on this machine, in seconds.
+/// The minimum times of ECDSA on this machine, in seconds.
 struct EcdsaTimes {
     sign: f64,
     verify: f64,
@@ -61,39 +58,25 @@ impl RunConfig {
     /// No run has shorter views on average. Each term counts only what a view cannot do without.
     fn shortest_view_s(&self) -> f64 {
         let by_cpu = match &self.charges {
-            Some(charges) => self.simulated_work_s(charges),
+            Some(costs) => self.simulated_work_s(costs),
             None => self.real_work_s(),
         };
         let by_load = self.rate.map_or(0.0, |rate| {
-            1.0 / (MOST_VIEWS_FOR_ONE * (rate + 1.0 / self.view_timeout.0.as_secs_f64()))
+            1.0 / (MAX_VIEWS_PER_REQUEST * (rate + 1.0 / self.view_timeout.0.as_secs_f64()))
         });
         // Of two replicas, the next leader needs only the block and the vote that comes with it.
         let hops = if self.replicas == 2 { 1 } else { 2 };
-        let by_network = (hops * self.least_delay()).as_secs_f64();
+        let by_network = (hops * self.network_spec().min_delay()).as_secs_f64();
         by_cpu.max(by_load).max(by_network)
     }
 
-    fn least_delay(&self) -> Duration {
-        let replicas: Vec<_> = (0..self.replicas).map(Node::Replica).collect();
-        let profile = self.network.profile();
-        let delays = profile.links_among(&replicas).map(|link| {
-            if link.reorder == Percent::ZERO {
-                link.delay.0.saturating_sub(link.jitter.0)
-            } else {
-                // A reordered packet skips the delay.
-                Duration::ZERO
-            }
-        });
-        delays.min().unwrap_or_default()
-    }
-
     /// What a leader, a follower and the next leader do one after the other.
-    fn simulated_work_s(&self, charges: &Charges) -> f64 {
-        let mut micros = charges.sign_message_us + charges.sign_us + charges.combine_us;
+    fn simulated_work_s(&self, costs: &CpuCosts) -> f64 {
+        let mut micros = costs.sign_message_us + costs.sign_us + costs.combine_us;
         if self.replicas > 1 {
-            micros += charges.verify_message_us + charges.verify_certificate_us;
-            micros += charges.verify_vote_us.min(charges.verify_certificate_us);
-            micros += (self.committee().quorum() - 1) as f64 * charges.packet_us;
+            micros += costs.verify_message_us + costs.verify_certificate_us;
+            micros += costs.verify_vote_us.min(costs.verify_certificate_us);
+            micros += (self.committee().quorum() - 1) as f64 * costs.packet_us;
         }
         micros / 1e6
     }
@@ -118,18 +101,5 @@ impl RunConfig {
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         in_series.max(work_with(working - 1) / cores as f64)
-    }
-
-    pub(super) fn check_presignatures(&self) -> Result<(), LabError> {
-        let count = self.presignatures().unwrap_or(1);
-        within("presignatures", count, 1..=u32::MAX)?;
-        match self.key_plan().presignature_bytes() {
-            bytes if bytes > MAX_PRESIGNATURE_BYTES.0 => refuse(format!(
-                "{count} presignatures would take {} MiB in each replica, and the limit is \
-                 {MAX_PRESIGNATURE_BYTES}; shorten the run, or lower --presignatures",
-                bytes >> 20
-            )),
-            _ => Ok(()),
-        }
     }
 }

@@ -1,30 +1,71 @@
 //! The TOML form of an experiment.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{path::Path, slice};
 
+use clap::Arg;
+use itertools::Itertools;
 use profiles::{
-    NetworkProfile, ProfileError, RtoProfile,
+    NetworkProfile, RtoProfile,
     document::{Document, Entry, Value},
     names::{self, UnknownName},
 };
 
 use super::{
-    Axis, Experiment, MAX_RUNS,
-    keys::{self, Arity, Keys},
+    Experiment, MAX_RUNS,
+    axis::{Axis, profile_key},
+    keys::{self, Keys, PathKind},
 };
+use crate::LabError;
 
+/// The keys that are not flags of `run`.
 const OWN_KEYS: [&str; 4] = ["format", "title", "repeats", "variant"];
 
-struct Reader<'a> {
-    document: &'a Document,
-    keys: Keys,
+macro_rules! built_in {
+    ($($name:literal,)+) => {
+        &[$(($name, include_str!(concat!("../../experiments/", $name, ".toml"))),)+]
+    };
 }
 
-pub(super) fn parse(document: &Document) -> Result<Experiment, ProfileError> {
-    let reader = Reader {
-        document,
-        keys: Keys::new(),
-    };
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "quick",
+    "fast-tuning",
+    "saturation-batch",
+    "saturation-payload",
+    "tls-batch",
+    "tls-replicas",
+    "transports-loss",
+    "transports-replicas",
+    "rto-loss",
+    "rto-replicas",
+    "signatures-batch",
+    "signatures-replicas",
+    "signatures-payload",
+    "signatures-bandwidth",
+    "eddsa-bls",
+    "wendy-hotstuff",
+    "view-changes",
+    "tree-star",
+];
+
+impl Experiment {
+    /// The names of the built-in experiments.
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        BUILT_IN.iter().map(|(name, _)| *name)
+    }
+
+    /// Loads a built-in experiment by its name in any letter case, or else a file by its path.
+    pub fn load(name_or_path: &str) -> Result<Self, LabError> {
+        let document = Document::load("experiment", name_or_path, BUILT_IN)?;
+        Ok(read(&document)?)
+    }
+
+    /// Reads the text of an experiment file. Errors call it `name`.
+    pub fn parse(name: &str, text: &str) -> Result<Self, LabError> {
+        Ok(read(&Document::new(name, text))?)
+    }
+}
+
+fn read(document: &Document) -> profiles::Result<Experiment> {
     let mut experiment = Experiment {
         name: document.name.clone(),
         ..Experiment::default()
@@ -33,139 +74,123 @@ pub(super) fn parse(document: &Document) -> Result<Experiment, ProfileError> {
     for entry in document.entries(r#"loss = ["0%", "1%"]"#)? {
         match entry.key.as_str() {
             "title" => experiment.title = Some(document.text_of(&entry)?.to_owned()),
-            "repeats" => experiment.repeats = reader.repeats(&entry)?,
+            "repeats" => experiment.repeats = repeats(document, &entry)?,
             "variant" | "variants" => {
                 for table in document.tables_of(&entry)? {
-                    experiment.variants.push(reader.axes(table, &[])?);
+                    experiment.variants.push(axes(document, table, &[])?);
                 }
             }
             _ => settings.push(entry),
         }
     }
-    experiment.axes = reader.axes(&settings, &OWN_KEYS)?;
+    experiment.axes = axes(document, &settings, &OWN_KEYS)?;
     Ok(experiment)
 }
 
-impl Reader<'_> {
-    fn repeats(&self, entry: &Entry) -> Result<u32, ProfileError> {
-        let text = self.document.text_of(entry)?;
-        let count = whole(text)
-            .parse()
-            .ok()
-            .filter(|count| (1..=MAX_RUNS as u32).contains(count));
-        let cause = || format!("repeats must be from 1 to {MAX_RUNS}, not {text}");
-        count.ok_or_else(|| self.document.error_at(entry.line, cause()))
+fn repeats(document: &Document, entry: &Entry) -> profiles::Result<u32> {
+    let text = document.text_of(entry)?;
+    if let Ok(count @ 1..=MAX_RUNS) = without_decimals(text).parse() {
+        return Ok(count);
     }
+    let cause = format!("repeats must be from 1 to {MAX_RUNS}, not {text}");
+    Err(document.error_at(entry.line, cause))
+}
 
-    fn axes(&self, entries: &[Entry], other_keys: &[&str]) -> Result<Vec<Axis>, ProfileError> {
-        let mut axes: Vec<Axis> = Vec::new();
-        for entry in entries {
-            let Some((key, arity)) = self.keys.find(&entry.key) else {
-                return Err(self
-                    .document
-                    .error_at(entry.line, self.unknown(&entry.key, other_keys)));
-            };
-            if arity != Arity::Repeatable && axes.iter().any(|axis| axis.key == key) {
-                return Err(self
-                    .document
-                    .error_at(entry.line, format!("{key} is set twice")));
-            }
-            let axis = |line, choices| Axis {
-                key: key.to_owned(),
-                choices,
-                line: Some(line),
-            };
-            match (&entry.value, arity) {
-                (Value::Table(values), _) if key == "set" => {
-                    for one in Entry::flatten(values.clone()) {
-                        let texts = self.document.texts_of(&one)?.into_iter();
-                        axes.push(axis(
-                            one.line,
-                            texts.map(|v| vec![format!("{}={v}", one.key)]).collect(),
-                        ));
-                    }
-                }
-                (_, Arity::Repeatable) => axes.push(axis(entry.line, self.schedules(entry)?)),
-                _ => {
-                    let texts = self.document.texts_of(entry)?.into_iter();
-                    axes.push(axis(
-                        entry.line,
-                        texts.map(|text| vec![self.value(key, text)]).collect(),
-                    ));
-                }
-            }
-        }
-        Ok(axes)
-    }
-
-    fn unknown(&self, key: &str, other_keys: &[&str]) -> String {
-        match key {
-            "out" | "shard" | "dry_run" | "json" => {
-                format!("give --{} on the command line", key.replace('_', "-"))
-            }
-            _ if OWN_KEYS.contains(&key) => format!("{key} belongs above the first [[variant]]"),
-            _ => {
-                let known = self
-                    .keys
-                    .flags()
-                    .map(|(name, _)| name)
-                    .chain(other_keys.iter().copied());
-                UnknownName::new("key", key, known).to_string()
-            }
-        }
-    }
-
-    /// A list is one schedule, and a list of lists an axis.
-    fn schedules(&self, entry: &Entry) -> Result<Vec<Vec<String>>, ProfileError> {
-        let items = entry.value.items();
-        let is_axis = items.iter().any(|item| matches!(item, Value::List(_)));
-        let schedule = |value: &Value| {
-            let text = |item: &Value| match item {
-                Value::Text(text) => Ok(text.clone()),
-                _ => Err(format!("{} takes a list, or a list of lists", entry.key)),
-            };
-            let texts: Result<Vec<_>, _> = value.items().iter().map(text).collect();
-            let mut texts = texts.map_err(|cause| self.document.error_at(entry.line, cause))?;
-            texts.retain(|text| !keys::is_none(text));
-            let keys: BTreeSet<_> = texts.iter().map(|text| super::key_set_by(text)).collect();
-            let cause = "this sets one key twice; for an axis, write a list of lists";
-            let is_doubled = entry.key == "set" && keys.len() < texts.len();
-            if is_doubled {
-                Err(self.document.error_at(entry.line, cause))
-            } else {
-                Ok(texts)
-            }
+/// `other_keys` are suggested for a key that is unknown.
+fn axes(
+    document: &Document,
+    entries: &[Entry],
+    other_keys: &[&str],
+) -> profiles::Result<Vec<Axis>> {
+    let keys = Keys::new();
+    let mut axes: Vec<Axis> = Vec::new();
+    for entry in entries {
+        let Some((key, flag)) = keys.find(&entry.key) else {
+            let cause = why_unknown(&entry.key, &keys, other_keys);
+            return Err(document.error_at(entry.line, cause));
         };
-        if is_axis {
-            items
+        let axis = |line, choices| Axis {
+            key: key.to_owned(),
+            choices,
+            line: Some(line),
+        };
+        if let ("set", Value::Table(table)) = (key, &entry.value) {
+            for change in Entry::flatten(table.clone()) {
+                let texts = document.texts_of(&change)?.into_iter();
+                let choices = texts.map(|text| vec![format!("{}={text}", change.key)]);
+                axes.push(axis(change.line, choices.collect()));
+            }
+        } else if keys::is_repeatable(flag) {
+            let choices = repeatable_choices(entry);
+            let choices = choices.map_err(|cause| document.error_at(entry.line, cause))?;
+            axes.push(axis(entry.line, choices));
+        } else if axes.iter().any(|axis| axis.key == key) {
+            return Err(document.error_at(entry.line, format!("{key} is set twice")));
         } else {
-            std::slice::from_ref(&entry.value)
+            let texts = document.texts_of(entry)?.into_iter();
+            let choices = texts.map(|text| vec![value(document, flag, text)]);
+            axes.push(axis(entry.line, choices.collect()));
         }
-        .iter()
-        .map(schedule)
-        .collect()
     }
+    Ok(axes)
+}
 
-    /// A profile's path counts from the experiment's folder, if there is such a file there.
-    fn value(&self, key: &str, text: &str) -> String {
-        let mut built_in = RtoProfile::built_in_names().chain(NetworkProfile::built_in_names());
-        let beside = Path::new(&self.document.name).with_file_name(text);
-        let is_file = ["rto", "network", "costs", "inventory"].contains(&key)
-            && !built_in.any(|name| names::fold(name) == names::fold(text))
-            && beside.exists();
-        if is_file {
-            beside.display().to_string()
-        } else {
-            whole(text).to_owned()
-        }
+fn why_unknown(key: &str, keys: &Keys, other_keys: &[&str]) -> String {
+    if ["out", "shard", "dry_run", "json"].contains(&key) {
+        format!("give --{} on the command line", key.replace('_', "-"))
+    } else if OWN_KEYS.contains(&key) {
+        format!("{key} belongs above the first [[variant]]")
+    } else {
+        let flags = keys.flags().map(|(name, _)| name);
+        UnknownName::new("key", key, flags.chain(other_keys.iter().copied())).to_string()
     }
 }
 
-/// Some programs write every number with decimals.
-fn whole(text: &str) -> &str {
-    let digits = text
-        .trim()
-        .strip_suffix(".0")
-        .filter(|digits| digits.parse::<u64>().is_ok());
-    digits.unwrap_or(text.trim())
+/// For a repeatable flag, a list is one choice, and a list of lists is an axis.
+fn repeatable_choices(entry: &Entry) -> Result<Vec<Vec<String>>, String> {
+    let items = entry.value.items();
+    let lists = if items.iter().any(|item| matches!(item, Value::List(_))) {
+        items
+    } else {
+        slice::from_ref(&entry.value)
+    };
+    let mut choices = Vec::new();
+    for list in lists {
+        let mut texts = Vec::new();
+        for item in list.items() {
+            let Value::Text(text) = item else {
+                return Err(format!("{} takes a list, or a list of lists", entry.key));
+            };
+            if !keys::is_none(text) {
+                texts.push(text.clone());
+            }
+        }
+        if entry.key == "set" && !texts.iter().map(|text| profile_key(text)).all_unique() {
+            return Err("this sets one key twice; for an axis, write a list of lists".to_owned());
+        }
+        choices.push(texts);
+    }
+    Ok(choices)
+}
+
+/// A path is relative to the experiment's folder, if there is such a file there.
+fn value(document: &Document, flag: &Arg, text: &str) -> String {
+    let mut built_in = RtoProfile::built_in_names().chain(NetworkProfile::built_in_names());
+    let beside = Path::new(&document.name).with_file_name(text);
+    let is_file = PathKind::of(flag).is_some()
+        && !built_in.any(|name| names::fold(name) == names::fold(text))
+        && beside.exists();
+    if is_file {
+        beside.display().to_string()
+    } else {
+        without_decimals(text).to_owned()
+    }
+}
+
+/// Some programs write every whole number as `7.0`.
+fn without_decimals(text: &str) -> &str {
+    match text.trim().strip_suffix(".0") {
+        Some(digits) if digits.parse::<u64>().is_ok() => digits,
+        _ => text.trim(),
+    }
 }

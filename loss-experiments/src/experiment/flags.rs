@@ -1,17 +1,17 @@
 //! The flags of `run` on the command line of a sweep, where commas make an axis.
 
-use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, error::ErrorKind};
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, error::ErrorKind};
 
 use super::{
-    Axis,
-    keys::{self, Arity, Keys},
+    axis::Axis,
+    keys::{self, Keys},
 };
 
 /// Every flag of `run`, each with any number of values.
 #[derive(Debug, Clone, Default)]
 pub struct SweepFlags {
     pub(super) axes: Vec<Axis>,
-    /// What followed a flag such as `--tls` and is no value of it: the experiment's name.
+    /// A word after a switch such as `--tls` that is not its value, and so names the experiment.
     pub operand: Option<String>,
 }
 
@@ -19,25 +19,23 @@ impl Args for SweepFlags {
     fn augment_args(command: Command) -> Command {
         let for_sweep = |(name, flag): (&str, &Arg)| {
             let mut help = flag.get_help().map(ToString::to_string).unwrap_or_default();
-            if let [usual] = flag.get_default_values() {
-                help += &format!(" [default: {}]", usual.to_string_lossy());
+            if let [default] = flag.get_default_values() {
+                help += &format!(" [default: {}]", default.to_string_lossy());
             }
-            let many = Arg::new(name.to_owned())
+            let axis = Arg::new(name.to_owned())
                 .long(name.to_owned())
                 .short(flag.get_short())
                 .help(help)
                 .help_heading(flag.get_help_heading().unwrap_or("Run").to_owned())
                 .value_names(flag.get_value_names().unwrap_or_default().to_vec());
-            match Arity::of(flag) {
-                Arity::Switch => many
-                    .num_args(0..=1)
-                    .default_missing_value("true")
-                    .value_name("off,on"),
-                Arity::One => many,
-                Arity::Repeatable => many.action(ArgAction::Append),
+            if keys::is_switch(flag) {
+                let optional = axis.num_args(0..=1).default_missing_value("true");
+                optional.value_name("off,on")
+            } else {
+                axis.action(flag.get_action().clone())
             }
         };
-        command.args(Keys::new().flags().map(for_sweep).collect::<Vec<_>>())
+        command.args(Keys::new().flags().map(for_sweep))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -50,9 +48,8 @@ impl FromArgMatches for SweepFlags {
         let mut flags = Self::default();
         for (key, flag) in Keys::new().flags() {
             for text in matches.get_many::<String>(key).into_iter().flatten() {
-                let arity = Arity::of(flag);
                 let is_operand =
-                    arity == Arity::Switch && !text.contains(',') && keys::is_on(text).is_none();
+                    keys::is_switch(flag) && !text.contains(',') && keys::is_on(text).is_none();
                 if is_operand {
                     flags.operand = Some(text.clone());
                 }
@@ -67,7 +64,7 @@ impl FromArgMatches for SweepFlags {
                         ),
                     ));
                 }
-                let choices = choices(if is_operand { "true" } else { text }, arity);
+                let choices = choices(if is_operand { "true" } else { text }, flag);
                 flags.axes.push(Axis {
                     key: key.to_owned(),
                     choices,
@@ -84,7 +81,7 @@ impl FromArgMatches for SweepFlags {
     }
 }
 
-/// Whether a comma in `text` more likely groups thousands or marks decimals than parts two values.
+/// Whether a comma in `text` more likely groups thousands or marks decimals than separates two values.
 /// By form alone `100,200` could be one number too, but lists like it are what commas are for.
 fn may_be_one_number(key: &str, text: &str) -> bool {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
@@ -104,7 +101,7 @@ fn may_be_one_number(key: &str, text: &str) -> bool {
         if !is_number(before) || !is_number(after) {
             return false;
         }
-        // 1,024 and 0,05%: nobody writes a value of a list so.
+        // 1,024 and 0,05%: nobody writes a list item with a leading zero.
         if after.len() > 1 && after.starts_with('0') {
             return true;
         }
@@ -118,17 +115,20 @@ fn may_be_one_number(key: &str, text: &str) -> bool {
     })
 }
 
-/// In `min=20ms,50ms`, a value without a key has that of the one before.
-fn choices(text: &str, arity: Arity) -> Vec<Vec<String>> {
+/// In `min=20ms,50ms`, a value without a key takes the key of the one before.
+fn choices(text: &str, flag: &Arg) -> Vec<Vec<String>> {
     let mut key = "";
-    let choice = |value| match (arity, str::split_once(value, '=')) {
-        (Arity::Repeatable, _) if keys::is_none(value) => Vec::new(),
-        (Arity::Repeatable, Some((own, _))) => {
-            key = own;
-            vec![value.to_owned()]
-        }
-        _ if !key.is_empty() => vec![format!("{key}={value}")],
-        _ => vec![value.to_owned()],
-    };
-    text.split(',').map(str::trim).map(choice).collect()
+    let mut choices = Vec::new();
+    for value in text.split(',').map(str::trim) {
+        choices.push(match (keys::is_repeatable(flag), value.split_once('=')) {
+            (true, _) if keys::is_none(value) => Vec::new(),
+            (true, Some((own_key, _))) => {
+                key = own_key;
+                vec![value.to_owned()]
+            }
+            _ if !key.is_empty() => vec![format!("{key}={value}")],
+            _ => vec![value.to_owned()],
+        });
+    }
+    choices
 }

@@ -5,26 +5,35 @@ use std::{
     num::{IntErrorKind, ParseIntError},
 };
 
-use clap::{Arg, ArgAction, Args, Command, FromArgMatches, error::ContextKind};
+use clap::{
+    Arg, ArgAction, Args, Command, FromArgMatches,
+    error::{ContextKind, ErrorKind},
+};
 use profiles::names;
 
-use crate::RunConfig;
+use crate::{RunConfig, config::dimension::NotADimension};
 
-/// How many values a flag takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Arity {
-    /// None: it is on or off.
-    Switch,
-    One,
-    Repeatable,
+pub(super) fn is_switch(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::SetTrue)
 }
 
-impl Arity {
-    pub fn of(flag: &Arg) -> Self {
-        match flag.get_action() {
-            ArgAction::SetTrue => Self::Switch,
-            ArgAction::Append => Self::Repeatable,
-            _ => Self::One,
+pub(super) fn is_repeatable(flag: &Arg) -> bool {
+    matches!(flag.get_action(), ArgAction::Append)
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum PathKind {
+    /// By its path, or a built-in profile by its name.
+    Profile,
+    File,
+}
+
+impl PathKind {
+    pub fn of(flag: &Arg) -> Option<Self> {
+        match flag.get_value_names()?.first()?.as_str() {
+            "PROFILE" => Some(Self::Profile),
+            "FILE" if flag.get::<NotADimension>().is_none() => Some(Self::File),
+            _ => None,
         }
     }
 }
@@ -34,11 +43,8 @@ pub(super) struct Keys(Command);
 
 impl Keys {
     pub fn new() -> Self {
-        Self(RunConfig::augment_args(
-            Command::new("run")
-                .no_binary_name(true)
-                .disable_help_flag(true),
-        ))
+        let command = Command::new("run").no_binary_name(true);
+        Self(RunConfig::augment_args(command.disable_help_flag(true)))
     }
 
     pub fn flags(&self) -> impl Iterator<Item = (&str, &Arg)> {
@@ -48,20 +54,14 @@ impl Keys {
     }
 
     /// The flag that a file means by `key`.
-    pub fn find(&self, key: &str) -> Option<(&str, Arity)> {
+    pub fn find(&self, key: &str) -> Option<(&str, &Arg)> {
         let key = names::fold(key);
-        let is_meant = |(name, flag): &(&str, &Arg)| {
-            names::fold(name) == key
-                || flag
-                    .get_short()
-                    .is_some_and(|short| short.to_string() == key)
-        };
-        self.flags()
-            .find(is_meant)
-            .map(|(name, flag)| (name, Arity::of(flag)))
+        self.flags().find(|(name, flag)| {
+            names::fold(name) == key || flag.get_short().is_some_and(|it| it.to_string() == key)
+        })
     }
 
-    /// Reads pairs of a flag and its value. An error names the cause alone.
+    /// Reads pairs of a flag and its value. An error has only the cause.
     pub fn read<'a>(
         &mut self,
         settings: impl IntoIterator<Item = (&'a str, &'a str)>,
@@ -69,12 +69,12 @@ impl Keys {
         let mut words = Vec::new();
         for (key, value) in settings {
             let flag = self.flags().find(|(name, _)| *name == key);
-            match (flag.map(|(_, flag)| Arity::of(flag)), is_on(value)) {
-                (Some(Arity::Switch), Some(on)) => words.extend(on.then(|| format!("--{key}"))),
-                (Some(Arity::Switch), None) => {
-                    return Err(format!("expected true or false, not {value:?}"));
-                }
-                _ => words.push(format!("--{key}={value}")),
+            if !flag.is_some_and(|(_, flag)| is_switch(flag)) {
+                words.push(format!("--{key}={value}"));
+            } else if is_on(value)
+                .ok_or_else(|| format!("expected true or false, not {value:?}"))?
+            {
+                words.push(format!("--{key}"));
             }
         }
         let matches = self.0.try_get_matches_from_mut(words);
@@ -86,11 +86,14 @@ impl Keys {
 
 fn cause_of(error: &clap::Error) -> String {
     let Some(source) = error.source() else {
-        let whole = error.to_string();
-        let first_line = whole.lines().next().unwrap_or_default();
-        return first_line.replace("error: ", "");
+        return match (error.kind(), error.get(ContextKind::InvalidArg)) {
+            (ErrorKind::InvalidValue, Some(flag)) => {
+                format!("a value is required for '{flag}' but none was supplied")
+            }
+            (kind, _) => kind.to_string(),
+        };
     };
-    // The standard library's words do not name the value, and a sweep has many.
+    // The standard library's messages do not name the value, and a sweep has many.
     let kind = source.downcast_ref().map(ParseIntError::kind);
     match (kind, error.get(ContextKind::InvalidValue)) {
         (Some(IntErrorKind::PosOverflow), Some(value)) => format!("{value} is too large"),

@@ -1,190 +1,179 @@
-//! From an experiment's axes to its points, each of them checked.
+//! Expands an experiment's axes into its points, and checks each of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeSet, fmt};
 
+use itertools::Itertools;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use tracing::debug;
 
-use super::{Axis, Experiment, MAX_RUNS, keys::Keys};
-use crate::{LabError, RunConfig, files::without_folder};
+use super::{Experiment, MAX_RUNS, axis::Axis, keys::Keys};
+use crate::{LabError, Plan, RunConfig, files::without_folder};
 
 /// One combination of settings.
 #[derive(Debug, Clone)]
-#[non_exhaustive]
 pub struct Point {
-    /// Resolved, but for the backend and what follows from it.
-    pub config: RunConfig,
+    /// Resolved, except for the backend and what follows from it.
+    pub plan: Plan,
     /// The flags that set it apart from the other points, each with its value as written.
     pub label: Vec<(String, String)>,
-    /// A hash of what it means, however that was written.
+    /// A hash of its settings, however they were written.
     pub(crate) identity: [u8; 32],
 }
 
-impl std::fmt::Display for Point {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&in_words(&self.label))
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&describe(&self.label))
     }
 }
 
-fn in_words(label: &[(String, String)]) -> String {
-    let settings = label.iter().map(|(key, value)| format!("{key} {value}"));
-    settings.collect::<Vec<_>>().join(", ")
+fn describe(label: &[(String, String)]) -> String {
+    let mut settings = label.iter().map(|(key, value)| format!("{key} {value}"));
+    settings.join(", ")
 }
 
-/// One choice from each axis of a grid.
-type Choices<'a> = Vec<(&'a Axis, &'a [String])>;
+/// An axis, and the values that a point takes from it.
+type Choice<'a> = (&'a Axis, &'a [String]);
 
 impl Experiment {
     /// Every point, once. The last axis changes fastest.
     pub fn points(&self) -> Result<Vec<Point>, LabError> {
-        let (grids, mut keys) = (self.grids(), Keys::new());
-        let size = |grid: &Vec<&Axis>| {
-            grid.iter()
-                .map(|axis| axis.choices.len() as f64)
-                .product::<f64>()
-        };
-        let runs = grids.iter().map(size).sum::<f64>() * f64::from(self.repeats);
-        if !(1.0..=MAX_RUNS as f64).contains(&runs) {
-            return Err(LabError::BadInput(format!(
-                "a sweep has from 1 to {MAX_RUNS} runs, not {runs}"
-            )));
-        }
-        for axis in self.axes.iter().chain(self.variants.iter().flatten()) {
-            for value in axis.choices.iter().flatten() {
-                let refuse =
-                    |cause| LabError::BadInput(format!("{}: {cause}", self.place_of(axis)));
-                keys.read([(&*axis.key, &**value)]).map_err(refuse)?;
-            }
-        }
+        let grids = self.grids();
+        let mut keys = Keys::new();
+        self.check_size(&grids)?;
+        self.check_values(&mut keys)?;
 
-        let all: Vec<_> = grids.iter().flat_map(|grid| product(grid)).collect();
-        let varying = varying_keys(&all);
-        let (mut points, mut seen) = (Vec::new(), BTreeSet::new());
-        for choices in all {
-            let mut label = texts_by_key(&choices);
+        let combinations: Vec<_> = grids.iter().flat_map(|grid| product(grid)).collect();
+        let varying = varying_keys(&combinations);
+        let mut points = Vec::new();
+        let mut seen = BTreeSet::new();
+        for choices in combinations {
+            let mut label = full_label(&choices);
             label.retain(|(key, _)| varying.contains(key));
-            let settings = choices
-                .iter()
-                .flat_map(|(axis, values)| values.iter().map(|v| (&*axis.key, &**v)));
-            let config = keys
-                .read(settings)
-                .map_err(LabError::BadInput)
-                .and_then(RunConfig::resolve);
-            let config = config.map_err(|error| self.blame(error, &choices, &label))?;
-            let identity = Sha256::digest(as_json(&config).to_string()).into();
+            let plan = match resolve(&mut keys, &choices) {
+                Err(LabError::BadInput(cause)) => {
+                    let line = line_at_fault(&mut keys, &choices, &cause);
+                    return Err(self.error_at(line, &label, cause));
+                }
+                other => other?,
+            };
+            let identity = identity(&plan.config);
             if seen.insert(identity) {
                 points.push(Point {
-                    config,
+                    plan,
                     label,
                     identity,
                 });
+            } else {
+                debug!(point = describe(&label), "skipping a duplicate point");
             }
         }
         Ok(points)
     }
 
-    fn place_of(&self, axis: &Axis) -> String {
-        match axis.line {
-            Some(line) => format!("{}, line {line}: {}", self.name, axis.key),
-            None => format!("--{}", axis.key),
+    fn check_size(&self, grids: &[Vec<&Axis>]) -> Result<(), LabError> {
+        // In floating point, since the product may overflow any integer.
+        let mut runs = 0.0;
+        for grid in grids {
+            let lengths = grid.iter().map(|axis| axis.choices.len() as f64);
+            runs += lengths.product::<f64>() * f64::from(self.repeats);
+        }
+        if (1.0..=f64::from(MAX_RUNS)).contains(&runs) {
+            return Ok(());
+        }
+        refuse!("a sweep has from 1 to {MAX_RUNS} runs, not {runs}")
+    }
+
+    /// Parses each value by itself, so that an error can name its axis.
+    fn check_values(&self, keys: &mut Keys) -> Result<(), LabError> {
+        for axis in self.axes.iter().chain(self.variants.iter().flatten()) {
+            for value in axis.choices.iter().flatten() {
+                if let Err(cause) = keys.read([(&*axis.key, &**value)]) {
+                    return Err(LabError::BadInput(match axis.line {
+                        Some(line) => format!("{}, line {line}: {}: {cause}", self.name, axis.key),
+                        None => format!("--{}: {cause}", axis.key),
+                    }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn error_at(&self, line: Option<usize>, label: &[(String, String)], cause: String) -> LabError {
+        let mut text = match line {
+            Some(line) => format!("{}, line {line}: {cause}", self.name),
+            None if self.name.is_empty() => cause,
+            None => format!("{}: {cause}", self.name),
+        };
+        if !label.is_empty() {
+            text += &format!(" (at {})", describe(label));
+        }
+        LabError::BadInput(text)
+    }
+}
+
+fn resolve(keys: &mut Keys, choices: &[Choice<'_>]) -> Result<Plan, LabError> {
+    let settings = choices
+        .iter()
+        .flat_map(|(axis, values)| values.iter().map(|value| (&*axis.key, &**value)));
+    keys.read(settings).map_err(LabError::BadInput)?.resolve()
+}
+
+/// Finds the line of the setting that got a point refused with `cause`, by leaving out each in turn.
+/// It prefers one without which the point is valid to one without which the refusal only changes,
+/// and then the later line.
+fn line_at_fault(keys: &mut Keys, choices: &[Choice<'_>], cause: &str) -> Option<usize> {
+    let mut suspects = Vec::new();
+    for (index, (axis, _)) in choices.iter().enumerate() {
+        let others = [&choices[..index], &choices[index + 1..]].concat();
+        match resolve(keys, &others) {
+            Err(LabError::BadInput(same)) if same == cause => {}
+            outcome => suspects.push((outcome.is_ok(), axis.line)),
         }
     }
-
-    /// Adds the point to `error`, and the line of the first flag that it speaks of.
-    fn blame(
-        &self,
-        error: LabError,
-        choices: &Choices<'_>,
-        label: &[(String, String)],
-    ) -> LabError {
-        let LabError::BadInput(cause) = error else {
-            return error;
-        };
-        let mention = |(axis, values): &(&Axis, &[String])| {
-            let by_value = || {
-                values
-                    .iter()
-                    .find_map(|value| cause.find(value).filter(|_| value.len() > 3))
-            };
-            Some((
-                cause.find(&format!("--{} ", axis.key)).or_else(by_value)?,
-                axis.line?,
-            ))
-        };
-        let place = match choices.iter().filter_map(mention).min() {
-            Some((_, line)) => format!("{}, line {line}: ", self.name),
-            None if self.name.is_empty() => String::new(),
-            None => format!("{}: ", self.name),
-        };
-        let point = if label.is_empty() {
-            String::new()
-        } else {
-            format!(" (at {})", in_words(label))
-        };
-        LabError::BadInput(format!("{place}{cause}{point}"))
-    }
+    suspects.into_iter().max()?.1
 }
 
-fn product<'a>(grid: &[&'a Axis]) -> Vec<Choices<'a>> {
-    grid.iter().fold(vec![Vec::new()], |so_far, axis| {
-        let longer = |start: &Choices<'a>| {
-            let with = |choice: &'a Vec<String>| [start, &[(*axis, &choice[..])][..]].concat();
-            axis.choices.iter().map(with).collect::<Vec<_>>()
-        };
-        so_far.iter().flat_map(longer).collect()
-    })
+fn product<'a>(grid: &[&'a Axis]) -> Vec<Vec<Choice<'a>>> {
+    let choices = |&axis: &&'a Axis| axis.choices.iter().map(move |values| (axis, &values[..]));
+    grid.iter().map(choices).multi_cartesian_product().collect()
 }
 
-/// In the order of the axes, with those of a repeatable flag joined.
-fn texts_by_key(choices: &Choices<'_>) -> Vec<(String, String)> {
-    let mut texts: Vec<(String, Vec<String>)> = Vec::new();
-    for (axis, values) in choices {
-        match texts.iter_mut().find(|(key, _)| *key == axis.key) {
-            Some((_, earlier)) => earlier.extend_from_slice(values),
-            None => texts.push((axis.key.clone(), values.to_vec())),
+/// Every flag with its value, in the order of the axes. The values of a repeatable flag are joined.
+fn full_label(choices: &[Choice<'_>]) -> Vec<(String, String)> {
+    let mut label = Vec::new();
+    for key in choices.iter().map(|(axis, _)| &axis.key).unique() {
+        let of_key = choices.iter().filter(|(axis, _)| axis.key == *key);
+        let mut values = of_key.flat_map(|(_, values)| *values).peekable();
+        match values.peek() {
+            Some(_) => label.push((key.clone(), values.join(" "))),
+            None => label.push((key.clone(), "none".to_owned())),
         }
     }
-    let text = |values: Vec<String>| {
-        if values.is_empty() {
-            "none".to_owned()
-        } else {
-            values.join(" ")
-        }
-    };
-    texts
-        .into_iter()
-        .map(|(key, values)| (key, text(values)))
-        .collect()
+    label
 }
 
-fn varying_keys(all: &[Choices<'_>]) -> BTreeSet<String> {
-    let mut counts = BTreeMap::new();
-    for setting in all.iter().flat_map(texts_by_key) {
-        *counts.entry(setting).or_insert(0) += 1;
-    }
-    counts
-        .into_iter()
-        .filter(|(_, count)| *count < all.len())
-        .map(|((key, _), _)| key)
-        .collect()
+fn varying_keys(combinations: &[Vec<Choice<'_>>]) -> BTreeSet<String> {
+    let mut counts = combinations.iter().flat_map(|it| full_label(it)).counts();
+    counts.retain(|_, count| *count < combinations.len());
+    counts.into_keys().map(|(key, _)| key).collect()
 }
 
-/// A profile counts by what it says, and not by the path that led to it.
-fn as_json(config: &RunConfig) -> Value {
+fn identity(config: &RunConfig) -> [u8; 32] {
     let mut json = serde_json::to_value(config).expect("every key is a string");
+    // A profile counts by its contents, and not by the path that led to it.
     for name in ["/rto", "/profile/name", "/network", "/network_profile/name"] {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
             *path = without_folder(path).to_owned();
         }
     }
-    // By where it is, and not by what it says, so that a dead host can be replaced in it.
+    // An inventory counts by its path, and not by its contents, so that a dead host can be replaced.
     if let Some(Ok(path)) = config.inventory.as_ref().map(std::fs::canonicalize) {
         json["inventory"] = path.to_string_lossy().into();
     }
-    json["key_log"].take();
-    // `charges` has what this says.
-    json["costs"].take();
-    // The profile has all that came of these.
-    json["set"].take();
-    json
+    // The key log changes no result. `charges` has the effect of `costs`, and `profile` that of `set`.
+    for name in ["key_log", "costs", "set"] {
+        json[name] = Value::Null;
+    }
+    Sha256::digest(json.to_string()).into()
 }

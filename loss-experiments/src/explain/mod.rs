@@ -1,62 +1,48 @@
-//! Why the tail is what it is: the stalls of a traced run, each with its cause.
+//! Finds the stalls of a traced run, and the cause of each.
 //!
-//! A stall is a view that took far longer than views do, while a client waited. Its critical path
-//! is the proposal to the replica whose vote made the quorum, that replica, its vote, and the
-//! leader. Each step that was slow is put down to what the trace shows, or else to nothing.
+//! A stall is a view that took far longer than the median while a client waited. Its critical path
+//! is the proposal to the replica whose vote completed the quorum, that replica, its vote, and the
+//! leader. Each slow step is attributed to something that the trace shows, or else left unknown.
 
-mod breakdown;
-mod chain;
-mod completeness;
-mod hesitation;
+mod critical_path;
+mod failed_view;
+mod finding;
 mod history;
+mod load;
+mod processing;
 mod silence;
+mod time;
 mod transit;
 mod views;
 
 use std::{collections::BTreeMap, path::Path};
 
-use history::Micros;
-pub(crate) use history::{History, Message};
-use profiles::named_enum;
+pub use finding::Cause;
+pub(crate) use history::{History, Message, PacketDrop};
 use serde::Serialize;
+pub(crate) use time::Micros;
+use time::millis;
 
-use crate::{LabError, RunResult, Warnings, result::round, sweep::manifest::refuse_a_sweep};
-
-named_enum! {
-    /// What held consensus up.
-    pub enum Cause("cause") {
-        /// A dropped packet.
-        Loss = "loss",
-        /// A blackout or a partition.
-        Outage = "outage",
-        /// The wait for a timeout, and for another leader.
-        ViewChange = "view-change",
-        /// The leader's wait for a batch to fill.
-        Batching = "batching",
-        /// A node was busy or not running.
-        Cpu = "cpu",
-        /// Nothing in the trace accounts for it.
-        Unknown = "unknown",
-    }
-}
+use crate::{
+    LabError, RunResult, Warnings, experiment::refuse_sweep_folder, files, numbers::round,
+};
 
 /// The stalls of one run, in the measured time.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Explanation {
     /// In the order of time.
     pub stalls: Vec<Stall>,
-    /// The median time from a proposal to its certificate.
+    /// The median time from a proposal to its quorum certificate.
     pub usual_view_ms: Option<f64>,
-    /// From how long on a view is a stall.
+    /// A view that takes longer than this is a stall.
     pub threshold_ms: f64,
     /// The measured time.
     pub measured_s: f64,
     /// The time in all stalls.
     pub stalled_ms: f64,
-    /// How that time divides, the most first. One stall can have several causes.
+    /// That time by cause, largest first. One stall can have several causes.
     pub by_cause: Vec<Share>,
-    /// The same for each link.
+    /// The same by cause and link.
     pub by_link: Vec<Share>,
     /// What a reader must know before trusting this.
     #[serde(flatten)]
@@ -65,19 +51,21 @@ pub struct Explanation {
 
 /// One view that took too long, or the time at the end of a run in which no request completed.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Stall {
-    /// From the end of warm-up.
+    /// Counted from the end of warm-up.
     pub start_s: f64,
     /// Until the next proposal, or the end of the run.
     pub duration_ms: f64,
-    /// That of its longest step.
+    /// The cause of its longest step.
     pub cause: Cause,
     /// Such as `r0->r2`, if the cause has one.
     pub link: Option<String>,
+    /// The hosts at the ends of that link.
+    #[serde(skip)]
+    pub(crate) ends: Option<(u16, u16)>,
     /// The critical path in words.
     pub detail: String,
-    /// The view.
+    /// The view that stalled.
     pub view: u64,
     /// The frame of the dropped packet in the run's capture.
     pub frame: Option<u64>,
@@ -85,112 +73,87 @@ pub struct Stall {
 
 /// A part of the stalled time.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Share {
-    /// Whose.
+    /// What this time is attributed to.
     pub cause: Cause,
-    /// Where.
+    /// The link, unless this is the sum over all links.
     pub link: Option<String>,
-    /// How long.
+    /// The time.
     pub stalled_ms: f64,
-    /// Of all stalled time, from 0 to 1.
+    /// Its fraction of all stalled time, from 0 to 1.
     pub share: f64,
 }
 
-/// A slow step, and what it is put down to.
-#[derive(Debug, Clone)]
-struct Finding {
-    cause: Cause,
-    link: Option<(u16, u16)>,
-    frame: Option<u64>,
-    text: String,
-}
-
-impl Finding {
-    fn new(cause: Cause, text: String) -> Self {
-        Self {
-            cause,
-            link: None,
-            frame: None,
-            text,
-        }
-    }
-}
-
-/// Explains the run in `folder`, which needs a trace.
-pub fn explain(folder: &Path) -> Result<Explanation, LabError> {
-    let folder = if folder.is_file() {
-        &Path::new(".").join(folder).with_file_name("")
+/// Explains the run in `path`, which is its folder or one of its files. It needs a trace.
+pub fn explain(path: &Path) -> Result<Explanation, LabError> {
+    let folder = if path.is_file() {
+        &files::folder_of(path)
     } else {
-        folder
+        path
     };
-    refuse_a_sweep(folder)?;
-    Ok(History::load(folder, &RunResult::load(folder)?)?.explain())
+    refuse_sweep_folder(folder)?;
+    let result = RunResult::load(folder)?;
+    Ok(Explanation::new(&History::load(folder, &result)?, &result))
 }
 
-fn millis(time: Micros) -> f64 {
-    time as f64 / 1e3
-}
+impl Explanation {
+    pub(crate) fn new(history: &History, result: &RunResult) -> Self {
+        let median = views::median_time(history);
+        let threshold = views::stall_threshold(median.unwrap_or(0));
+        let mut slow_views = views::slower_than(history, threshold, 0..history.end);
+        silence::add_final_stall(history, result, &mut slow_views);
 
-impl History {
-    pub(crate) fn explain(&self) -> Explanation {
-        let (usual, mut stalls, mut times) = (self.usual_view(), Vec::new(), BTreeMap::new());
-        let threshold = views::threshold(usual);
-        let link = |link: Option<(u16, u16)>| {
-            link.map(|(from, to)| format!("{}->{}", self.name(from), self.name(to)))
-        };
-        for slow in self.with_final_silence(self.slow_views(threshold, 0..self.end)) {
-            let (length, steps_length) = (
-                slow.end - slow.start,
-                slow.steps.iter().map(|(time, _)| time).sum::<Micros>(),
-            );
-            for (time, finding) in &slow.steps {
-                let part = millis(length) * *time as f64 / steps_length.max(1) as f64;
-                *times.entry((finding.cause, finding.link)).or_insert(0.0) += part;
+        let link_name = |(from, to)| format!("{}->{}", history.name(from), history.name(to));
+        let mut stalls = Vec::new();
+        let mut by_link = BTreeMap::new();
+        for view in slow_views {
+            // A stall is divided among its slow steps, in proportion to their lengths.
+            let duration_ms = millis(view.during.end - view.during.start);
+            let total: Micros = view.steps.iter().map(|(time, _)| time).sum();
+            for (time, finding) in &view.steps {
+                let part = duration_ms * *time as f64 / total.max(1) as f64;
+                *by_link.entry((finding.cause, finding.link)).or_insert(0.0) += part;
             }
-            let Some((_, main)) = slow.steps.iter().max_by_key(|(time, _)| *time) else {
-                continue;
-            };
-            stalls.push(Stall {
-                start_s: slow.start as f64 / 1e6,
-                duration_ms: millis(length),
-                cause: main.cause,
-                link: link(main.link),
-                detail: slow.detail.clone(),
-                view: slow.view,
-                frame: main.frame,
-            });
+            if let Some((_, longest)) = view.steps.iter().max_by_key(|(time, _)| *time) {
+                stalls.push(Stall {
+                    start_s: view.during.start as f64 / 1e6,
+                    duration_ms,
+                    cause: longest.cause,
+                    link: longest.link.map(link_name),
+                    ends: longest.link,
+                    detail: view.detail,
+                    view: view.view,
+                    frame: longest.frame,
+                });
+            }
         }
-        let stalled_ms = times.values().fold(0.0, |sum, time| sum + time);
-        let shares = |keeps_links: bool| {
-            let mut sums = BTreeMap::new();
-            for ((cause, ends), time) in times
-                .iter()
-                .filter(|((_, ends), _)| !keeps_links || ends.is_some())
-            {
-                *sums
-                    .entry((*cause, ends.filter(|_| keeps_links)))
-                    .or_insert(0.0) += time;
-            }
-            let share = |((cause, ends), time)| Share {
+
+        let mut stalled_ms = 0.0;
+        let mut by_cause = BTreeMap::new();
+        for ((cause, _), time) in &by_link {
+            stalled_ms += time;
+            *by_cause.entry((*cause, None)).or_insert(0.0) += time;
+        }
+        by_link.retain(|(_, link), _| link.is_some());
+        let shares = |times: BTreeMap<(Cause, Option<_>), f64>| {
+            let mut shares = Vec::from_iter(times.into_iter().map(|((cause, link), time)| Share {
                 cause,
-                link: link(ends),
+                link: link.map(link_name),
                 stalled_ms: round(time),
                 share: round(time / stalled_ms),
-            };
-            let mut shares: Vec<_> = sums.into_iter().map(share).collect();
+            }));
             shares.sort_by(|a, b| b.stalled_ms.total_cmp(&a.stalled_ms));
             shares
         };
-        Explanation {
+        Self {
             stalls,
-            usual_view_ms: usual.map(millis),
+            usual_view_ms: median.map(millis),
             threshold_ms: millis(threshold),
-            measured_s: self.end as f64 / 1e6,
+            measured_s: history.end as f64 / 1e6,
             stalled_ms: round(stalled_ms),
-            by_cause: shares(false),
-            by_link: shares(true),
-            warnings: self.warnings.clone(),
+            by_cause: shares(by_cause),
+            by_link: shares(by_link),
+            warnings: history.warnings.clone(),
         }
     }
 }

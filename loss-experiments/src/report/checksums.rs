@@ -1,6 +1,6 @@
-//! What the lab has written into a report's folder: a hidden file with a line of JSON for each time.
+//! The checksums of what the lab has written into a folder: a hidden file with a line of JSON per write.
 //!
-//! Lines are only added, and before their files are written. So a report that was cut short, or that
+//! Lines are only appended, and before their files are written. So a report that was cut short, or that
 //! raced with another shard's, leaves no file without its checksum.
 
 use std::{
@@ -14,7 +14,6 @@ use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::output::Files;
 use crate::{
     LabError,
     files::{self, StoredError},
@@ -23,10 +22,12 @@ use crate::{
 const FILE_NAME: &str = ".transport-lab-checksums";
 const FORMAT: u32 = 1;
 
-/// What a set of files is.
+/// The bytes of each file, by its path within the folder.
+pub(crate) type Files = BTreeMap<String, Vec<u8>>;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Contents {
+pub(crate) enum Contents {
     Report,
     /// A report on other folders besides the one that it is in.
     JointReport,
@@ -55,14 +56,15 @@ pub(super) struct Checksums {
 }
 
 impl Checksums {
-    /// Those of `folder`, once no other report is being written there.
+    /// Reads the checksums of `folder`, once no other report is being written there.
     pub fn read(folder: &Path) -> Result<Self, LabError> {
         let path = folder.join(FILE_NAME);
+        // Opening a pipe would block.
         let lock = path.is_file().then(|| File::open(&path).ok()).flatten();
         Self::load(path, lock, FlockOperation::LockShared)
     }
 
-    /// The same, for one that is to write there itself.
+    /// The same, and keeps other reports out until it is dropped.
     pub fn lock(folder: &Path) -> Result<Self, LabError> {
         let path = folder.join(FILE_NAME);
         let file = File::options().append(true).create(true).open(&path);
@@ -72,14 +74,14 @@ impl Checksums {
 
     fn load(path: PathBuf, lock: Option<File>, kind: FlockOperation) -> Result<Self, LabError> {
         if let Some(file) = &lock {
-            // An error is a file system without locks.
+            // An error means that the file system has no locks.
             let _ = flock(file, kind);
         }
         let bytes = match files::read_stored(&path) {
             Err(StoredError::Missing(_)) => Vec::new(),
             other => other?,
         };
-        let mut all = BTreeMap::new();
+        let mut files = BTreeMap::new();
         for text in bytes.split(|byte| *byte == b'\n') {
             let line = match files::parse_json(&path, text, FORMAT, |line: &Line| line.format) {
                 Ok(line) => line,
@@ -88,34 +90,35 @@ impl Checksums {
                 Err(_) => continue,
             };
             for (name, checksum) in line.sha256 {
-                let (contents, checksums) =
-                    all.entry(name).or_insert((line.contents, BTreeSet::new()));
+                let (contents, checksums) = files
+                    .entry(name)
+                    .or_insert((line.contents, BTreeSet::new()));
                 *contents = line.contents;
                 checksums.insert(checksum);
             }
         }
-        Ok(Self {
-            path,
-            files: all,
-            lock,
-        })
+        Ok(Self { path, files, lock })
     }
 
-    /// What the file `name` was last written as part of.
     pub fn contents(&self, name: &str) -> Option<Contents> {
         self.files.get(name).map(|(contents, _)| *contents)
     }
 
-    pub fn has(&self, name: &str, checksum: &str) -> bool {
+    /// Whether the file at `path` is one that the lab has written as `name`.
+    pub fn matches(&self, name: &str, path: &Path) -> bool {
+        files::read_stored(path).is_ok_and(|bytes| self.has(name, &checksum_of(&bytes)))
+    }
+
+    fn has(&self, name: &str, checksum: &str) -> bool {
         let known = self.files.get(name);
         known.is_some_and(|(_, checksums)| checksums.contains(checksum))
     }
 
-    /// Adds those of `files` that are new.
+    /// Appends the checksums of `files` that are new.
     pub fn record(&mut self, contents: Contents, files: &Files) -> Result<(), LabError> {
         let mut sha256 = BTreeMap::new();
         for (name, bytes) in files {
-            let checksum = format!("{:x}", Sha256::digest(bytes));
+            let checksum = checksum_of(bytes);
             if !self.has(name, &checksum) || self.contents(name) != Some(contents) {
                 sha256.insert(name.clone(), checksum);
             }
@@ -128,19 +131,15 @@ impl Checksums {
             contents,
             sha256,
         };
+        let json = serde_json::to_string(&line).map_err(io::Error::from)?;
         // The line end comes first, since the last line may have been cut short.
-        let text = format!(
-            "\n{}",
-            serde_json::to_string(&line).map_err(io::Error::from)?
-        );
+        let text = format!("\n{json}");
         let file = self.lock.as_mut().expect("it was opened by `lock`");
         file.write_all(text.as_bytes())
             .map_err(|error| files::cannot_write(&self.path, &error))
     }
 }
 
-pub(super) fn of_file(path: &Path) -> io::Result<String> {
-    let mut hash = Sha256::new();
-    io::copy(&mut File::open(path)?, &mut hash)?;
-    Ok(format!("{:x}", hash.finalize()))
+fn checksum_of(bytes: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(bytes))
 }

@@ -1,17 +1,20 @@
-//! Tells apart simulations whose table of costs had one name and different contents.
+//! Separates simulations whose table of costs had the same name and different contents.
 //!
-//! A result has only what its own scheme and size were charged. Two runs are of one edition unless
-//! they were charged differently for the same thing.
+//! A result stores only the costs of its own scheme and size. Two runs are of one edition unless
+//! they have different costs for the same operation.
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::settings::{Key, Settings, VERSION};
-use crate::{Charges, RunConfig};
+use super::{
+    key::{Key, VERSION},
+    settings::Settings,
+};
+use crate::{CpuCosts, RunConfig};
 
-/// The charges that have been seen, by what they were looked up for.
-type Edition = BTreeMap<String, Charges>;
+/// The costs seen so far, by the scheme and size that they are for.
+type Edition = BTreeMap<String, CpuCosts>;
 
 #[derive(Default)]
 pub(super) struct CostTables {
@@ -23,14 +26,17 @@ pub(super) struct CostTables {
 
 fn table_of(settings: &Settings) -> Settings {
     let keys = ["backend", "costs", VERSION].map(Key::new);
-    settings.without_spelling().only(&keys)
+    settings
+        .only(&keys)
+        .with_normalized_paths()
+        .in_virtual_time()
 }
 
 impl CostTables {
-    /// The edition that a simulation was charged by, counted from 1.
+    /// The edition that a simulation used, counted from 1.
     pub fn edition_of(&mut self, settings: &Settings, config: &RunConfig) -> Option<usize> {
         let charges = config.charges?;
-        let subject = Charges::subject(config);
+        let subject = CpuCosts::subject(&config.key_plan());
         let conflict = |edition: &Edition| match edition.get(&subject) {
             Some(known) => difference(known, &charges),
             None => difference(&edition.values().next()?.of_node(), &charges.of_node()),
@@ -62,8 +68,7 @@ impl CostTables {
     }
 }
 
-/// The first charge that differs, in words.
-fn difference(one: &Charges, other: &Charges) -> Option<String> {
+fn difference(one: &CpuCosts, other: &CpuCosts) -> Option<String> {
     if one == other {
         return None;
     }

@@ -1,39 +1,44 @@
-//! From stored results to a page, its figures and their data.
+//! Turns stored results into a page, its figures and their data.
 
-mod chart;
+pub(crate) mod chart;
 mod checksums;
-mod corpus;
 mod costs;
 mod dimensions;
 mod figures;
 mod grouper;
+mod key;
 mod measures;
-mod numbers;
 mod outliers;
 mod output;
 mod page;
 mod point;
 mod ranking;
+mod result_set;
 mod settings;
-mod signatures;
 mod statistics;
 mod tables;
 
 use std::path::{Path, PathBuf};
 
-use checksums::Contents;
-use corpus::Corpus;
-pub use numbers::{counted, figure, grouped};
-use output::{FIGURES, Files, PAGE, RESULTS, SUMMARY};
+use checksums::Checksums;
+pub(crate) use checksums::Contents;
+use output::{FileState, figure_path};
+pub(crate) use output::{OutputFolder, figure_files};
+pub use ranking::Answer;
+use result_set::ResultSet;
 use serde::Serialize;
-pub(crate) use signatures::{check_signatures_folder, write_signatures};
 
 use crate::{LabError, files};
+
+const PAGE: &str = "report.html";
+const RESULTS: &str = "results.csv";
+const SUMMARY: &str = "summary.csv";
+/// The folder for a report on several folders, under the first, if that has a report of its own.
+const JOINT: &str = "joint-report";
 
 /// How a report is made.
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
-#[non_exhaustive]
 pub struct ReportOptions {
     /// The folder for the report [default: the first of those read, or joint-report in it if it
     /// has a report of its own]
@@ -49,7 +54,6 @@ pub struct ReportOptions {
 
 /// What was written, and what it says.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// The page.
     #[serde(serialize_with = "files::lossy")]
@@ -60,12 +64,12 @@ pub struct Report {
     /// A row for each point.
     #[serde(serialize_with = "files::lossy")]
     pub summary: PathBuf,
-    /// Each has its data beside it, as CSV.
+    /// The SVG files. Each has its data beside it, as CSV.
     #[serde(serialize_with = "files::each_lossy")]
     pub figures: Vec<PathBuf>,
     /// How many runs it covers.
     pub runs: usize,
-    /// How many different settings they have.
+    /// How many distinct combinations of settings they have.
     pub points: usize,
     /// Which did best, for each condition.
     pub answers: Vec<Answer>,
@@ -73,73 +77,78 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// The outcome of one ranking.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Answer {
-    /// The settings that its candidates share; empty if all runs do.
-    pub condition: String,
-    /// The winner, or all that tie for first place.
-    pub best: Vec<String>,
-    /// The same in words.
-    pub verdict: String,
-}
-
 /// Reports on every result in or under `folders`. It replaces no file of the user's, edited ones
 /// included: if one is in the way, it writes nothing.
 pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, LabError> {
-    let corpus = Corpus::load(folders, options.filter_outliers)?;
-    let contents = if corpus.is_joint {
+    let mut results = ResultSet::load(folders, options.filter_outliers)?;
+    let contents = if results.is_joint {
         Contents::JointReport
     } else {
         Contents::Report
     };
     let out = match &options.out {
         Some(out) => out.clone(),
-        None if corpus.is_joint => output::joint_folder(&corpus.home)?,
-        None => corpus.home.clone(),
+        None if results.is_joint => joint_folder(&results.root)?,
+        None => results.root.clone(),
     };
-    let rankings = ranking::all(&corpus);
-    let sections = figures::all(&corpus);
-    let title = options.title.as_deref().or(corpus.title.as_deref());
+    let rankings = ranking::all(&results);
+    let sections = figures::all(&results);
+    let title = options.title.as_deref().or(results.title.as_deref());
     let title = title.filter(|text| !text.trim().is_empty());
     let title = title.unwrap_or("transport-lab report");
-    let page = page::of(title, &corpus, &rankings, &sections);
+    let page = page::render(title, &results, &rankings, &sections);
 
     let charts = || sections.iter().flat_map(|section| &section.charts);
     let mut files = figure_files(charts());
-    files.insert(RESULTS.to_owned(), tables::of_runs(&corpus));
-    files.insert(SUMMARY.to_owned(), tables::of_points(&corpus));
+    files.insert(RESULTS.to_owned(), tables::of_runs(&results));
+    files.insert(SUMMARY.to_owned(), tables::of_points(&results));
     files.insert(PAGE.to_owned(), page.0.into_bytes());
-    let put_aside = output::write(&out, contents, &files)?;
+    let moved_aside = output_folder(&out, contents).write(&files)?;
+    let answers = rankings.iter().map(ranking::Ranking::answer).collect();
+    if let Some(warning) = moved_aside {
+        results.warnings.push(warning);
+    }
     Ok(Report {
         report: out.join(PAGE),
         results: out.join(RESULTS),
         summary: out.join(SUMMARY),
         figures: charts()
-            .map(|it| out.join(figure_file(it, "svg")))
+            .map(|it| out.join(figure_path(it, "svg")))
             .collect(),
-        runs: corpus.runs().count(),
-        points: corpus.points.len(),
-        answers: rankings.iter().map(ranking::Ranking::answer).collect(),
-        warnings: corpus.warnings.iter().cloned().chain(put_aside).collect(),
+        runs: results.runs().count(),
+        points: results.points.len(),
+        answers,
+        warnings: results.warnings,
     })
 }
 
 /// Refuses a folder in which a file of the user's is in a report's way.
-pub(crate) fn check_folder(folder: &Path) -> Result<(), LabError> {
-    output::check(folder, Contents::Report, &[PAGE, RESULTS, SUMMARY])
+pub fn check_folder(folder: &Path) -> Result<(), LabError> {
+    output_folder(folder, Contents::Report).check(&[PAGE, RESULTS, SUMMARY])
 }
 
-fn figure_file(chart: &chart::Chart, extension: &str) -> String {
-    format!("{FIGURES}/{}.{extension}", chart.name)
-}
-
-fn figure_files<'a>(charts: impl Iterator<Item = &'a chart::Chart>) -> Files {
-    let mut files = Files::new();
-    for chart in charts {
-        files.insert(figure_file(chart, "svg"), chart.to_svg().0.into_bytes());
-        files.insert(figure_file(chart, "csv"), tables::of_chart(chart));
+fn output_folder(path: &Path, contents: Contents) -> OutputFolder<'_> {
+    OutputFolder {
+        path,
+        contents,
+        recognises: is_report_file,
     }
-    files
+}
+
+fn is_report_file(name: &str, text: &str) -> bool {
+    let header = text.lines().next().unwrap_or_default();
+    match name {
+        PAGE => text.contains(r#"<h2 id="ranking">Which should I use?</h2>"#),
+        RESULTS => header.contains(",repeat,seed,status,throughput_tps,"),
+        SUMMARY => header.contains(",runs,stalled,failed,interrupted,outliers_removed,"),
+        _ => false,
+    }
+}
+
+fn joint_folder(root: &Path) -> Result<PathBuf, LabError> {
+    let folder = output_folder(root, Contents::JointReport);
+    Ok(match folder.state_of(PAGE, &Checksums::read(root)?) {
+        FileState::Absent | FileState::Unchanged(Contents::JointReport) => root.to_owned(),
+        _ => root.join(JOINT),
+    })
 }

@@ -1,46 +1,47 @@
-//! The thesis's outlier filter (§11.1): Tukey's fences, in runs without loss alone.
+//! The outlier filter of von Seck's thesis (§11.1): Tukey's fences, only in runs without loss.
 
-use super::statistics::quantile;
-use crate::RunResult;
+use crate::{
+    RunResult,
+    numbers::{quantile, total_count},
+};
 
-/// Takes the outliers out of a lossless run's latencies, and says how many they were.
+/// Removes the outliers from a lossless run's latencies, and returns how many there were.
 pub(super) fn remove(result: &mut RunResult) -> Option<u64> {
-    let config = &result.config;
-    let (profile, nodes) = (config.network.profile(), config.impaired_nodes());
-    let mut losses = profile
-        .links_among(&nodes)
-        .map(|link| link.loss)
-        .chain(config.network.loss);
-    if losses.any(|loss| loss.fraction() > 0.0) || result.network.dropped > Some(0) {
+    if has_loss(result) {
         return None;
     }
     let histogram = &mut result.latency_histogram;
-    let (first, third) = (quantile(histogram, 0.25)?, quantile(histogram, 0.75)?);
-    let fences = first - 1.5 * (third - first)..=third + 1.5 * (third - first);
-    let count = |histogram: &[(f64, u64)]| histogram.iter().map(|(_, count)| count).sum::<u64>();
-    let before = count(histogram);
+    let q1 = quantile(histogram, 0.25)?;
+    let q3 = quantile(histogram, 0.75)?;
+    let fences = q1 - 1.5 * (q3 - q1)..=q3 + 1.5 * (q3 - q1);
+    let before = total_count(histogram);
     histogram.retain(|(ms, _)| fences.contains(ms));
-    result
-        .latency_by_second
-        .retain(|(_, ms, _)| fences.contains(ms));
+    let kept = total_count(histogram);
+    let by_second = &mut result.latency_by_second;
+    by_second.retain(|(_, ms, _)| fences.contains(ms));
 
-    let (ms, kept) = (&mut result.latency_ms, count(histogram));
-    ms.mean = Some(
-        histogram
-            .iter()
-            .map(|(ms, count)| ms * *count as f64)
-            .sum::<f64>()
-            / kept as f64,
-    );
-    // A percentile for which the run had too few requests stays unknown.
-    for (figure, share) in [
-        (&mut ms.p50, 0.5),
-        (&mut ms.p90, 0.9),
-        (&mut ms.p99, 0.99),
-        (&mut ms.p999, 0.999),
-        (&mut ms.max, 1.0),
+    let sum: f64 = histogram.iter().map(|(ms, count)| ms * *count as f64).sum();
+    let latency = &mut result.latency_ms;
+    latency.mean = Some(sum / kept as f64);
+    for (percentile, share) in [
+        (&mut latency.p50, 0.5),
+        (&mut latency.p90, 0.9),
+        (&mut latency.p99, 0.99),
+        (&mut latency.p999, 0.999),
+        (&mut latency.max, 1.0),
     ] {
-        *figure = figure.and(quantile(histogram, share));
+        // One for which the run had too few requests stays unknown.
+        if percentile.is_some() {
+            *percentile = quantile(histogram, share);
+        }
     }
     Some(before - kept)
+}
+
+fn has_loss(result: &RunResult) -> bool {
+    let config = &result.config;
+    let links = config.network_spec().links();
+    let on_links = links.iter().map(|link| link.loss);
+    let mut losses = on_links.chain(config.network.loss);
+    losses.any(|loss| loss.fraction() > 0.0) || result.network.dropped > Some(0)
 }

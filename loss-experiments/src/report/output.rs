@@ -1,207 +1,198 @@
-//! The folder of a report. A file in it is replaced or removed only if it is as the lab wrote it.
+//! Writes a report's files. It replaces or removes only files that are as the lab wrote them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use super::checksums::{self, Checksums, Contents};
-use crate::{LabError, bench::signatures::SignatureBench, files};
+use tracing::debug;
 
-pub(super) const PAGE: &str = "report.html";
-pub(super) const RESULTS: &str = "results.csv";
-pub(super) const SUMMARY: &str = "summary.csv";
-pub(super) const SIGNATURES: &str = "signatures.json";
-pub(super) const FIGURES: &str = "figures";
-/// For a report on several folders, under the first, if that has a report of its own.
-const JOINT: &str = "joint-report";
-/// For the lab's files that have no checksum, and so may have been edited.
+use super::{
+    chart::Chart,
+    checksums::{Checksums, Contents, Files},
+    tables,
+};
+use crate::{LabError, files};
+
+const FIGURES: &str = "figures";
+/// The folder for the lab's files that have no checksum, and so may have been edited.
 const EARLIER: &str = "earlier-report";
-/// Enough of a file to tell whether it is of the lab's making.
-const OPENING_BYTES: u64 = 1 << 20;
+/// How much of a file is read to tell whether the lab wrote it.
+const HEAD_BYTES: u64 = 1 << 20;
 
-/// The bytes of each file, by its path within the folder.
-pub(super) type Files = BTreeMap<String, Vec<u8>>;
+pub(crate) struct OutputFolder<'a> {
+    pub path: &'a Path,
+    pub contents: Contents,
+    /// Whether a file beside the figures is the lab's, judging by its name and its text.
+    pub recognises: fn(&str, &str) -> bool,
+}
 
-/// What is at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Found {
-    Nothing,
+pub(super) enum FileState {
+    Absent,
     /// As the lab wrote it.
     Unchanged(Contents),
     Edited,
-    /// Of the lab's form, without a checksum: version 0.1 kept none, and a copy may lack them.
+    /// It looks like the lab's but has no checksum: version 0.1 kept none, and a copy may lack them.
     Unrecorded,
     Foreign,
 }
 
-/// Where a report on `home` and other folders goes.
-pub(super) fn joint_folder(home: &Path) -> Result<PathBuf, LabError> {
-    let found = look(home, PAGE, &Checksums::read(home)?);
-    Ok(match found {
-        Found::Nothing | Found::Unchanged(Contents::JointReport) => home.to_owned(),
-        _ => home.join(JOINT),
-    })
+pub(super) fn figure_path(chart: &Chart, extension: &str) -> String {
+    format!("{FIGURES}/{}.{extension}", chart.name)
 }
 
-/// Refuses a folder that [`write`] would, before the work that is to be reported on. The figures to
-/// come are taken to be those that are there.
-pub(super) fn check(folder: &Path, contents: Contents, names: &[&str]) -> Result<(), LabError> {
-    let checksums = Checksums::read(folder)?;
-    let mut figures = figures_in(folder);
-    figures.retain(|name| {
-        checksums
-            .contents(name)
-            .is_some_and(|it| it.replaces(contents))
-    });
-    let names = names.iter().copied();
-    refuse_users_files(
-        folder,
-        names.chain(figures.iter().map(String::as_str)),
-        &checksums,
-    )
+pub(crate) fn figure_files<'a>(charts: impl IntoIterator<Item = &'a Chart>) -> Files {
+    let mut files = Files::new();
+    for chart in charts {
+        files.insert(figure_path(chart, "svg"), chart.to_svg().0.into_bytes());
+        files.insert(figure_path(chart, "csv"), tables::of_chart(chart));
+    }
+    files
 }
 
-/// Writes `files`, or nothing if one of the user's is in the way, and removes the figures that they
-/// outdate. Gives a warning if it put files aside.
-pub(super) fn write(
-    folder: &Path,
-    contents: Contents,
-    files: &Files,
-) -> Result<Option<String>, LabError> {
-    let names = || files.keys().map(String::as_str);
-    refuse_users_files(folder, names(), &Checksums::read(folder)?)?;
-    let figures = folder.join(FIGURES);
-    fs::create_dir_all(&figures).map_err(|error| files::cannot_write(&figures, &error))?;
-    let mut checksums = Checksums::lock(folder)?;
+impl OutputFolder<'_> {
+    /// Refuses, before any work is done, a folder that [`Self::write`] would refuse after it. It
+    /// assumes that the figures will be those that are there now.
+    pub fn check(&self, names: &[&str]) -> Result<(), LabError> {
+        let checksums = Checksums::read(self.path)?;
+        let mut figures = self.figures();
+        figures.retain(|name| {
+            let old = checksums.contents(name);
+            old.is_some_and(|old| self.contents.replaces(old))
+        });
+        let figures = figures.iter().map(String::as_str);
+        self.refuse_users_files(names.iter().copied().chain(figures), &checksums)
+    }
 
-    let present: BTreeSet<_> = figures_in(folder)
-        .into_iter()
-        .chain(files.keys().cloned())
-        .collect();
-    let mut unrecorded = Vec::new();
-    let mut outdated = Vec::new();
-    for name in present {
-        match look(folder, &name, &checksums) {
-            Found::Unrecorded => unrecorded.push(name),
-            Found::Unchanged(old) if contents.replaces(old) && !files.contains_key(&name) => {
-                outdated.push(name);
+    /// Writes `files` and removes outdated figures, or does nothing if a file of the user's is in
+    /// the way. Returns a warning if it moved files aside.
+    pub fn write(&self, files: &Files) -> Result<Option<String>, LabError> {
+        let names = files.keys().map(String::as_str);
+        self.refuse_users_files(names, &Checksums::read(self.path)?)?;
+        let figures = self.path.join(FIGURES);
+        fs::create_dir_all(&figures).map_err(|error| files::cannot_write(&figures, &error))?;
+        let mut checksums = Checksums::lock(self.path)?;
+
+        let mut names = BTreeSet::from_iter(self.figures());
+        names.extend(files.keys().cloned());
+        let mut unrecorded = Vec::new();
+        let mut outdated = Vec::new();
+        for name in names {
+            match self.state_of(&name, &checksums) {
+                FileState::Unrecorded => unrecorded.push(name),
+                FileState::Unchanged(old) => {
+                    if self.contents.replaces(old) && !files.contains_key(&name) {
+                        outdated.push(name);
+                    }
+                }
+                FileState::Absent | FileState::Edited | FileState::Foreign => {}
             }
-            _ => {}
         }
-    }
-    let warning = put_aside(folder, &unrecorded)?;
+        let warning = self.move_aside(&unrecorded)?;
 
-    // First, so that whatever is left by a kill or a full disk is known for the lab's.
-    checksums.record(contents, files)?;
-    for (name, bytes) in files {
-        files::replace(&folder.join(name), bytes)?;
-    }
-    for name in outdated {
-        let path = folder.join(name);
-        fs::remove_file(&path).map_err(|error| files::cannot_write(&path, &error))?;
-    }
-    Ok(warning)
-}
-
-fn refuse_users_files<'a>(
-    folder: &Path,
-    names: impl Iterator<Item = &'a str>,
-    checksums: &Checksums,
-) -> Result<(), LabError> {
-    let mut causes = Vec::new();
-    for path in [folder, &folder.join(FIGURES)] {
-        if path.symlink_metadata().is_ok() && !path.is_dir() {
-            causes.push(format!("{} is not a folder", path.display()));
+        // The checksums go first, so that files left by a kill or a full disk are known as the lab's.
+        checksums.record(self.contents, files)?;
+        for (name, bytes) in files {
+            files::replace(&self.path.join(name), bytes)?;
         }
+        for name in outdated {
+            debug!(name, "removing an outdated figure");
+            let path = self.path.join(name);
+            fs::remove_file(&path).map_err(|error| files::cannot_write(&path, &error))?;
+        }
+        Ok(warning)
     }
-    for name in names {
-        let cause = match look(folder, name, checksums) {
-            Found::Edited => "was changed after transport-lab wrote it",
-            Found::Foreign => "was not written by transport-lab",
-            Found::Nothing | Found::Unchanged(_) | Found::Unrecorded => continue,
+
+    fn refuse_users_files<'a>(
+        &self,
+        names: impl Iterator<Item = &'a str>,
+        checksums: &Checksums,
+    ) -> Result<(), LabError> {
+        let mut causes = Vec::new();
+        for path in [self.path, &self.path.join(FIGURES)] {
+            if path.symlink_metadata().is_ok() && !path.is_dir() {
+                causes.push(format!("{} is not a folder", path.display()));
+            }
+        }
+        for name in names {
+            let cause = match self.state_of(name, checksums) {
+                FileState::Edited => "was changed after transport-lab wrote it",
+                FileState::Foreign => "was not written by transport-lab",
+                FileState::Absent | FileState::Unchanged(_) | FileState::Unrecorded => continue,
+            };
+            causes.push(format!("{} {cause}", self.path.join(name).display()));
+        }
+        let pronoun = match causes.len() {
+            0 => return Ok(()),
+            1 => "it",
+            _ => "them",
         };
-        causes.push(format!("{} {cause}", folder.join(name).display()));
+        let causes = causes.join(", and ");
+        refuse!("{causes}; move {pronoun} away, or choose another --out")
     }
-    let pronoun = match causes.len() {
-        0 => return Ok(()),
-        1 => "it",
-        _ => "them",
-    };
-    Err(LabError::BadInput(format!(
-        "{}; move {pronoun} away, or choose another --out",
-        causes.join(", and ")
-    )))
-}
 
-fn look(folder: &Path, name: &str, checksums: &Checksums) -> Found {
-    let path = folder.join(name);
-    match path.symlink_metadata() {
-        Err(_) => return Found::Nothing,
-        Ok(metadata) if !metadata.is_file() => return Found::Foreign,
-        Ok(_) => {}
-    }
-    match checksums.contents(name) {
-        Some(contents) if checksums::of_file(&path).is_ok_and(|it| checksums.has(name, &it)) => {
-            Found::Unchanged(contents)
+    pub(super) fn state_of(&self, name: &str, checksums: &Checksums) -> FileState {
+        let path = self.path.join(name);
+        match path.symlink_metadata() {
+            Err(_) => return FileState::Absent,
+            Ok(metadata) if !metadata.is_file() => return FileState::Foreign,
+            Ok(_) => {}
         }
-        Some(_) => Found::Edited,
-        None if has_the_labs_form(folder, name) => Found::Unrecorded,
-        None => Found::Foreign,
-    }
-}
-
-fn has_the_labs_form(folder: &Path, name: &str) -> bool {
-    let Ok(text) = opening(&folder.join(name)) else {
-        return false;
-    };
-    let header = text.lines().next().unwrap_or_default();
-    let figure = name
-        .strip_prefix(&format!("{FIGURES}/"))
-        .and_then(|name| name.rsplit_once('.'));
-    match (name, figure) {
-        (PAGE, _) => text.contains(r#"<h2 id="ranking">Which should I use?</h2>"#),
-        (RESULTS, _) => header.contains(",repeat,seed,status,throughput_tps,"),
-        (SUMMARY, _) => header.contains(",runs,stalled,failed,interrupted,outliers_removed,"),
-        (SIGNATURES, _) => serde_json::from_str::<SignatureBench>(&text).is_ok(),
-        (_, Some((stem, "svg"))) => text.contains(&format!("data-figure=\"{stem}\"")),
-        (_, Some((stem, "csv"))) => {
-            header.contains(",ci95_low,ci95_high,stalled_or_failed")
-                && has_the_labs_form(folder, &format!("{FIGURES}/{stem}.svg"))
+        match checksums.contents(name) {
+            Some(contents) if checksums.matches(name, &path) => FileState::Unchanged(contents),
+            Some(_) => FileState::Edited,
+            None if self.looks_like_ours(name) => FileState::Unrecorded,
+            None => FileState::Foreign,
         }
-        _ => false,
+    }
+
+    fn looks_like_ours(&self, name: &str) -> bool {
+        let Ok(text) = read_head(&self.path.join(name)) else {
+            return false;
+        };
+        let Some(figure) = name.strip_prefix(&format!("{FIGURES}/")) else {
+            return (self.recognises)(name, &text);
+        };
+        match figure.rsplit_once('.') {
+            Some((stem, "svg")) => text.contains(&format!("data-figure=\"{stem}\"")),
+            Some((stem, "csv")) => {
+                let header = text.lines().next().unwrap_or_default();
+                header.contains(",ci95_low,ci95_high,stalled_or_failed")
+                    && self.looks_like_ours(&format!("{FIGURES}/{stem}.svg"))
+            }
+            _ => false,
+        }
+    }
+
+    fn figures(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.path.join(FIGURES)).into_iter().flatten();
+        let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+        names.map(|name| format!("{FIGURES}/{name}")).collect()
+    }
+
+    fn move_aside(&self, names: &[String]) -> Result<Option<String>, LabError> {
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let aside = files::unused_path(&self.path.join(EARLIER));
+        for name in names {
+            let path = aside.join(name);
+            fs::create_dir_all(files::folder_of(&path))
+                .and_then(|()| fs::rename(self.path.join(name), &path))
+                .map_err(|error| files::cannot_write(&path, &error))?;
+        }
+        Ok(Some(format!(
+            "the earlier files have no checksums to show that they are unedited, so they are kept in {}",
+            aside.display()
+        )))
     }
 }
 
-fn opening(path: &Path) -> io::Result<String> {
+fn read_head(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?
-        .take(OPENING_BYTES)
-        .read_to_end(&mut bytes)?;
+    File::open(path)?.take(HEAD_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-fn figures_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder.join(FIGURES)).into_iter().flatten();
-    let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    names.map(|name| format!("{FIGURES}/{name}")).collect()
-}
-
-fn put_aside(folder: &Path, names: &[String]) -> Result<Option<String>, LabError> {
-    if names.is_empty() {
-        return Ok(None);
-    }
-    let aside = files::unused_path(&folder.join(EARLIER));
-    for name in names {
-        let path = aside.join(name);
-        fs::create_dir_all(files::folder_of(&path))
-            .and_then(|()| fs::rename(folder.join(name), &path))
-            .map_err(|error| files::cannot_write(&path, &error))?;
-    }
-    Ok(Some(format!(
-        "the earlier files have no checksums to show that they are unedited, so they are kept in {}",
-        aside.display()
-    )))
 }

@@ -2,25 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
-    corpus::Corpus,
     figures::Section,
     measures::{P50, THROUGHPUT},
-    numbers::{counted, figure, printable},
-    point::Flaw,
-    ranking::{Entry, Metric, Ranking},
+    point::{BAD_ENDINGS, flaw_codes},
+    ranking::{Metric, Ranking},
+    result_set::ResultSet,
+    settings::printable,
     statistics::Estimate,
 };
-use crate::{files::file_name, result::RunStatus};
+use crate::{
+    files::file_name,
+    numbers::{counted, figure},
+    result::RunStatus,
+};
 
 /// The most rankings, rows or items in one list. The CSV files have all.
 const MAX_ITEMS: usize = 100;
 
-pub(super) fn of(
+pub(super) fn render(
     title: &str,
-    corpus: &Corpus,
+    results: &ResultSet,
     rankings: &[Ranking<'_>],
     sections: &[Section],
 ) -> Markup {
@@ -37,52 +42,36 @@ pub(super) fn of(
             }
             body {
                 h1 { (printable(title)) }
-                (overview(corpus, sections))
+                (overview(results, sections))
                 h2 #ranking { "Which should I use?" }
                 (all_rankings(rankings))
-                (trouble(corpus))
+                (stalls_and_warnings(results))
                 @for section in sections { (charts(section)) }
-                (method(corpus))
+                (method(results))
             }
         }
     }
 }
 
-fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
-    let count = |status| {
-        corpus
-            .runs()
-            .filter(|(_, run)| run.status == status)
-            .count()
-    };
-    let simulated: usize = corpus
-        .points
-        .iter()
-        .filter(|point| point.is_simulated)
-        .map(|point| point.runs.len())
-        .sum();
-    let warned = corpus
-        .runs()
-        .filter(|(_, run)| !run.warnings.is_empty())
-        .count();
-    let statuses = [
-        RunStatus::Stalled,
-        RunStatus::Failed,
-        RunStatus::Interrupted,
-    ];
-    let statuses = statuses.map(|status| (count(status), status.to_string()));
-    let troubles = statuses
-        .into_iter()
-        .chain([(warned, "with warnings".to_owned())])
-        .filter(|(count, _)| *count > 0);
-    let troubles: Vec<_> = troubles
-        .map(|(count, what)| format!("{} {what}", counted(count, "run")))
-        .collect();
+fn overview(results: &ResultSet, sections: &[Section]) -> Markup {
+    let runs = || results.runs().map(|(_, run)| run);
+    let mut troubles = Vec::new();
+    for status in BAD_ENDINGS {
+        let count = runs().filter(|run| run.status == status).count();
+        if count > 0 {
+            troubles.push(format!("{} {status}", counted(count, "run")));
+        }
+    }
+    let warned = runs().filter(|run| !run.warnings.is_empty()).count();
+    if warned > 0 {
+        troubles.push(format!("{} with warnings", counted(warned, "run")));
+    }
+    let simulated = results.runs().filter(|(it, _)| it.is_simulated).count();
     html! {
         p.faint {
-            (counted(corpus.runs().count(), "run")) " at " (counted(corpus.points.len(), "point")) ". "
-            @if corpus.points.iter().any(|point| point.rate.is_none()) {
-                "Closed-loop latency flatters stalls, since a waiting client sends no more."
+            (counted(results.runs().count(), "run")) " at " (counted(results.points.len(), "point")) ". "
+            @if results.points.iter().any(|point| point.rate.is_none()) {
+                "Closed-loop latency understates stalls, since a waiting client sends no more (coordinated omission)."
             }
         }
         nav {
@@ -95,10 +84,10 @@ fn overview(corpus: &Corpus, sections: &[Section]) -> Markup {
         @if simulated > 0 {
             p.alert { (counted(simulated, "run")) @if simulated == 1 { " is" } @else { " are" } " simulated, in virtual time." }
         }
-        @if corpus.filters_outliers {
+        @if results.filters_outliers {
             p.alert { "Outliers are filtered: lossless runs leave out latencies beyond 1.5 IQR from the quartiles." }
         }
-        @for warning in corpus.warnings.iter().take(MAX_ITEMS) { p.alert { (printable(warning)) } }
+        @for warning in results.warnings.iter().take(MAX_ITEMS) { p.alert { (printable(warning)) } }
     }
 }
 
@@ -123,14 +112,7 @@ fn all_rankings(rankings: &[Ranking<'_>]) -> Markup {
 }
 
 fn ranking_table(ranking: &Ranking<'_>) -> Markup {
-    let is_shared = |entry: &Entry<'_>| {
-        ranking
-            .entries
-            .iter()
-            .filter(|it| it.place == entry.place)
-            .count()
-            > 1
-    };
+    let at_place = ranking.entries.iter().counts_by(|entry| entry.place);
     // The median has a column of its own.
     let tail = if ranking.tail == Metric::MEDIAN {
         Metric::P99
@@ -145,15 +127,15 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
             }
             @for entry in ranking.entries.iter().take(MAX_ITEMS) {
                 tr.best[entry.place == Some(1)] {
-                    td { @if let Some(place) = entry.place { (place) @if is_shared(entry) { "\u{a0}(tie)" } } @else { "–" } }
+                    td { @if let Some(place) = entry.place { (place) @if at_place[&entry.place] > 1 { "\u{a0}(tie)" } } @else { "–" } }
                     td { (entry.name) }
                     @for column in [THROUGHPUT, P50, tail.column] { td.number { (with_margin(entry.point.estimate(column))) } }
                     td {
                         (entry.point.runs.len())
-                        @for flaw in Flaw::ALL {
-                            @if entry.point.count_flawed(flaw) > 0 { span.trouble { ", " (entry.point.count_flawed(flaw)) "\u{a0}" (flaw.code()) } }
+                        @for flaw in flaw_codes() {
+                            @if entry.point.count_flawed(flaw) > 0 { span.trouble { ", " (entry.point.count_flawed(flaw)) "\u{a0}" (flaw) } }
                         }
-                        @for status in [RunStatus::Stalled, RunStatus::Failed, RunStatus::Interrupted] {
+                        @for status in BAD_ENDINGS {
                             @if entry.point.count(status) > 0 { span.trouble { ", " (entry.point.count(status)) "\u{a0}" (status) } }
                         }
                     }
@@ -174,19 +156,18 @@ fn with_margin(estimate: Option<Estimate>) -> Markup {
     }
 }
 
-fn trouble(corpus: &Corpus) -> Markup {
-    let ended_badly: Vec<_> = corpus
-        .runs()
-        .filter(|(_, run)| run.status != RunStatus::Ok)
-        .collect();
-    // Warnings that differ in their numbers alone are one kind.
+fn stalls_and_warnings(results: &ResultSet) -> Markup {
+    let mut ended_badly = Vec::new();
     let mut kinds = BTreeMap::new();
-    for (point, warning) in corpus
-        .runs()
-        .flat_map(|(point, run)| run.warnings.iter().map(move |it| (point, it)))
-    {
-        let kind = warning.replace(|c: char| c.is_ascii_digit() || c == '.', "");
-        kinds.entry(kind).or_insert((0, point, warning)).0 += 1;
+    for (point, run) in results.runs() {
+        if run.status != RunStatus::Ok {
+            ended_badly.push((point, run));
+        }
+        for warning in &run.warnings {
+            // Warnings that differ only in their numbers are listed once.
+            let kind = warning.replace(|c: char| c.is_ascii_digit() || c == '.', "");
+            kinds.entry(kind).or_insert((0, point, warning)).0 += 1;
+        }
     }
     html! {
         @if !ended_badly.is_empty() || !kinds.is_empty() {
@@ -201,7 +182,7 @@ fn trouble(corpus: &Corpus) -> Markup {
                 @for (count, point, warning) in kinds.values().take(MAX_ITEMS) {
                     li {
                         strong { (counted(*count, "run")) }
-                        @if corpus.points.len() > 1 { @if *count > 1 { ", such as" } @else { "," } " " (point.settings.label()) }
+                        @if results.points.len() > 1 { @if *count > 1 { ", such as" } @else { "," } " " (point.settings.label()) }
                         ": " (printable(warning))
                     }
                 }
@@ -215,7 +196,7 @@ fn charts(section: &Section) -> Markup {
     html! {
         h2 id=(file_name(&section.heading)) { (section.heading) }
         p.faint { (section.explanation) }
-        .charts.pairs[section.is_in_pairs] {
+        .charts.pairs[section.has_two_columns] {
             @for chart in &section.charts {
                 figure {
                     (chart.to_svg())
@@ -229,25 +210,18 @@ fn charts(section: &Section) -> Markup {
     }
 }
 
-fn method(corpus: &Corpus) -> Markup {
-    let is_shared = |key, value| {
-        corpus
-            .points
-            .iter()
-            .all(|point| point.resolved.0.get(key) == Some(value))
-    };
-    let shared = corpus.points[0]
-        .resolved
-        .0
-        .iter()
-        .filter(|(key, value)| !value.text.is_empty() && is_shared(*key, value));
-    let shared: Vec<_> = shared
-        .map(|(key, value)| format!("{} {}", key.flag(), value.text))
-        .collect();
+fn method(results: &ResultSet) -> Markup {
+    let mut shared = Vec::new();
+    for (key, value) in &results.points[0].resolved.0 {
+        let mut values = results.points.iter().map(|it| it.resolved.0.get(key));
+        if !value.text.is_empty() && values.all(|other| other == Some(value)) {
+            shared.push(format!("{} {}", key.flag(), value.text));
+        }
+    }
     html! {
         h2 #method { "Settings and method" }
         p { "All runs: " (shared.join(", ")) "." }
-        @for machine in &corpus.machines { p { "Measured on " (machine) "." } }
+        @for machine in &results.machines { p { "Measured on " (machine) "." } }
         p {
             "A figure is the mean across repeats, ± its 95% interval by Student's t; for a percentile, the mean of "
             "each run's own. Of an interval that would reach below zero, only the upper end is given. Two tie unless "

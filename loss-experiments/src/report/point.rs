@@ -3,63 +3,50 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
+    key::Key,
     measures::Values,
     settings::Settings,
     statistics::{self, Estimate},
 };
 use crate::{
-    Backend, RunResult, WarningCode,
+    RunResult, WarningCode,
     result::{RunStatus, falls_behind},
 };
 
-/// Why a run that ended well did not measure what its settings say.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flaw {
-    Overloaded,
-    Distorted,
-    Suspended,
-    Unsteady,
+/// The ways in which a run can end, other than `ok`.
+pub(super) const BAD_ENDINGS: [RunStatus; 3] = [
+    RunStatus::Stalled,
+    RunStatus::Failed,
+    RunStatus::Interrupted,
+];
+
+/// The most names in one sentence.
+const MAX_NAMES: usize = 6;
+
+/// The warnings that say that a run did not measure what its settings say, each with the words that
+/// a verdict puts before the points that have it.
+pub(super) const FLAWS: [(WarningCode, &str); 4] = [
+    (WarningCode::Overloaded, "Fell behind the rate"),
+    (WarningCode::Distorted, "Ran on a distorted network"),
+    (WarningCode::Suspended, "Suspended while running"),
+    (WarningCode::Unsteady, "Not in a steady state"),
+];
+
+pub(super) fn flaw_codes() -> impl Iterator<Item = WarningCode> {
+    FLAWS.into_iter().map(|(code, _)| code)
 }
 
-impl Flaw {
-    pub const ALL: [Self; 4] = [
-        Self::Overloaded,
-        Self::Distorted,
-        Self::Suspended,
-        Self::Unsteady,
-    ];
-
-    pub fn code(self) -> WarningCode {
-        match self {
-            Self::Overloaded => WarningCode::Overloaded,
-            Self::Distorted => WarningCode::Distorted,
-            Self::Suspended => WarningCode::Suspended,
-            Self::Unsteady => WarningCode::Unsteady,
+fn has_flaw(result: &RunResult, flaw: WarningCode) -> bool {
+    let by_figures = match flaw {
+        // That version stored no warning codes.
+        WarningCode::Overloaded if result.machine.version == "0.1.0" => {
+            let rates = result.config.rate.zip(result.throughput_tps);
+            rates.is_some_and(|(rate, reached)| falls_behind(rate, reached, result.measured_s))
         }
-    }
-
-    /// What a verdict puts before the points that have it.
-    pub fn heading(self) -> &'static str {
-        match self {
-            Self::Overloaded => "Fell behind the rate",
-            Self::Distorted => "Ran on a distorted network",
-            Self::Suspended => "Suspended while running",
-            Self::Unsteady => "Not in a steady state",
-        }
-    }
-
-    fn is_in(self, result: &RunResult) -> bool {
-        let by_figures = match self {
-            // That version stored no codes.
-            Self::Overloaded if result.machine.version == "0.1.0" => {
-                let rates = result.config.rate.zip(result.throughput_tps);
-                rates.is_some_and(|(rate, reached)| falls_behind(rate, reached, result.measured_s))
-            }
-            Self::Distorted => result.network.distorted,
-            _ => false,
-        };
-        by_figures || result.warnings.has(self.code())
-    }
+        WarningCode::Distorted => result.network.distorted,
+        _ => false,
+    };
+    by_figures || result.warnings.has(flaw)
 }
 
 pub(super) struct Run {
@@ -70,10 +57,10 @@ pub(super) struct Run {
     pub status: RunStatus,
     pub reason: Option<String>,
     pub warnings: Vec<String>,
-    pub flaws: Vec<Flaw>,
+    pub flaws: Vec<WarningCode>,
     pub values: Values,
     pub is_traced: bool,
-    has_lost_a_host: bool,
+    lost_a_host: bool,
     /// `None` if the filter did not apply.
     pub outliers_removed: Option<u64>,
 }
@@ -82,15 +69,14 @@ pub(super) struct Run {
 pub(super) struct Point {
     /// Every setting.
     pub resolved: Settings,
-    /// Those that differ between points.
+    /// The settings that differ between points.
     pub settings: Settings,
-    /// Of an open loop.
+    /// The request rate, if it is an open loop.
     pub rate: Option<f64>,
     pub is_simulated: bool,
-    /// Whether it has the requests in flight that its batch gives by default, if any.
-    pub has_usual_window: bool,
-    /// Whether it has the warm-up that its path gives by default.
-    pub has_usual_warmup: bool,
+    /// Whether `in_flight` is unset, or the default for its batch.
+    pub has_default_in_flight: bool,
+    pub has_default_warmup: bool,
     pub runs: Vec<Run>,
 }
 
@@ -102,18 +88,18 @@ impl Point {
             resolved: Settings::of_run(result),
             settings: Settings::default(),
             rate: config.rate,
-            is_simulated: config.network.backend == Backend::Sim,
-            has_usual_window: config
+            is_simulated: config.network.backend.is_simulated(),
+            has_default_in_flight: config
                 .in_flight
-                .is_none_or(|it| it == config.usual_in_flight()),
-            has_usual_warmup: config.warmup() == config.usual_warmup(),
+                .is_none_or(|it| it == config.default_in_flight()),
+            has_default_warmup: config.warmup() == config.default_warmup(),
             runs: Vec::new(),
         }
     }
 
     pub fn add(&mut self, folder: PathBuf, result: RunResult, outliers_removed: Option<u64>) {
         let next = self.runs.len() as u32 + 1;
-        let flaws = Flaw::ALL.into_iter().filter(|flaw| flaw.is_in(&result));
+        let flaws = flaw_codes().filter(|flaw| has_flaw(&result, *flaw));
         self.runs.push(Run {
             folder,
             repeat: result.sweep.as_ref().map_or(next, |place| place.repeat),
@@ -121,7 +107,7 @@ impl Point {
             flaws: flaws.collect(),
             values: Values::of(&result),
             is_traced: result.config.trace,
-            has_lost_a_host: result.nodes.iter().any(|node| node.lost),
+            lost_a_host: result.nodes.iter().any(|node| node.lost),
             warnings: result.warnings.iter().map(ToString::to_string).collect(),
             started_at: result.started_at,
             status: result.status,
@@ -130,11 +116,19 @@ impl Point {
         });
     }
 
-    /// A run that was interrupted is no whole repeat, and counts only for want of others.
+    /// An interrupted run counts as a repeat only if there is no complete one.
     fn repeats(&self) -> impl Iterator<Item = &Run> {
         let has_whole_runs = self.count(RunStatus::Ok) + self.count(RunStatus::Stalled) > 0;
         let counts = move |run: &&Run| run.status != RunStatus::Interrupted || !has_whole_runs;
         self.runs.iter().filter(counts)
+    }
+
+    /// What the point is called where `keys` set it apart from others.
+    pub fn name(&self, keys: &[Key]) -> String {
+        match keys {
+            [] => self.resolved.only(&["proto", "rto"].map(Key::new)).label(),
+            _ => self.settings.only(keys).label(),
+        }
     }
 
     pub fn estimate(&self, column: &str) -> Option<Estimate> {
@@ -146,7 +140,7 @@ impl Point {
         self.repeats().all(|run| run.values.get(column).is_some())
     }
 
-    /// Whether the two are told apart at 95%. Repeats with one seed drew the same random numbers,
+    /// Whether a t-test tells the two apart at 95%. Repeats with one seed drew the same random numbers,
     /// so two points with the same seeds are compared in pairs.
     pub fn differs_from(&self, other: &Self, column: &str) -> bool {
         if let (Some(own), Some(others)) = (self.by_seed(column), other.by_seed(column)) {
@@ -174,25 +168,50 @@ impl Point {
         self.runs.iter().filter(|run| run.status == status).count()
     }
 
-    pub fn count_flawed(&self, flaw: Flaw) -> usize {
-        self.repeats()
-            .filter(|run| run.flaws.contains(&flaw))
-            .count()
+    pub fn count_flawed(&self, flaw: WarningCode) -> usize {
+        let flawed = self.repeats().filter(|run| run.flaws.contains(&flaw));
+        flawed.count()
     }
 
-    /// The first that any repeat has.
-    pub fn flaw(&self) -> Option<Flaw> {
-        Flaw::ALL.into_iter().find(|it| self.count_flawed(*it) > 0)
+    pub fn flaw(&self) -> Option<WarningCode> {
+        flaw_codes().find(|it| self.count_flawed(*it) > 0)
     }
 
-    pub fn has_trouble(&self) -> bool {
+    pub fn ended_badly(&self) -> bool {
         self.count(RunStatus::Stalled) + self.count(RunStatus::Failed) > 0
             || self.count(RunStatus::Interrupted) == self.runs.len()
-            || self.runs.iter().any(|run| run.has_lost_a_host)
+            || self.runs.iter().any(|run| run.lost_a_host)
     }
 
     /// Whether it may be ranked. Leaving out only the bad repeats would keep the lucky ones.
-    pub fn is_sound(&self) -> bool {
-        !self.has_trouble() && self.flaw().is_none()
+    pub fn is_rankable(&self) -> bool {
+        !self.ended_badly() && self.flaw().is_none()
     }
+}
+
+pub(super) fn group_by<'a>(
+    points: impl IntoIterator<Item = &'a Point>,
+    keys: &[Key],
+) -> BTreeMap<Settings, Vec<&'a Point>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for point in points {
+        let shared = point.settings.only(keys);
+        groups.entry(shared).or_default().push(point);
+    }
+    groups
+}
+
+/// Such as `a, b and c`.
+pub(super) fn list(mut names: Vec<String>) -> String {
+    let last = if names.len() > MAX_NAMES {
+        format!("{} more", names.split_off(MAX_NAMES - 1).len())
+    } else {
+        names.pop().unwrap_or_default()
+    };
+    if names.is_empty() {
+        return last;
+    }
+    let has_commas = names.iter().any(|name| name.contains(','));
+    let separator = if has_commas { "; " } else { ", " };
+    format!("{} and {last}", names.join(separator))
 }

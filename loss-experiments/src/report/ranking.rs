@@ -1,15 +1,27 @@
-//! Which should I use? A ranking for each condition, in which a tie is a tie.
+//! Ranks the points within each condition. Points that no t-test tells apart share a place.
+
+use itertools::Itertools;
+use serde::Serialize;
 
 use super::{
-    Answer,
-    corpus::Corpus,
+    key::Key,
     measures::{P50, P90, P99, THROUGHPUT},
-    numbers::figure,
-    point::{Flaw, Point},
-    settings::{Key, Role},
+    point::{FLAWS, Point, group_by, list},
+    result_set::ResultSet,
 };
+use crate::{config::dimension::Category, numbers::figure};
 
-/// What points are ranked by.
+/// The outcome of one ranking.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Answer {
+    /// The settings that its candidates share; empty if all runs do.
+    pub condition: String,
+    /// The winner, or all that tie for first place.
+    pub best: Vec<String>,
+    /// The same in words.
+    pub verdict: String,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Metric {
     pub column: &'static str,
@@ -31,13 +43,13 @@ impl Metric {
         point.estimate(self.column).map(|it| it.mean)
     }
 
-    /// Less is better.
-    fn cost(self, point: &Point) -> f64 {
-        match self.of(point) {
-            Some(rate) if self == Self::THROUGHPUT => -rate,
-            Some(latency) => latency,
-            None => f64::INFINITY,
+    /// Lower is better. `None` for a point that cannot be ranked.
+    fn cost(self, point: &Point) -> Option<f64> {
+        if !point.is_rankable() {
+            return None;
         }
+        let sign = if self == Self::THROUGHPUT { -1.0 } else { 1.0 };
+        Some(sign * self.of(point)?)
     }
 }
 
@@ -45,12 +57,13 @@ pub(super) struct Ranking<'a> {
     pub condition: String,
     /// Best first.
     pub entries: Vec<Entry<'a>>,
-    /// At a fixed rate all that keep up have one throughput, so the tail decides.
+    /// At a fixed rate, all that keep up have the same throughput, so the tail decides.
     pub metric: Metric,
     /// The highest percentile that every ranked run had enough requests for.
     pub tail: Metric,
 }
 
+#[derive(Clone)]
 pub(super) struct Entry<'a> {
     pub name: String,
     pub point: &'a Point,
@@ -58,33 +71,16 @@ pub(super) struct Entry<'a> {
     pub place: Option<usize>,
 }
 
-/// The settings that are ranked: those to choose or, if none varies, those of the workload.
-pub(super) fn candidates(corpus: &Corpus) -> Vec<Key> {
-    let of = |role| {
-        corpus
-            .varying
-            .iter()
-            .filter(|key| key.role() == role)
-            .cloned()
-            .collect::<Vec<_>>()
+/// Ranks the choices or, if none varies, the workloads, within each condition.
+pub(super) fn all(results: &ResultSet) -> Vec<Ranking<'_>> {
+    let category = if results.varying.iter().any(|key| key.is_choice()) {
+        Category::Choice
+    } else {
+        Category::Workload
     };
-    Some(of(Role::Choice))
-        .filter(|keys| !keys.is_empty())
-        .unwrap_or_else(|| of(Role::Workload))
-}
-
-/// What `point` is called where `keys` tell it from others.
-pub(super) fn name(point: &Point, keys: &[Key]) -> String {
-    match keys {
-        [] => point.resolved.only(&["proto", "rto"].map(Key::new)).label(),
-        _ => point.settings.only(keys).label(),
-    }
-}
-
-pub(super) fn all(corpus: &Corpus) -> Vec<Ranking<'_>> {
-    let keys = candidates(corpus);
-    let groups = Corpus::group(&corpus.points, &corpus.varying_but(&keys));
-    groups
+    let mut keys = results.varying.clone();
+    keys.retain(|key| key.category == category);
+    group_by(&results.points, &results.varying_except(&keys))
         .into_iter()
         .map(|(condition, points)| Ranking::new(condition.label(), &points, &keys))
         .collect()
@@ -92,30 +88,24 @@ pub(super) fn all(corpus: &Corpus) -> Vec<Ranking<'_>> {
 
 impl<'a> Ranking<'a> {
     fn new(condition: String, points: &[&'a Point], keys: &[Key]) -> Self {
-        let sound = || points.iter().filter(|point| point.is_sound());
-        let tail = Metric::PERCENTILES
-            .into_iter()
-            .find(|it| sound().all(|point| point.always_has(it.column)))
-            .unwrap_or(Metric::MEDIAN);
-        let has_one_rate = points
-            .iter()
-            .all(|point| point.rate.is_some() && point.rate == points[0].rate);
+        let rankable = || points.iter().filter(|point| point.is_rankable());
+        let is_known = |metric: &Metric| rankable().all(|point| point.always_has(metric.column));
+        let highest = Metric::PERCENTILES.into_iter().find(is_known);
+        let tail = highest.unwrap_or(Metric::MEDIAN);
+        let rates = points.iter().map(|point| point.rate).all_equal_value();
+        let has_one_rate = matches!(rates, Ok(Some(_)));
         let metric = if has_one_rate {
             tail
         } else {
             Metric::THROUGHPUT
         };
-        let entry = |point, place| Entry {
-            name: name(point, keys),
+        let entries = points.iter().map(|point| Entry {
+            name: point.name(keys),
             point,
-            place,
-        };
-        let mut entries: Vec<_> = places(points, metric)
-            .into_iter()
-            .map(|(point, place)| entry(point, Some(place)))
-            .collect();
-        let unplaced = points.iter().filter(|point| !is_ranked(point, metric));
-        entries.extend(unplaced.map(|point| entry(point, None)));
+            place: None,
+        });
+        let mut entries: Vec<_> = entries.collect();
+        rank(&mut entries, metric);
         Self {
             condition,
             entries,
@@ -125,20 +115,15 @@ impl<'a> Ranking<'a> {
     }
 
     pub fn answer(&self) -> Answer {
-        let best = self.entries.iter().filter(|entry| entry.place == Some(1));
         Answer {
             condition: self.condition.clone(),
-            best: best.map(|entry| entry.name.clone()).collect(),
+            best: self.names(|entry| entry.place == Some(1)),
             verdict: self.verdict(),
         }
     }
 
     pub fn verdict(&self) -> String {
-        let placed: Vec<_> = self
-            .entries
-            .iter()
-            .filter(|entry| entry.place.is_some())
-            .collect();
+        let placed = Vec::from_iter(self.entries.iter().filter(|it| it.place.is_some()));
         let has_one_run = |entry: &Entry<'_>| {
             let estimate = entry.point.estimate(self.metric.column);
             estimate.is_none_or(|it| it.count < 2)
@@ -164,89 +149,56 @@ impl<'a> Ranking<'a> {
             [first, ..] if first.point.rate.is_some() => vec![self.winners(self.metric)],
             _ => vec![self.winners(self.metric), self.winners(self.tail)],
         };
-        let mut name_all = |heading: &str, is_meant: &dyn Fn(&Point) -> bool| {
-            let meant = self.entries.iter().filter(|entry| is_meant(entry.point));
-            let names: Vec<_> = meant.map(|entry| entry.name.clone()).collect();
+        let mut add_unranked = |heading: &str, names: Vec<String>| {
             if !names.is_empty() {
-                sentences.push(format!("{heading}: {}.", listed(names)));
+                sentences.push(format!("{heading}: {}.", list(names)));
             }
         };
-        name_all("Did not finish well", &Point::has_trouble);
-        for flaw in Flaw::ALL {
-            name_all(flaw.heading(), &|point| {
-                !point.has_trouble() && point.flaw() == Some(flaw)
-            });
+        let ended_badly = self.names(|it| it.point.ended_badly());
+        add_unranked("Did not finish well", ended_badly);
+        for (flaw, heading) in FLAWS {
+            let names = self.names(|it| !it.point.ended_badly() && it.point.flaw() == Some(flaw));
+            add_unranked(heading, names);
         }
         sentences.join(" ")
     }
 
+    fn names(&self, is_wanted: impl Fn(&Entry<'_>) -> bool) -> Vec<String> {
+        let entries = self.entries.iter().filter(|entry| is_wanted(entry));
+        entries.map(|entry| entry.name.clone()).collect()
+    }
+
+    /// A sentence that names the best by `metric`.
     fn winners(&self, metric: Metric) -> String {
-        let points: Vec<_> = self.entries.iter().map(|entry| entry.point).collect();
-        let mut best = places(&points, metric);
-        best.retain(|(_, place)| *place == 1);
-        let is_best = |entry: &&Entry<'_>| {
-            best.iter()
-                .any(|(point, _)| std::ptr::eq(*point, entry.point))
-        };
-        let names: Vec<_> = self
-            .entries
-            .iter()
-            .filter(is_best)
-            .map(|entry| entry.name.clone())
-            .collect();
-        let (what, unit) = if metric == Metric::THROUGHPUT {
+        let mut best = self.entries.clone();
+        rank(&mut best, metric);
+        best.retain(|entry| entry.place == Some(1));
+        let names = self.names(|entry| best.iter().any(|it| std::ptr::eq(it.point, entry.point)));
+        let (title, unit) = if metric == Metric::THROUGHPUT {
             ("Highest throughput".to_owned(), "requests/s")
         } else {
             (format!("Lowest {}", metric.name), "ms")
         };
-        let value = figure(best.first().and_then(|(point, _)| metric.of(point)));
+        let value = figure(best.first().and_then(|entry| metric.of(entry.point)));
         match &names[..] {
-            [winner] => format!("{what}: {winner} ({value} {unit})."),
-            all if all.len() > 2 && all.len() == self.entries.len() => format!("{what}: all tie."),
-            _ => format!("{what}: a tie between {}.", listed(names)),
+            [winner] => format!("{title}: {winner} ({value} {unit})."),
+            all if all.len() > 2 && all.len() == self.entries.len() => format!("{title}: all tie."),
+            _ => format!("{title}: a tie between {}.", list(names)),
         }
     }
 }
 
-fn is_ranked(point: &Point, metric: Metric) -> bool {
-    point.is_sound() && metric.of(point).is_some()
-}
-
-/// Each place goes to the best that is left, and to all that cannot be told from it.
-fn places<'a>(points: &[&'a Point], metric: Metric) -> Vec<(&'a Point, usize)> {
-    let mut left: Vec<_> = points
-        .iter()
-        .filter(|point| is_ranked(point, metric))
-        .map(|point| (*point, metric.cost(point)))
-        .collect();
-    left.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let mut placed = Vec::new();
-    while let Some(&(best, _)) = left.first() {
-        // One that is behind a clear loser does not tie with the best by being noisy.
-        let tied = left
-            .iter()
-            .take_while(|(point, _)| !point.differs_from(best, metric.column))
-            .count();
-        let place = placed.len() + 1;
-        placed.extend(left.drain(..tied).map(|(point, _)| (point, place)));
-    }
-    placed
-}
-
-fn listed(mut names: Vec<String>) -> String {
-    const MOST: usize = 6;
-    let last = match names.len() {
-        count if count > MOST => format!("{} more", names.split_off(MOST - 1).len()),
-        _ => names.pop().unwrap_or_default(),
-    };
-    let mark = if names.iter().any(|name| name.contains(',')) {
-        "; "
-    } else {
-        ", "
-    };
-    if names.is_empty() {
-        last
-    } else {
-        format!("{} and {last}", names.join(mark))
+/// Sorts `entries` and gives each place to the best that is left, and to all that tie with it.
+fn rank(entries: &mut [Entry<'_>], metric: Metric) {
+    let cost = |entry: &Entry<'_>| metric.cost(entry.point).unwrap_or(f64::INFINITY);
+    entries.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+    let mut best = 0;
+    for index in 0..entries.len() {
+        let point = entries[index].point;
+        // A noisy point that is behind a clear loser does not tie with the best.
+        if point.differs_from(entries[best].point, metric.column) {
+            best = index;
+        }
+        entries[index].place = metric.cost(point).map(|_| best + 1);
     }
 }

@@ -1,279 +1,126 @@
-//! A run's settings as the dimensions of a report.
-//!
-//! They are read from the stored `config`, so a new flag is a new dimension. The table below only
-//! says more about those that have a unit or a special part to play.
+//! The values of a run's settings, read from its stored `config`, and their labels.
 
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use consensus_shim::SignatureScheme;
+use itertools::Itertools;
+use ordered_float::OrderedFloat;
 use profiles::{Bandwidth, Percent, Protocol, RtoProfile, Span};
 use serde_json::Value as Json;
 
-use super::numbers::printable;
+use super::key::{Key, VERSION};
 use crate::{
-    KeyAggregation, RunConfig, RunResult, config::usual_verification, files::without_folder,
+    Backend, KeyAggregation, RunConfig, RunResult,
+    config::{
+        default_verification,
+        dimension::{Label, NoneIfUnset, Unit},
+    },
+    experiment::PathKind,
+    files::without_folder,
 };
 
-/// What a setting is to someone who asks "which should I use?".
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    /// Theirs to choose: these are ranked.
-    Choice,
-    Network,
-    Workload,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Unit {
-    None,
-    Percent,
-    Time,
-    Bytes,
-    Rate,
-}
-
-/// In the order in which labels name them. Any other key is of the workload, and has no unit.
-const KEYS: &[(&str, Role, Unit)] = &[
-    ("consensus", Role::Choice, Unit::None),
-    ("proto", Role::Choice, Unit::None),
-    ("tls", Role::Choice, Unit::None),
-    ("rto", Role::Choice, Unit::None),
-    ("set", Role::Choice, Unit::None),
-    ("topology", Role::Choice, Unit::None),
-    ("fanout", Role::Choice, Unit::None),
-    ("tree_wait", Role::Choice, Unit::Time),
-    ("sig", Role::Choice, Unit::None),
-    ("verify", Role::Choice, Unit::None),
-    ("key_aggregation", Role::Choice, Unit::None),
-    ("vote_wait", Role::Choice, Unit::Time),
-    ("io", Role::Choice, Unit::None),
-    ("dpdk_device", Role::Choice, Unit::None),
-    ("client_proto", Role::Choice, Unit::None),
-    ("leader", Role::Choice, Unit::None),
-    ("blocks", Role::Choice, Unit::None),
-    (EDITION, Role::Choice, Unit::None),
-    ("network", Role::Network, Unit::None),
-    ("loss", Role::Network, Unit::Percent),
-    ("burst", Role::Network, Unit::None),
-    ("delay", Role::Network, Unit::Time),
-    ("jitter", Role::Network, Unit::Time),
-    ("jitter_reorders", Role::Network, Unit::None),
-    ("reorder", Role::Network, Unit::Percent),
-    ("duplicate", Role::Network, Unit::Percent),
-    ("bandwidth", Role::Network, Unit::Rate),
-    ("queue", Role::Network, Unit::Time),
-    ("mtu", Role::Network, Unit::Bytes),
-    ("impair", Role::Network, Unit::None),
-    ("fault", Role::Network, Unit::None),
-    ("backend", Role::Network, Unit::None),
-    ("costs", Role::Network, Unit::None),
-    (COSTS_EDITION, Role::Network, Unit::None),
-    ("inventory", Role::Network, Unit::None),
-    ("host_netem", Role::Network, Unit::None),
-    (VERSION, Role::Network, Unit::None),
-    ("replicas", Role::Workload, Unit::None),
-    ("batch", Role::Workload, Unit::None),
-    ("payload", Role::Workload, Unit::Bytes),
-    ("clients", Role::Workload, Unit::None),
-    ("in_flight", Role::Workload, Unit::None),
-    ("rate", Role::Workload, Unit::None),
-    ("execute", Role::Workload, Unit::Time),
-    ("batch_wait", Role::Workload, Unit::Time),
-    ("view_timeout", Role::Workload, Unit::Time),
-    ("duration", Role::Workload, Unit::Time),
-    ("warmup", Role::Workload, Unit::Time),
-];
-
-/// Tells apart runs whose profile files had one name and different contents.
-pub(super) const EDITION: &str = "profile_edition";
-/// The same for tables of costs.
-pub(super) const COSTS_EDITION: &str = "costs_edition";
-/// Of the lab. It is no setting, but it decides what the settings mean.
-pub(super) const VERSION: &str = "version";
-/// What may differ between the repeats of a point.
-const NO_DIMENSIONS: [&str; 8] = [
-    "presignatures",
-    "charges",
-    "seed",
-    "samples",
-    "capture_limit",
-    "key_log",
-    "profile",
-    "network_profile",
-];
-
-/// The name of a setting. Keys sort as labels name them.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    place: usize,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(name: &str) -> Self {
-        let place = KEYS.iter().position(|(known, ..)| *known == name);
-        Self {
-            place: place.unwrap_or(KEYS.len()),
-            name: name.to_owned(),
-        }
-    }
-
-    pub fn role(&self) -> Role {
-        KEYS.get(self.place)
-            .map_or(Role::Workload, |(_, role, _)| *role)
-    }
-
-    fn unit(&self) -> Unit {
-        KEYS.get(self.place).map_or(Unit::None, |(.., unit)| *unit)
-    }
-
-    /// The heading of its column in a CSV file.
-    pub fn column(&self) -> String {
-        let suffix = match self.unit() {
-            Unit::None => "",
-            Unit::Percent => "_percent",
-            Unit::Time => "_ms",
-            Unit::Bytes => "_bytes",
-            Unit::Rate => "_mbit_per_s",
-        };
-        format!("{}{suffix}", self.name)
-    }
-
-    /// As its flag has it.
-    pub fn flag(&self) -> String {
-        self.name.replace('_', "-")
-    }
-
-    /// The label of an axis.
-    pub fn with_unit(&self) -> String {
-        let unit = match (self.unit(), self.name.as_str()) {
-            (_, "batch" | "in_flight") => " (requests)",
-            (_, "rate") => " (requests/s)",
-            (_, "burst") => " (packets)",
-            (Unit::None, _) => "",
-            (Unit::Percent, _) => " (%)",
-            (Unit::Time, _) => " (ms)",
-            (Unit::Bytes, _) => " (bytes)",
-            (Unit::Rate, _) => " (Mbit/s)",
-        };
-        format!("{}{unit}", self.flag())
-    }
-
-    /// Whether more of it is more load.
-    pub fn is_load(&self) -> bool {
-        ["rate", "in_flight", "clients", "batch"].contains(&self.name.as_str())
-    }
-
-    /// This setting in a label. Empty if it goes without saying.
-    fn phrase(&self, value: &Value) -> String {
-        match (self.name.as_str(), value.text.as_str()) {
-            ("tls", "true") => "TLS".to_owned(),
-            ("tls", _) | (_, "") => String::new(),
-            (
-                "consensus" | "topology" | "proto" | "rto" | "set" | "sig" | "dpdk_device"
-                | "network" | "fault",
-                text,
-            ) => text.to_owned(),
-            (_, text) => format!("{} {text}", self.flag()),
-        }
-    }
-}
-
-/// A setting's value. Numbers sort as numbers, and built-in names as the manual lists them.
-#[derive(Debug, Clone, Default)]
+/// A setting's value. Values sort by their order, and then by their text.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Value {
+    pub order: Order,
     pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Order {
+    #[default]
+    Unset,
     /// In the key's unit.
-    pub number: Option<f64>,
-    /// Its place among the built-in names.
-    pub rank: Option<usize>,
+    Number(OrderedFloat<f64>),
+    /// Its index among the built-in names, as the manual lists them.
+    BuiltIn(usize),
+    Other,
 }
 
 impl Value {
-    pub fn new(key: &Key, text: &str) -> Self {
+    fn new(key: Key, text: &str) -> Self {
         let number = match key.unit() {
-            Unit::Percent => text.parse().ok().map(Percent::percent),
-            Unit::Time => text.parse().ok().map(Span::millis),
-            Unit::Rate => text
-                .parse()
-                .ok()
-                .and_then(Bandwidth::bits_per_second)
-                .map(|bits| bits as f64 / 1e6),
-            Unit::None if key.role() == Role::Choice => None,
-            Unit::None | Unit::Bytes => text.parse().ok().filter(|number: &f64| number.is_finite()),
+            Some(Unit::Percent) => text.parse().ok().map(Percent::percent),
+            Some(Unit::Milliseconds) => text.parse().ok().map(Span::millis),
+            Some(Unit::MbitPerSecond) => {
+                let bits = text.parse().ok().and_then(Bandwidth::bits_per_second);
+                bits.map(|bits| bits as f64 / 1e6)
+            }
+            None if key.is_choice() => None,
+            None | Some(Unit::Bytes | Unit::Count(_)) => {
+                text.parse().ok().filter(|number: &f64| number.is_finite())
+            }
         };
-        let rank = match key.name.as_str() {
-            "proto" => Protocol::ALL.iter().position(|one| one.to_string() == text),
-            "sig" => SignatureScheme::ALL
-                .iter()
-                .position(|one| one.to_string() == text),
-            "rto" => RtoProfile::built_in_names().position(|name| name == text),
+        let rank = match key.name() {
+            "proto" => index_of(Protocol::ALL, text),
+            "sig" => index_of(SignatureScheme::ALL, text),
+            "rto" => index_of(RtoProfile::built_in_names(), text),
             _ => None,
         };
-        Self {
-            text: printable(text),
-            number,
-            rank,
+        let order = match (number, rank) {
+            (Some(number), _) => Order::Number(number.into()),
+            (None, Some(rank)) => Order::BuiltIn(rank),
+            (None, None) if text.is_empty() || text == "none" => Order::Unset,
+            (None, None) => Order::Other,
+        };
+        let text = printable(text);
+        Self { order, text }
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        match self.order {
+            Order::Number(number) => Some(number.0),
+            _ => None,
         }
     }
 
-    /// As a CSV file or an axis has it, whose heading gives the unit.
-    pub fn bare(&self) -> String {
-        self.number
-            .map_or_else(|| self.text.clone(), |number| number.to_string())
+    /// For a CSV file or an axis, whose heading gives the unit.
+    pub fn without_unit(&self) -> String {
+        match self.number() {
+            Some(number) => number.to_string(),
+            None => self.text.clone(),
+        }
+    }
+
+    /// The value by itself, where even an unset one needs a name.
+    pub fn tick_label(&self, key: Key) -> String {
+        let is_optional = key.arg.get::<NoneIfUnset>().is_some();
+        match (key.arg.get(), self.text.as_str()) {
+            (Some(Label::Switch(word)), "true") => (*word).to_owned(),
+            (Some(Label::Switch(word)), _) => format!("no {word}"),
+            (_, "") if is_optional => format!("no {}", key.flag()),
+            (_, "") => format!("default {}", key.flag()),
+            _ => self.without_unit(),
+        }
+    }
+
+    /// The value as part of a label. A label leaves out one that is unset or switched off.
+    fn phrase(&self, key: Key) -> Option<String> {
+        match (key.arg.get(), self.text.as_str()) {
+            (Some(Label::Switch(word)), "true") => Some((*word).to_owned()),
+            (Some(Label::Switch(_)), _) | (_, "") => None,
+            (Some(Label::Value), text) => Some(text.to_owned()),
+            (None, text) => Some(format!("{} {text}", key.flag())),
+        }
     }
 }
 
-impl Ord for Value {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let place = |value: &Self| match value.text.as_str() {
-            "" | "none" => f64::MIN,
-            _ => value
-                .number
-                .or(value.rank.map(|rank| rank as f64))
-                .unwrap_or(f64::MAX),
-        };
-        place(self)
-            .total_cmp(&place(other))
-            .then_with(|| self.text.cmp(&other.text))
-    }
+fn index_of(names: impl IntoIterator<Item = impl ToString>, text: &str) -> Option<usize> {
+    names.into_iter().position(|name| name.to_string() == text)
 }
 
-impl PartialOrd for Value {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Value {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Eq for Value {}
-
-/// Some or all of a run's settings.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Settings(pub BTreeMap<Key, Value>);
 
 impl Settings {
     pub fn of(config: &RunConfig) -> Self {
-        fn text(json: &Json) -> String {
-            match json {
-                Json::Null => String::new(),
-                Json::String(text) => text.clone(),
-                Json::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(" "),
-                other => other
-                    .as_f64()
-                    .map_or_else(|| other.to_string(), |number| number.to_string()),
+        let json = serde_json::to_value(config).expect("every key is a string");
+        let mut settings = Self::default();
+        for (name, field) in json.as_object().into_iter().flatten() {
+            if let Some(key) = Key::find(name) {
+                settings.0.insert(key, Value::new(key, &text_of(field)));
             }
         }
-        let json = serde_json::to_value(config).expect("every key is a string");
-        let fields = json.as_object().into_iter().flatten();
-        let fields = fields.filter(|(name, _)| !NO_DIMENSIONS.contains(&name.as_str()));
-        let mut settings = Self::default();
-        fields.for_each(|(name, json)| settings.set(name, &text(json)));
         settings
     }
 
@@ -283,92 +130,135 @@ impl Settings {
         settings
     }
 
-    /// These without the values that only follow from others, and so set no run apart.
-    pub fn as_chosen(&self, config: &RunConfig) -> Self {
-        let (mut chosen, usual) = (self.clone(), transports::Stack::from(config.proto));
-        let protocol = &config.protocol;
+    /// Clears the values that only follow from others, and so set no run apart.
+    pub fn without_derived(mut self, config: &RunConfig) -> Self {
         if config.proto == Protocol::Quic {
-            chosen.set("tls", "false");
+            self.set("tls", "false");
         }
-        for (name, follows) in [
-            ("io", config.io == Some(usual.io)),
-            ("dpdk_device", config.has_usual_device()),
-            (
-                "verify",
-                protocol.verify == Some(usual_verification(protocol.scheme())),
-            ),
-            ("tree_wait", protocol.tree_wait == config.usual_tree_wait()),
-            (
-                "key_aggregation",
-                protocol.key_aggregation == KeyAggregation::Cached,
-            ),
+        let protocol = &config.protocol;
+        let default_io = transports::Stack::from(config.proto).io;
+        let default_device = config.network.backend.default_dpdk_device().into();
+        let default_verify = default_verification(protocol.scheme());
+        let default_wait = config.default_tree_wait();
+        let device = config.transport.dpdk_device.as_ref();
+        let caches_keys = protocol.key_aggregation == KeyAggregation::Cached;
+        for (name, is_derived) in [
+            ("io", config.io == Some(default_io)),
+            ("dpdk_device", device.is_none_or(|it| *it == default_device)),
+            ("verify", protocol.verify == Some(default_verify)),
+            ("tree_wait", protocol.tree_wait == default_wait),
+            ("key_aggregation", caches_keys),
         ] {
-            if follows {
-                chosen.set(name, "");
+            if is_derived {
+                self.set(name, "");
             }
         }
-        chosen
+        self
     }
 
-    /// These without what differs between two ways to write a file's path. A profile's folder can
-    /// go, since a result also has its contents.
-    pub fn without_spelling(&self) -> Self {
-        let mut plain = self.clone();
-        for name in ["rto", "network"] {
-            let path = self.value(&Key::new(name)).text;
-            plain.set(name, without_folder(&path));
+    /// Removes what differs between two ways to write a file's path. A profile's folder can go,
+    /// since a result also has the profile's contents.
+    pub fn with_normalized_paths(mut self) -> Self {
+        for (key, value) in &mut self.0 {
+            let path = match PathKind::of(key.arg) {
+                Some(PathKind::Profile) => without_folder(&value.text),
+                Some(PathKind::File) => value.text.trim_start_matches("./"),
+                None => continue,
+            };
+            *value = Value::new(*key, path);
         }
-        for name in ["inventory", "costs"] {
-            let path = self.value(&Key::new(name)).text;
-            plain.set(name, path.trim_start_matches("./"));
+        self
+    }
+
+    /// With `sim` and `uml` as the one backend `virtual`.
+    pub fn in_virtual_time(mut self) -> Self {
+        let backend = self.value(Key::new("backend")).text.parse();
+        if backend.is_ok_and(Backend::is_simulated) {
+            self.set("backend", &Backend::Virtual.to_string());
         }
-        plain
+        self
     }
 
     pub fn set(&mut self, name: &str, text: &str) {
         let key = Key::new(name);
-        let value = Value::new(&key, text);
-        self.0.insert(key, value);
+        self.0.insert(key, Value::new(key, text));
     }
 
-    pub fn value(&self, key: &Key) -> Value {
-        self.0.get(key).cloned().unwrap_or_default()
+    pub fn value(&self, key: Key) -> Value {
+        self.0.get(&key).cloned().unwrap_or_default()
     }
 
-    pub fn only<'a>(&self, keys: impl IntoIterator<Item = &'a Key>) -> Self {
-        Self(
-            keys.into_iter()
-                .map(|key| (key.clone(), self.value(key)))
-                .collect(),
-        )
+    pub fn only(&self, keys: &[Key]) -> Self {
+        Self(keys.iter().map(|key| (*key, self.value(*key))).collect())
     }
 
     /// Such as `sctp TLS S50, loss 1%`.
     pub fn label(&self) -> String {
         let mut label = String::new();
         for (key, value) in &self.0 {
-            let phrase = key.phrase(value);
-            let is_a_word = key.role() == Role::Choice && !phrase.contains(' ');
-            if !label.is_empty() && !phrase.is_empty() {
-                label += if is_a_word { " " } else { ", " };
+            let Some(phrase) = value.phrase(*key) else {
+                continue;
+            };
+            if !label.is_empty() {
+                let is_one_word = key.is_choice() && !phrase.contains(' ');
+                label += if is_one_word { " " } else { ", " };
             }
             label += &phrase;
         }
-        match self.0.keys().next() {
-            Some(key) if label.is_empty() => self.value(key).or_none(key),
+        match self.0.first_key_value() {
+            Some((key, value)) if label.is_empty() => value.tick_label(*key),
             _ => label,
         }
     }
 }
 
-impl Value {
-    /// The value by itself, where even one that goes without saying has to be named.
-    pub fn or_none(&self, key: &Key) -> String {
-        match (key.name.as_str(), self.text.as_str()) {
-            ("tls", text) => if text == "true" { "TLS" } else { "no TLS" }.to_owned(),
-            ("fault" | "rate" | "in_flight", "") => format!("no {}", key.flag()),
-            (_, "") => format!("default {}", key.flag()),
-            _ => self.bare(),
+fn text_of(json: &Json) -> String {
+    match json {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        Json::Array(items) => items.iter().map(text_of).join(" "),
+        other => match other.as_f64() {
+            Some(number) => number.to_string(),
+            None => other.to_string(),
+        },
+    }
+}
+
+/// Replaces control characters with spaces, since XML cannot hold them even when escaped.
+pub(super) fn printable(text: &str) -> String {
+    let is_forbidden = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.replace(is_forbidden, " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command};
+
+    use super::*;
+    use crate::{
+        config::dimension::NotADimension,
+        experiment::{Experiment, SweepFlags},
+    };
+
+    #[test]
+    fn every_flag_of_run_is_a_key_an_axis_and_a_labelled_column() {
+        let run = RunConfig::augment_args(Command::new("run"));
+        let sweep = SweepFlags::augment_args(Command::new("sweep"));
+        let columns = Settings::of(&RunConfig::default());
+        for arg in run.get_arguments() {
+            let flag = arg.get_long().unwrap();
+            Experiment::parse("e.toml", &format!("{flag} = 'x'")).unwrap();
+            let axis = ["sweep", &format!("--{flag}=x,y")];
+            sweep.clone().try_get_matches_from(axis).unwrap();
+
+            let key = columns.0.keys().find(|key| key.flag() == flag);
+            let is_dimension = arg.get::<NotADimension>().is_none();
+            assert_eq!(key.is_some(), is_dimension, "--{flag}");
+            if let Some(&key) = key {
+                assert!(key.column().starts_with(&flag.replace('-', "_")));
+                assert!(key.axis_label().starts_with(flag));
+                assert_ne!(columns.only(&[key]).label(), "", "--{flag}");
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Means, intervals and comparisons across repeats.
+//! Means, confidence intervals and comparisons across repeats.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -18,10 +18,13 @@ impl Estimate {
     pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let values: Vec<_> = values.into_iter().collect();
         let count = values.len();
+        if count == 0 {
+            return None;
+        }
         let mean = values.iter().sum::<f64>() / count as f64;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
         let variance = (count > 1).then(|| squares / (count * (count - 1)) as f64);
-        (count > 0).then_some(Self {
+        Some(Self {
             mean,
             count,
             variance,
@@ -33,24 +36,25 @@ impl Estimate {
         Some(t_975((self.count - 1) as f64)? * self.variance?.sqrt())
     }
 
-    /// The same, unless it reaches below zero: then the interval is cut there, and has no half.
+    /// The same, unless it reaches below zero: then the interval is cut there, and is not symmetric.
     pub fn symmetric_margin(&self) -> Option<f64> {
         self.margin().filter(|margin| *margin <= self.mean)
     }
 
-    /// The interval's ends. Nothing that is measured here is negative.
+    /// The 95% confidence interval. Nothing that is measured here is negative.
     pub fn interval(&self) -> Option<(f64, f64)> {
         self.margin()
             .map(|margin| ((self.mean - margin).max(0.0), self.mean + margin))
     }
 
-    /// Whether Welch's test tells the two apart at 95%. A single run is told from nothing.
+    /// Whether Welch's test tells the two apart at 95%. A single run differs from nothing.
     pub fn differs_from(&self, other: &Self) -> bool {
         let gap = (self.mean - other.mean).abs();
         let Some((own, others)) = self.variance.zip(other.variance) else {
             return false;
         };
         let weight = |variance: f64, count: usize| variance.powi(2) / (count - 1) as f64;
+        // The Welch–Satterthwaite degrees of freedom.
         let freedom =
             (own + others).powi(2) / (weight(own, self.count) + weight(others, other.count));
         gap > NEGLIGIBLE * self.mean.max(other.mean)
@@ -70,28 +74,16 @@ pub(super) fn pairs_differ(pairs: &[(f64, f64)]) -> bool {
     gap > NEGLIGIBLE * larger_mean && difference.margin().is_some_and(|margin| gap > margin)
 }
 
+/// The 97.5th percentile of Student's t, for a two-sided test at 95%.
 fn t_975(freedom: f64) -> Option<f64> {
-    StudentsT::new(0.0, 1.0, freedom)
-        .ok()
-        .map(|t| t.inverse_cdf(0.975))
-}
-
-/// The least value that `share` of a histogram's counts are not above.
-pub(super) fn quantile(histogram: &[(f64, u64)], share: f64) -> Option<f64> {
-    let total: u64 = histogram.iter().map(|(_, count)| count).sum();
-    // Or 0.07 of 100 would be a hair above 7, and so the 8th.
-    let (rank, mut seen) = ((share * total as f64 - 1e-6).ceil().max(1.0) as u64, 0);
-    let reaches = |(_, count): &&(f64, u64)| {
-        seen += count;
-        seen >= rank
-    };
-    histogram.iter().find(reaches).map(|(value, _)| *value)
+    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975))
 }
 
 /// The expected values are from printed tables of t, and from Python's `statistics`.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::numbers::quantile;
 
     fn of(values: &[f64]) -> Estimate {
         Estimate::of(values.iter().copied()).unwrap()
@@ -117,9 +109,8 @@ mod tests {
     #[test]
     fn a_difference_counts_from_welchs_threshold_on() {
         // Variances of 1 and 16 give 2.249 degrees of freedom, t = 3.877, and a threshold of 9.23.
-        let (narrow, wide) = (of(&[9.0, 10.0, 11.0]), |mean: f64| {
-            of(&[mean - 4.0, mean, mean + 4.0])
-        });
+        let narrow = of(&[9.0, 10.0, 11.0]);
+        let wide = |mean: f64| of(&[mean - 4.0, mean, mean + 4.0]);
         assert!(!narrow.differs_from(&wide(19.1)) && narrow.differs_from(&wide(19.4)));
         assert!(!of(&[1_000.0; 3]).differs_from(&of(&[999.0; 3])));
         assert!(of(&[1_000.0; 3]).differs_from(&of(&[900.0; 3])));

@@ -1,159 +1,100 @@
 //! The CSV files of a report.
 
+use itertools::Itertools;
+
 use super::{
     chart::Chart,
-    corpus::Corpus,
-    measures,
-    point::{Flaw, Point},
-    settings::{COSTS_EDITION, EDITION, Key},
+    key::{COSTS_EDITION, Key, PROFILE_EDITION},
+    measures::COLUMNS,
+    point::{BAD_ENDINGS, Point, flaw_codes},
+    result_set::ResultSet,
 };
-use crate::result::{RunStatus, round};
+use crate::numbers::round;
 
 /// `results.csv`: a row for each run.
-pub(super) fn of_runs(corpus: &Corpus) -> Vec<u8> {
+pub(super) fn of_runs(results: &ResultSet) -> Vec<u8> {
+    let keys = setting_columns(results);
     let mut table = Table::new();
-    let own = ["repeat", "seed", "status"]
-        .into_iter()
-        .chain(measures::ALL.iter().map(|it| it.column));
-    let own = own.chain([
-        "outliers_removed",
-        "reason",
-        "warnings",
-        "started_at",
-        "folder",
-        "flaws",
-    ]);
-    table.row(keys(corpus).map(Key::column).chain(own.map(str::to_owned)));
-    for (point, run) in corpus.runs() {
-        let folder = run.folder.strip_prefix(&corpus.home).unwrap_or(&run.folder);
-        let identity = [
-            run.repeat.to_string(),
-            cell(run.seed),
-            run.status.to_string(),
-        ];
-        let flaws: Vec<_> = run.flaws.iter().map(|it| it.code().to_string()).collect();
-        let remarks = [
-            cell(run.outliers_removed),
-            cell(run.reason.as_ref()),
-            run.warnings.join(" | "),
-            run.started_at.clone(),
-            folder.display().to_string(),
-            flaws.join(" "),
-        ];
-        table.row(
-            settings(corpus, point)
-                .chain(identity)
-                .chain(run.values.0.iter().map(|v| cell(*v)))
-                .chain(remarks),
-        );
+    table.cells(keys.iter().map(|key| key.column()));
+    table.cells(["repeat", "seed", "status"]);
+    table.cells(COLUMNS.iter());
+    table.cells(["outliers_removed", "reason", "warnings"]);
+    table.cells(["started_at", "folder", "flaws"]);
+    table.end_row();
+    for (point, run) in results.runs() {
+        let folder = run.folder.strip_prefix(&results.root);
+        table.settings(&keys, point);
+        table.cell(run.repeat);
+        table.optional(run.seed);
+        table.cell(run.status);
+        for value in &run.values.0 {
+            table.optional(*value);
+        }
+        table.optional(run.outliers_removed);
+        table.optional(run.reason.as_ref());
+        table.cell(run.warnings.join(" | "));
+        table.cell(&run.started_at);
+        table.cell(folder.unwrap_or(&run.folder).display());
+        table.cell(run.flaws.iter().join(" "));
+        table.end_row();
     }
     table.finish()
 }
 
 /// `summary.csv`: a row for each point, with the mean and the 95% interval of each figure.
-pub(super) fn of_points(corpus: &Corpus) -> Vec<u8> {
+pub(super) fn of_points(results: &ResultSet) -> Vec<u8> {
+    let keys = setting_columns(results);
     let mut table = Table::new();
-    let counts = [
-        "runs",
-        "stalled",
-        "failed",
-        "interrupted",
-        "outliers_removed",
-    ]
-    .map(str::to_owned);
-    let flaws = Flaw::ALL.map(|flaw| flaw.code().to_string());
-    let figures = measures::ALL.iter().flat_map(|measure| {
-        ["", "_ci95", "_ci95_low", "_ci95_high"].map(|end| format!("{}{end}", measure.column))
-    });
-    let own = counts.into_iter().chain(flaws).chain(figures);
-    table.row(keys(corpus).map(Key::column).chain(own));
-    for point in &corpus.points {
-        let counts = [
-            point.runs.len(),
-            point.count(RunStatus::Stalled),
-            point.count(RunStatus::Failed),
-            point.count(RunStatus::Interrupted),
-        ];
-        let removed = point
-            .runs
-            .iter()
-            .filter_map(|run| run.outliers_removed)
-            .reduce(|a, b| a + b);
-        let figures = measures::ALL
-            .iter()
-            .map(|measure| point.estimate(measure.column));
-        let figures = figures.flat_map(|estimate| {
-            let (low, high) = estimate.and_then(|it| it.interval()).unzip();
-            let margin = estimate.and_then(|it| it.symmetric_margin());
-            [estimate.map(|it| it.mean), margin, low, high]
-        });
-        let cells = counts
-            .map(|count| count.to_string())
-            .into_iter()
-            .chain([cell(removed)])
-            .chain(Flaw::ALL.map(|flaw| point.count_flawed(flaw).to_string()));
-        table.row(
-            settings(corpus, point)
-                .chain(cells)
-                .chain(figures.map(|it| cell(it.map(round)))),
-        );
+    table.cells(keys.iter().map(|key| key.column()));
+    table.cell("runs");
+    table.cells(BAD_ENDINGS);
+    table.cell("outliers_removed");
+    table.cells(flaw_codes());
+    for column in COLUMNS.iter() {
+        table.cells(["", "_ci95", "_ci95_low", "_ci95_high"].map(|end| format!("{column}{end}")));
+    }
+    table.end_row();
+    for point in &results.points {
+        let outliers = point.runs.iter().filter_map(|run| run.outliers_removed);
+        table.settings(&keys, point);
+        table.cell(point.runs.len());
+        table.cells(BAD_ENDINGS.map(|status| point.count(status)));
+        table.optional(outliers.reduce(|a, b| a + b));
+        table.cells(flaw_codes().map(|flaw| point.count_flawed(flaw)));
+        for column in COLUMNS.iter() {
+            let estimate = point.estimate(column);
+            table.optional(estimate.map(|it| round(it.mean)));
+            table.optional(estimate.and_then(|it| it.symmetric_margin()).map(round));
+            table.interval(estimate.and_then(|it| it.interval()));
+        }
+        table.end_row();
     }
     table.finish()
 }
 
-/// A row for each mark of `chart`.
 pub(super) fn of_chart(chart: &Chart) -> Vec<u8> {
     let mut table = Table::new();
-    let headings = [
-        "series",
-        &chart.x.label,
-        &chart.y.label,
-        "ci95_low",
-        "ci95_high",
-        "stalled_or_failed",
-        "flawed",
-    ];
-    table.row(headings.map(str::to_owned));
+    table.cells(["series", &chart.x.label, &chart.y.label]);
+    table.cells(["ci95_low", "ci95_high", "stalled_or_failed", "flawed"]);
+    table.end_row();
     for series in &chart.series {
         for datum in &series.data {
-            let (low, high) = datum
-                .interval
-                .map(|(low, high)| (round(low), round(high)))
-                .unzip();
-            let (x, y) = (chart.x.cell(datum.x), chart.y.cell(datum.y));
-            table.row([
-                series.name.clone(),
-                x,
-                y,
-                cell(low),
-                cell(high),
-                datum.has_trouble.to_string(),
-                datum.is_flawed.to_string(),
-            ]);
+            table.cell(&series.name);
+            table.cells([chart.x.cell(datum.x), chart.y.cell(datum.y)]);
+            table.interval(datum.interval);
+            table.cells([datum.ended_badly, datum.is_flawed]);
+            table.end_row();
         }
     }
     table.finish()
 }
 
-fn keys(corpus: &Corpus) -> impl Iterator<Item = &Key> {
-    let is_edition = |key: &&Key| [EDITION, COSTS_EDITION].contains(&key.name.as_str());
-    let edition = corpus.varying.iter().filter(is_edition);
-    corpus.points[0].resolved.0.keys().chain(edition)
-}
-
-fn settings(corpus: &Corpus, point: &Point) -> impl Iterator<Item = String> {
-    keys(corpus).map(|key| {
-        point
-            .resolved
-            .0
-            .get(key)
-            .map_or_else(|| point.settings.value(key).bare(), |it| it.bare())
-    })
-}
-
-/// Empty for a value that is not known.
-fn cell(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
+/// Every setting, and an edition if it varies.
+fn setting_columns(results: &ResultSet) -> Vec<Key> {
+    let is_edition = |key: &&Key| [PROFILE_EDITION, COSTS_EDITION].contains(&key.name());
+    let editions = results.varying.iter().filter(is_edition);
+    let settings = results.points[0].resolved.0.keys();
+    settings.chain(editions).copied().collect()
 }
 
 struct Table(csv::Writer<Vec<u8>>);
@@ -163,17 +104,44 @@ impl Table {
         Self(csv::Writer::from_writer(Vec::new()))
     }
 
-    fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+    fn cell(&mut self, value: impl ToString) {
+        let mut text = value.to_string();
         // A spreadsheet would run such a cell as a formula. No figure here is negative.
-        let as_text = |cell: String| match cell.trim_start().starts_with(['=', '+', '-', '@']) {
-            true => format!("'{cell}"),
-            false => cell,
-        };
-        let written = self.0.write_record(cells.into_iter().map(as_text));
-        written.expect("the rows are equally long, and memory takes them");
+        if text.trim_start().starts_with(['=', '+', '-', '@']) {
+            text.insert(0, '\'');
+        }
+        self.0.write_field(text).expect("it is written to memory");
+    }
+
+    fn cells(&mut self, values: impl IntoIterator<Item = impl ToString>) {
+        for value in values {
+            self.cell(value);
+        }
+    }
+
+    /// Empty for a value that is not known.
+    fn optional(&mut self, value: Option<impl ToString>) {
+        self.cell(value.map(|value| value.to_string()).unwrap_or_default());
+    }
+
+    fn interval(&mut self, interval: Option<(f64, f64)>) {
+        self.optional(interval.map(|(low, _)| round(low)));
+        self.optional(interval.map(|(_, high)| round(high)));
+    }
+
+    fn settings(&mut self, keys: &[Key], point: &Point) {
+        for key in keys {
+            let value = point.resolved.0.get(key).or(point.settings.0.get(key));
+            self.optional(value.map(|value| value.without_unit()));
+        }
+    }
+
+    fn end_row(&mut self) {
+        let written = self.0.write_record(None::<&str>);
+        written.expect("the rows are equally long");
     }
 
     fn finish(self) -> Vec<u8> {
-        self.0.into_inner().unwrap_or_default()
+        self.0.into_inner().expect("it is written to memory")
     }
 }

@@ -2,19 +2,19 @@
 
 use std::ops::RangeInclusive;
 
-use super::RunResult;
+use super::schema::RunResult;
 use crate::config::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS};
 
 /// Far above any figure or count, and far enough below the largest for sums of them.
-const MOST: f64 = 1e12;
+const MAX_FIGURE: f64 = 1e12;
 /// The same for those that are multiplied by each other.
-const MOST_IN_A_SETTING: f64 = 1e8;
+const MAX_SETTING: f64 = 1e8;
 
 fn within(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<(), String> {
     if range.contains(&value) {
         return Ok(());
     }
-    if value.abs() > MOST {
+    if value.abs() > MAX_FIGURE {
         return Err(format!("{name} cannot be {value:e}"));
     }
     Err(format!("{name} cannot be {value}"))
@@ -22,7 +22,7 @@ fn within(name: &str, value: f64, range: RangeInclusive<f64>) -> Result<(), Stri
 
 fn figures(name: &str, values: impl IntoIterator<Item = f64>) -> Result<(), String> {
     let mut values = values.into_iter();
-    values.try_for_each(|value| within(name, value, 0.0..=MOST))
+    values.try_for_each(|value| within(name, value, 0.0..=MAX_FIGURE))
 }
 
 impl RunResult {
@@ -34,17 +34,17 @@ impl RunResult {
 
     fn check_settings(&self) -> Result<(), String> {
         let config = &self.config;
-        let most_replicas = MAX_SIMULATED_REPLICAS.into();
-        within("replicas", config.replicas.into(), 1.0..=most_replicas)?;
-        let most_clients = MAX_NODES_OF_A_KIND.into();
-        within("clients", config.clients.into(), 1.0..=most_clients)?;
-        within("batch", config.batch as f64, 1.0..=MOST_IN_A_SETTING)?;
-        within("payload", config.payload.0 as f64, 0.0..=MOST_IN_A_SETTING)?;
+        let max_replicas = MAX_SIMULATED_REPLICAS.into();
+        within("replicas", config.replicas.into(), 1.0..=max_replicas)?;
+        let max_clients = MAX_NODES_OF_A_KIND.into();
+        within("clients", config.clients.into(), 1.0..=max_clients)?;
+        within("batch", config.batch as f64, 1.0..=MAX_SETTING)?;
+        within("payload", config.payload.0 as f64, 0.0..=MAX_SETTING)?;
         if let Some(count) = config.in_flight {
-            within("in_flight", count as f64, 1.0..=MOST_IN_A_SETTING)?;
+            within("in_flight", count as f64, 1.0..=MAX_SETTING)?;
         }
         if let Some(rate) = config.rate {
-            within("rate", rate, f64::MIN_POSITIVE..=MOST)?;
+            within("rate", rate, f64::MIN_POSITIVE..=MAX_FIGURE)?;
         }
         for fault in &config.fault {
             if fault.replicas().iter().any(|it| it.0 >= config.replicas) {
@@ -57,8 +57,8 @@ impl RunResult {
     }
 
     fn check_figures(&self) -> Result<(), String> {
-        let longest = profiles::Span::MAX.0.as_secs_f64();
-        within("measured_s", self.measured_s, 0.0..=longest)?;
+        let max_seconds = profiles::Span::MAX.0.as_secs_f64();
+        within("measured_s", self.measured_s, 0.0..=max_seconds)?;
         figures("throughput_tps", self.throughput_tps)?;
         let ms = &self.latency_ms;
         let latencies = [ms.mean, ms.p50, ms.p90, ms.p99, ms.p999, ms.max];

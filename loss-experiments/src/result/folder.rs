@@ -9,11 +9,11 @@ use std::{
 
 use rustix::fs::{FlockOperation, flock};
 
-use super::{FORMAT, RunResult};
+use super::schema::{FORMAT, RunResult};
 use crate::{
     LabError, RunConfig,
     files::{self, StoredError},
-    recording,
+    netlab::recording,
 };
 
 pub(crate) const FILE_NAME: &str = "run.json";
@@ -28,20 +28,16 @@ pub struct ResultFolder {
     _lock: File,
 }
 
-fn unusable(path: &Path, error: &io::Error) -> LabError {
-    LabError::BadInput(format!(
-        "cannot keep results in {}: {error}",
-        path.display()
-    ))
+pub(crate) fn unusable(path: &Path, error: &io::Error) -> LabError {
+    let path = path.display();
+    LabError::BadInput(format!("cannot keep results in {path}: {error}"))
 }
 
 /// The folders that `path` needs made, innermost first.
 fn missing(path: &Path) -> Vec<PathBuf> {
     let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
-    path.ancestors()
-        .take_while(is_missing)
-        .map(Path::to_owned)
-        .collect()
+    let missing = path.ancestors().take_while(is_missing);
+    missing.map(Path::to_owned).collect()
 }
 
 impl ResultFolder {
@@ -50,7 +46,7 @@ impl ResultFolder {
         Self::claim_after(path, || Ok(()))
     }
 
-    /// The same, but that `clear` may first make room, once no other run can be using the folder.
+    /// The same, after `clear` has made room, once no other run can be using the folder.
     pub(crate) fn claim_after(
         path: &Path,
         clear: impl FnOnce() -> io::Result<()>,
@@ -70,10 +66,8 @@ impl ResultFolder {
             return Err(refuse("is in use by another run"));
         }
         clear().map_err(|error| unusable(path, &error))?;
-        let mut names = recording::Kind::ALL
-            .iter()
-            .map(ToString::to_string)
-            .chain([FILE_NAME.to_owned()]);
+        let recordings = recording::Kind::ALL.iter().map(ToString::to_string);
+        let mut names = recordings.chain([FILE_NAME.to_owned()]);
         if names.any(|name| path.join(name).symlink_metadata().is_ok()) {
             return Err(refuse("already holds results"));
         }

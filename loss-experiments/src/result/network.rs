@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use transports::link::Tally;
+use itertools::Itertools;
+use transports::link::LinkStats;
 
-use super::{LateMs, NetworkTotals, round};
-use crate::{RunConfig, WarningCode, Warnings, network::ForwarderCounters};
+use super::schema::{LateMs, NetworkTotals};
+use crate::{
+    WarningCode, Warnings,
+    netlab::{LabSpec, Record},
+    numbers::round,
+};
 
 /// The switch may add this share of the mean delay, or the times below if they are longer.
 const TOLERATED_SHARE: f64 = 0.05;
@@ -14,10 +19,9 @@ const TOLERATED_P99_MS: f64 = 2.0;
 /// How late netem may be told of an outage.
 const TOLERATED_OUTAGE: Duration = Duration::from_millis(100);
 
-/// What was counted on the impaired links in some time.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Observed {
-    pub links: Tally,
+    pub links: LinkStats,
     /// `None` without a switch.
     pub switch_drops: Option<u64>,
     /// `None` where the kernel does not tell.
@@ -27,46 +31,37 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
-    /// Between two readings of the switch.
-    pub fn at_switch(
-        first: ForwarderCounters,
-        last: ForwarderCounters,
-        socket_drops: Option<u64>,
-    ) -> Self {
-        Self {
-            links: last.links - first.links,
-            switch_drops: Some(last.buffer_drops.saturating_sub(first.buffer_drops)),
-            socket_drops,
-            lateness: last.lateness,
-            outage_lateness: last.outage_lateness,
+    /// What the switch counted in the measured time, or netem on all real hosts.
+    pub fn by_forwarders(record: &Record, socket_drops: Option<u64>) -> Option<Self> {
+        let mut total = None;
+        for interval in record.intervals() {
+            let counters = [interval.first, interval.last].map(|it| it.readings.forwarder);
+            let [Some(first), Some(last)] = counters else {
+                continue;
+            };
+            let total = total.get_or_insert(Self {
+                socket_drops,
+                lateness: last.lateness,
+                ..Self::default()
+            });
+            total.links += last.links - first.links;
+            *total.switch_drops.get_or_insert(0) +=
+                last.buffer_drops.saturating_sub(first.buffer_drops);
+            total.outage_lateness = total.outage_lateness.max(last.outage_lateness);
         }
+        total
     }
 
-    /// With what netem on another real host saw.
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            links: self.links + other.links,
-            switch_drops: self
-                .switch_drops
-                .zip(other.switch_drops)
-                .map(|(one, other)| one + other),
-            outage_lateness: self.outage_lateness.max(other.outage_lateness),
-            ..self
-        }
-    }
-
-    /// The totals, and a warning for each way in which the network departed from `config`.
-    pub fn check(&self, config: &RunConfig) -> (NetworkTotals, Warnings) {
-        let Self {
-            links,
-            switch_drops,
-            socket_drops,
-            lateness,
-            outage_lateness,
-        } = *self;
+    /// The totals, and a warning for each way in which the network departed from `spec`.
+    pub fn check(&self, spec: &LabSpec) -> (NetworkTotals, Warnings) {
+        let links = self.links;
+        let switch_drops = self.switch_drops;
+        let socket_drops = self.socket_drops;
+        let outage_lateness = self.outage_lateness;
         let percent =
             |count: f64| (links.exposed > 0).then(|| round(100.0 * count / links.exposed as f64));
-        let late_ms = lateness.map(|all| all.map(|time| round(time.as_secs_f64() * 1e3)));
+        let ms = |time: Duration| round(time.as_secs_f64() * 1e3);
+        let late_ms = self.lateness.map(|all| all.map(ms));
         let mut totals = NetworkTotals {
             packets: Some(links.packets),
             bytes: Some(links.bytes),
@@ -85,7 +80,7 @@ impl Observed {
         let findings = [
             self.wrong_loss(&totals),
             drops_by_the_lab(&totals),
-            late(&totals, config),
+            late(&totals, spec),
             (outage_lateness > TOLERATED_OUTAGE)
                 .then(|| format!("an outage began or ended {outage_lateness:.0?} late")),
         ];
@@ -99,9 +94,8 @@ impl Observed {
     }
 
     fn wrong_loss(&self, totals: &NetworkTotals) -> Option<String> {
-        let (observed, configured) = totals
-            .observed_loss_percent
-            .zip(totals.configured_loss_percent)?;
+        let observed = totals.observed_loss_percent?;
+        let configured = totals.configured_loss_percent?;
         (!self.links.is_plausible()).then(|| {
             format!(
                 "it lost {observed}% of packets, further from {configured}% than chance explains"
@@ -120,23 +114,16 @@ fn drops_by_the_lab(totals: &NetworkTotals) -> Option<String> {
     let named = |(count, place): (Option<u64>, _)| {
         Some(format!("{} in {place}", count.filter(|n| *n > 0)?))
     };
-    let places: Vec<_> = places.into_iter().filter_map(named).collect();
-    (!places.is_empty()).then(|| {
-        format!(
-            "full buffers dropped packets on top of the loss asked for, {}",
-            places.join(" and ")
-        )
-    })
+    let places = places.into_iter().filter_map(named).join(" and ");
+    (!places.is_empty())
+        .then(|| format!("full buffers dropped packets on top of the loss asked for, {places}"))
 }
 
-fn late(totals: &NetworkTotals, config: &RunConfig) -> Option<String> {
+fn late(totals: &NetworkTotals, spec: &LabSpec) -> Option<String> {
     let LateMs { p50, p99, .. } = totals.late_ms.clone()?;
-    let (profile, nodes) = (config.network.profile(), config.impaired_nodes());
-    let delays: Vec<_> = profile
-        .links_among(&nodes)
-        .map(|link| link.delay.millis())
-        .collect();
-    let share = TOLERATED_SHARE * delays.iter().sum::<f64>() / delays.len().max(1) as f64;
+    let links = spec.links();
+    let total_delay: f64 = links.iter().map(|link| link.delay.millis()).sum();
+    let share = TOLERATED_SHARE * total_delay / links.len().max(1) as f64;
     (p50 > share.max(TOLERATED_MEDIAN_MS) || p99 > share.max(TOLERATED_P99_MS)).then(|| {
         format!(
             "the switch ran late, by {p50} ms at the median and {p99} ms at the 99th percentile"
@@ -151,14 +138,17 @@ mod tests {
     use super::*;
 
     fn warnings(delay: &str, change: impl FnOnce(&mut Observed)) -> String {
-        let (mut config, mut observed) = (RunConfig::default(), Observed::default());
-        config.network.delay = delay.parse().ok();
-        let mut conditions = Conditions::default();
-        conditions.loss = "1%".parse().unwrap();
+        let mut spec = LabSpec::new(crate::Backend::Switch, 4, 1, Default::default());
+        spec.network.conditions.delay = delay.parse().unwrap();
+        let mut observed = Observed::default();
+        let conditions = Conditions {
+            loss: "1%".parse().unwrap(),
+            ..Conditions::default()
+        };
         observed.links.expose(&conditions, 100_000);
         observed.links.lost = 1_000;
         change(&mut observed);
-        let (totals, warnings) = observed.check(&config.resolve().unwrap());
+        let (totals, warnings) = observed.check(&spec);
         assert_eq!(totals.distorted, !warnings.is_empty());
         warnings.iter().map(ToString::to_string).collect()
     }

@@ -1,92 +1,88 @@
-//! One backend for all points of a sweep, since figures from two are not comparable.
+//! Chooses one backend for all points of a sweep, since figures from two are not comparable.
 
-use std::sync::atomic::AtomicBool;
+use std::{cmp::Reverse, sync::atomic::AtomicBool};
 
 use crate::{
-    Backend, LabError, Launcher, RunConfig,
+    Backend, LabError, Launcher, Plan, WarningCode,
     experiment::Point,
-    lab::{Halt, Lab, place},
+    netlab::{
+        backend,
+        runner::{Halt, Lab, place_nodes},
+        uml::kernel,
+    },
 };
 
-/// The most kinds of network that are tried out.
 const MAX_TRIALS: usize = 8;
 
-fn left_open(points: &[Point]) -> impl Iterator<Item = &RunConfig> {
-    points
-        .iter()
-        .map(|point| &point.config)
-        .filter(|config| config.network.backend == Backend::Auto)
-}
-
-/// The backends that could do every point that names none, best first.
+/// The backends that support every point that names none, best first.
 pub(super) fn candidates(points: &[Point]) -> Result<Vec<Backend>, LabError> {
-    let mut able = Backend::ALL.to_vec();
-    for config in left_open(points) {
-        let own = config.backends()?;
-        able.retain(|backend| own.contains(backend));
+    let mut candidates = Backend::ALL.to_vec();
+    for Point { plan, .. } in points {
+        if plan.lab.backend == Backend::Auto {
+            let able = backend::candidates(&plan.lab)?;
+            candidates.retain(|backend| able.contains(backend));
+        }
     }
-    let why = "no one backend can do all points; name a backend for each, or split the sweep";
-    (!able.is_empty())
-        .then_some(able)
-        .ok_or_else(|| LabError::BadInput(why.to_owned()))
+    if candidates.is_empty() {
+        refuse!(
+            "no single backend supports all points; name a backend for each, or split the sweep"
+        );
+    }
+    Ok(candidates)
 }
 
-/// The first of the candidates that this machine has, and why it is no better one. Those that points
-/// name must work too.
+/// The first of `candidates` that works on this machine, and why no better one does. The backends
+/// and hosts that points name must work too.
 pub(super) fn choose(
     points: &[Point],
     candidates: &[Backend],
     launcher: &Launcher,
     interrupt: &AtomicBool,
 ) -> Result<(Backend, Vec<String>), Halt> {
-    let mut reasons = Vec::new();
-    let (mut candidates, mut tried) = (candidates.to_vec(), Vec::new());
-    let mut on_hosts: Vec<_> = points
-        .iter()
-        .filter_map(|it| Some((it.config.inventory.as_ref()?, &it.config)))
-        .collect();
+    let plans = || points.iter().map(|point| &point.plan);
+    let mut on_hosts =
+        Vec::from_iter(plans().filter_map(|it| Some((it.lab.inventory.as_ref()?, &it.lab))));
     // The largest first, so that the others find their hosts ready.
-    on_hosts.sort_by_key(|(_, config)| std::cmp::Reverse((config.replicas, config.clients)));
-    for (inventory, config) in on_hosts {
-        place::places(&Lab::new(launcher, interrupt), config, inventory)?;
+    on_hosts.sort_by_key(|(_, spec)| Reverse((spec.replicas, spec.clients)));
+    for (inventory, spec) in on_hosts {
+        place_nodes(spec, inventory, launcher, interrupt)?;
     }
-    for Point { config, .. } in points
-        .iter()
-        .filter(|point| point.config.inventory.is_none())
-    {
-        let RunConfig {
-            network, transport, ..
-        } = config;
-        // What decides which of the kernel's parts a network needs.
-        let kind = (
-            (
-                network.backend,
-                network.name.clone(),
-                transport.dpdk_device.clone(),
-            ),
-            (
-                network.burst != Some(Default::default()),
-                network.bandwidth != Some(Default::default()),
-            ),
-            config.impairment().outages.is_empty(),
-        );
-        if tried.contains(&kind) || (tried.len() >= MAX_TRIALS && network.backend == Backend::Auto)
-        {
+
+    let mut candidates = candidates.to_vec();
+    let mut reasons = Vec::new();
+    let mut tried = Vec::new();
+    for plan in plans().filter(|plan| plan.lab.inventory.is_none()) {
+        let is_auto = plan.lab.backend == Backend::Auto;
+        let needs = kernel_needs(plan);
+        if tried.contains(&needs) || (is_auto && tried.len() >= MAX_TRIALS) {
             continue;
         }
-        tried.push(kind);
-        let (mut lab, mut settled) = (Lab::new(launcher, interrupt), config.clone());
-        let is_open = network.backend == Backend::Auto;
-        let backends = if is_open {
-            candidates.clone()
+        tried.push(needs);
+        let mut lab = Lab::new(plan.lab.clone(), launcher, interrupt);
+        if is_auto {
+            lab.build_network(&candidates)?;
+            candidates.retain(|backend| *backend >= lab.record.spec.backend);
+            let warnings = lab.record.warnings.iter();
+            let fallbacks = warnings.filter(|it| it.code == WarningCode::BackendFallback);
+            reasons.extend(fallbacks.map(ToString::to_string));
+        } else if plan.lab.backend == Backend::Uml {
+            kernel::path()?;
         } else {
-            vec![network.backend]
-        };
-        lab.build_network(&mut settled, &backends)?;
-        if is_open {
-            candidates.retain(|backend| *backend >= settled.network.backend);
-            reasons.extend(lab.warnings.iter().map(ToString::to_string));
+            lab.build_network(&[plan.lab.backend])?;
         }
     }
     Ok((candidates[0], reasons))
+}
+
+/// The settings that decide which of the kernel's features a network needs.
+fn kernel_needs(plan: &Plan) -> impl PartialEq {
+    let network = &plan.config.network;
+    (
+        network.backend,
+        &network.name,
+        &plan.lab.transport.dpdk_devices,
+        network.burst == Some(Default::default()),
+        network.bandwidth == Some(Default::default()),
+        plan.lab.faults.outages.is_empty(),
+    )
 }

@@ -1,6 +1,6 @@
 //! One of several equal parts of a sweep.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 /// Part I of N. Parts count from 1 or from 0 alike: `0/4` is `4/4`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,12 +13,12 @@ impl Shard {
     /// The whole sweep.
     pub const ALL: Self = Self { index: 1, count: 1 };
 
-    /// Whether it has the run of `point`, of so many `points`, in `round`; all from 0. A round
-    /// that would be dealt like the last is shifted, so that no point stays on one machine.
+    /// Whether this shard has the run of `point` in `round`, both counted from 0. Runs are dealt
+    /// round-robin, and shifted if a point would otherwise stay on one machine.
     pub(super) fn has(self, point: usize, points: usize, round: usize) -> bool {
         let shift = if points % self.count == 0 { round } else { 0 };
-        let turn = round * points + (point + shift) % points;
-        (turn + 1) % self.count == self.index % self.count
+        let run = round * points + (point + shift) % points;
+        (run + 1) % self.count == self.index % self.count
     }
 }
 
@@ -27,24 +27,18 @@ impl FromStr for Shard {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let number = |text: &str| text.trim().parse().ok();
-        match text
-            .split_once('/')
-            .and_then(|(index, count)| number(index).zip(number(count)))
-        {
+        let parts = text.split_once('/');
+        match parts.and_then(|(index, count)| number(index).zip(number(count))) {
             Some((index, count)) if count > 0 && index <= count => Ok(Self { index, count }),
             _ => Err("expected part I of N as I/N, such as 2/8, with I at most N".to_owned()),
         }
     }
 }
 
-impl fmt::Display for Shard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.index, self.count)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
@@ -57,21 +51,15 @@ mod tests {
             (15, 4, 8),
             (3, 2, 2),
         ] {
-            let runs =
-                || (0..rounds).flat_map(|round| (0..points).map(move |point| (point, round)));
+            let runs = || (0..points).cartesian_product(0..rounds);
             let owners = |(point, round)| {
                 (1..=count).filter(move |i| Shard { index: *i, count }.has(point, points, round))
             };
             assert!(runs().all(|run| owners(run).count() == 1));
             let stays = |(point, round)| owners((point, round)).eq(owners((point, round + 1)));
             assert!(!runs().any(stays));
-            let share = |index| {
-                runs()
-                    .flat_map(owners)
-                    .filter(|owner| *owner == index)
-                    .count()
-            };
-            assert!((1..=count).all(|index| share(index) <= (points * rounds).div_ceil(count)));
+            let largest_share = runs().flat_map(owners).counts().into_values().max();
+            assert!(largest_share.unwrap() <= (points * rounds).div_ceil(count));
         }
     }
 }

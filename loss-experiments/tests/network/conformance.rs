@@ -47,9 +47,12 @@ fn small_messages_that_are_ready_together_leave_together(group: Group) {
 
 fn loss_reordering_and_duplicates_change_nothing(group: Group) {
     let (first, second) = group.linked_pair();
-    let (chance, delay) = ("5%".parse().unwrap(), "1ms".parse().unwrap());
+    let chance = "5%".parse().unwrap();
+    let delay = "1ms".parse().unwrap();
     let mut unruly = conditions("10%");
-    (unruly.delay, unruly.reorder, unruly.duplicate) = (delay, chance, chance);
+    unruly.delay = delay;
+    unruly.reorder = chance;
+    unruly.duplicate = chance;
     group.impair(&[&first, &second], unruly, 7);
     let lengths = (0..40).map(|n| n * n).chain([0, 64 << 10, 256 << 10]);
     let sent: Vec<_> = lengths
@@ -103,10 +106,8 @@ fn a_restarted_peer_is_reported_and_linked_again(group: Group) {
         peers.insert(restarts.into(), group.start(restarts));
         group.impair(&[&peers[0], &peers[1]], conditions("0%"), 7);
 
-        let (again, stayed) = (
-            &peers[usize::from(restarts)],
-            &peers[usize::from(1 - restarts)],
-        );
+        let again = &peers[usize::from(restarts)];
+        let stayed = &peers[usize::from(1 - restarts)];
         stayed.expect(Event::LinkReset(PeerId(restarts)));
         stayed.expect(Event::LinkUp(PeerId(restarts)));
         stayed.send(restarts, &message(1, 5_000));
@@ -117,7 +118,8 @@ fn a_restarted_peer_is_reported_and_linked_again(group: Group) {
 }
 
 fn a_peer_that_never_reads_holds_up_nobody_and_loses_nothing(group: Group) {
-    let ((sender, deaf), listener) = (group.linked_pair(), group.start(2));
+    let (sender, deaf) = group.linked_pair();
+    let listener = group.start(2);
     let frozen = deaf.freeze();
     let mut accepted = Vec::new();
     loop {
@@ -159,9 +161,9 @@ fn closing_waits_for_a_link_that_is_not_up_yet(group: Group) {
 }
 
 macro_rules! suite {
-    ($($name:ident: $words:literal,)+) => {$(
+    ($($(#[$meta:meta])? $name:ident: $words:literal,)+) => {$(
         mod $name {
-            suite! { @tests $words:
+            suite! { @tests [$(#[$meta])?] $words:
                 messages_of_every_size_arrive_intact,
                 small_messages_that_are_ready_together_leave_together,
                 loss_reordering_and_duplicates_change_nothing,
@@ -174,12 +176,16 @@ macro_rules! suite {
             }
         }
     )+};
-    (@tests $words:literal: $($test:ident),+) => {$(
+    (@tests $meta:tt $words:literal: $($test:ident),+) => {
+        $(suite! { @test $meta $words: $test })+
+    };
+    (@test [$(#[$meta:meta])?] $words:literal: $test:ident) => {
         #[test]
+        $(#[$meta])?
         fn $test() {
             crate::with_privileges(|| super::$test(super::Group::new($words)));
         }
-    )+};
+    };
 }
 
 suite! {
@@ -198,4 +204,12 @@ suite! {
     rudp_fast: "rudp Fast",
     dpdk_memif: "dpdk memif",
     dpdk_af_packet_dtls: "dpdk af_packet tls",
+    #[ignore = "needs the kernel's SCTP: make test-full"]
+    sctp_kernel: "sctp sctp.stack=kernel",
+    #[ignore = "needs the kernel's SCTP: make test-full"]
+    sctp_unordered_kernel: "sctp sctp.stack=kernel sctp.ordered=false",
+    #[ignore = "needs the kernel's SCTP: make test-full"]
+    sctp_tls_kernel: "sctp sctp.stack=kernel tls buffer=16KiB",
+    #[ignore = "needs the kernel's SCTP: make test-full"]
+    sctp_fast_kernel: "sctp Fast sctp.stack=kernel",
 }

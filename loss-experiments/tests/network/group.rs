@@ -2,13 +2,12 @@
 
 use std::{future::poll_fn, net::SocketAddr, task::Poll};
 
-use loss_experiments::network::{
-    Carrier, Fabric, Forwarder, Impairment, Namespace, Port, Segment, Switch,
-};
+use loss_experiments::network::{Carrier, Fabric, Forwarder, Namespace, Port, Segment, Switch};
 use profiles::{RtoProfile, network::Node};
 use tokio::sync::watch;
 use transports::{
     Config, Credentials, Event, Io, PeerId, Protocol, Stack, dpdk::Device, link::Conditions,
+    link::Impairment,
 };
 
 use crate::peer::Peer;
@@ -16,9 +15,10 @@ use crate::peer::Peer;
 const HOSTS: u8 = 3;
 
 pub fn conditions(loss: &str) -> Conditions {
-    let mut conditions = Conditions::default();
-    conditions.loss = loss.parse().unwrap();
-    conditions
+    Conditions {
+        loss: loss.parse().unwrap(),
+        ..Conditions::default()
+    }
 }
 
 fn impairment(conditions: Conditions, seed: u64) -> Impairment {
@@ -48,7 +48,8 @@ impl Group {
     pub fn new(words: &str) -> Self {
         let mut words = words.split_whitespace();
         let mut stack = Stack::from(words.next().unwrap().parse::<Protocol>().unwrap());
-        let (mut profile, mut credentials) = (RtoProfile::load("S50").unwrap(), Vec::new());
+        let mut profile = RtoProfile::load("S50").unwrap();
+        let mut credentials = Vec::new();
         for word in words {
             match word {
                 "tls" => credentials = Credentials::deal((0..HOSTS.into()).map(PeerId)).unwrap(),
@@ -57,6 +58,7 @@ impl Group {
                 device => stack.device = device.parse().unwrap(),
             }
         }
+        stack.sctp = profile.sctp.stack;
         let segments = [Segment {
             hosts: HOSTS,
             carrier: Carrier::Switch,
@@ -65,8 +67,8 @@ impl Group {
         }];
         let fabric = Fabric::build(&segments).unwrap();
         let (done, is_open) = std::sync::mpsc::channel();
-        let (switch, orders) = watch::channel((impairment(Conditions::default(), 0), done));
-        std::thread::spawn(move || crate::runtime().block_on(run_switch(&segments, orders)));
+        let (switch, commands) = watch::channel((impairment(Conditions::default(), 0), done));
+        std::thread::spawn(move || crate::runtime().block_on(run_switch(&segments, commands)));
         is_open.recv().unwrap();
         Self {
             is_local: stack.io == Io::Dpdk && stack.device == Device::Memif,
@@ -79,18 +81,14 @@ impl Group {
     }
 
     pub fn address(&self, id: u16) -> SocketAddr {
-        match self.is_local {
-            true => ([127, 0, 0, 1], 7000 + id).into(),
-            false => (
-                Port {
-                    segment: 0,
-                    host: id as u8,
-                }
-                .address(),
-                7000,
-            )
-                .into(),
+        if self.is_local {
+            return ([127, 0, 0, 1], 7000 + id).into();
         }
+        let port = Port {
+            segment: 0,
+            host: id as u8,
+        };
+        (port.address(), 7000).into()
     }
 
     /// Moves this thread to the host of peer `id`.
@@ -110,7 +108,8 @@ impl Group {
 
     /// Starts peers 0 and 1, and waits for their link.
     pub fn linked_pair(&self) -> (Peer, Peer) {
-        let (first, second) = (self.start(0), self.start(1));
+        let first = self.start(0);
+        let second = self.start(1);
         first.expect(Event::LinkUp(PeerId(1)));
         second.expect(Event::LinkUp(PeerId(0)));
         (first, second)
@@ -135,18 +134,18 @@ impl Group {
 
 async fn run_switch(
     segments: &[Segment],
-    mut orders: watch::Receiver<(Impairment, std::sync::mpsc::Sender<()>)>,
+    mut commands: watch::Receiver<(Impairment, std::sync::mpsc::Sender<()>)>,
 ) {
-    let mut switch = Switch::open(segments).unwrap();
+    let mut switch = Switch::with_observer(segments, None, false).unwrap();
     loop {
-        let (impairment, done) = orders.borrow_and_update().clone();
+        let (impairment, done) = commands.borrow_and_update().clone();
         switch.set_impairment(&impairment);
         switch.begin_loss().unwrap();
         done.send(()).unwrap();
-        let turns = poll_fn(|cx| switch.turn(cx).map_or_else(Poll::Ready, |()| Poll::Pending));
+        let forwarding = poll_fn(|cx| switch.poll(cx).map_or_else(Poll::Ready, |()| Poll::Pending));
         tokio::select! {
-            error = turns => panic!("{error}"),
-            changed = orders.changed() => if changed.is_err() { return },
+            error = forwarding => panic!("{error}"),
+            changed = commands.changed() => if changed.is_err() { return },
         }
     }
 }

@@ -11,7 +11,7 @@ use socket2::{Domain, Protocol, Socket, Type};
 use transports::{Event, PeerId, sctp::SCTP_PORT};
 
 use crate::{
-    PATIENCE,
+    TIMEOUT,
     group::{Group, conditions},
     peer::message,
     with_privileges,
@@ -48,7 +48,7 @@ fn sctp_exchanges_messages_with_the_kernels_under_loss() {
             .bind(&address.into())
             .and_then(|()| listener.listen(1))
             .unwrap();
-        listener.set_read_timeout(Some(PATIENCE)).unwrap();
+        listener.set_read_timeout(Some(TIMEOUT)).unwrap();
 
         let ours = group.start(0);
         let (mut kernels, _) = listener.accept().unwrap();

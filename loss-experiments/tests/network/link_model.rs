@@ -16,7 +16,8 @@ fn arrivals(is_local: bool, loss: &str, seed: u64, count: usize) -> Vec<bool> {
     // The last packets of the handshake would take their share of the random stream.
     std::thread::sleep(Duration::from_millis(300));
     group.impair(&[&sender], conditions(loss), seed);
-    let (mut sent, mut arrived) = (0, Vec::new());
+    let mut sent = 0;
+    let mut arrived = Vec::new();
     while arrived.len() < count {
         if sent < arrived.len() + 40 {
             let packet = |number: usize| [&number.to_be_bytes()[..], &[0; 1_000]].concat().into();
@@ -39,10 +40,8 @@ fn arrivals(is_local: bool, loss: &str, seed: u64, count: usize) -> Vec<bool> {
 }
 
 fn assert_within_5_sigma(seen: usize, trials: usize, chance: f64) {
-    let (mean, variance) = (
-        trials as f64 * chance,
-        trials as f64 * chance * (1.0 - chance),
-    );
+    let mean = trials as f64 * chance;
+    let variance = trials as f64 * chance * (1.0 - chance);
     let off = (seen as f64 - mean).abs();
     assert!(
         off <= 5.0 * variance.sqrt(),

@@ -11,7 +11,7 @@ mod strangers;
 use std::{process::Command, time::Duration};
 
 /// Long enough for a busy machine; only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs `test` as root of a user namespace, for which the test program has to start anew.
 fn with_privileges(test: impl FnOnce()) {

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use transports::{Config, Counters, Event, PeerId, SendError, Socket, Stack, Transport};
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// A message that differs from those of other `tag`s, and within itself.
 pub fn message(tag: usize, length: usize) -> Bytes {
@@ -21,7 +21,7 @@ pub fn message(tag: usize, length: usize) -> Bytes {
 
 type Job = Box<dyn FnOnce(&mut dyn Transport) + Send>;
 
-enum Order {
+enum Command {
     Job(Job),
     End(Ending),
 }
@@ -35,7 +35,7 @@ pub enum Ending {
 }
 
 pub struct Peer {
-    orders: UnboundedSender<Order>,
+    commands: UnboundedSender<Command>,
     events: mpsc::Receiver<Event>,
     thread: JoinHandle<()>,
 }
@@ -43,14 +43,15 @@ pub struct Peer {
 impl Peer {
     /// The thread starts in the caller's network namespace.
     pub fn start(stack: Stack, address: SocketAddr, config: Config) -> Self {
-        let ((orders, mut pending), (report, events)) = (unbounded_channel(), mpsc::channel());
+        let (commands, mut pending) = unbounded_channel();
+        let (report, events) = mpsc::channel();
         let serve = async move {
             let mut transport = Socket::bind(stack, address).unwrap().join(config).unwrap();
             loop {
                 tokio::select! {
-                    order = pending.recv() => match order {
-                        Some(Order::Job(job)) => job(&mut *transport),
-                        Some(Order::End(Ending::Close)) => return assert!(transport.close(PATIENCE).await.unwrap()),
+                    command = pending.recv() => match command {
+                        Some(Command::Job(job)) => job(&mut *transport),
+                        Some(Command::End(Ending::Close)) => return assert!(transport.close(TIMEOUT).await.unwrap()),
                         _ => return,
                     },
                     event = transport.recv() => drop(report.send(event.unwrap())),
@@ -59,19 +60,19 @@ impl Peer {
         };
         let thread = std::thread::spawn(|| crate::runtime().block_on(serve));
         Self {
-            orders,
+            commands,
             events,
             thread,
         }
     }
 
-    fn order<T: Send + 'static>(
+    fn submit<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut dyn Transport) -> T + Send + 'static,
     ) -> mpsc::Receiver<T> {
         let (reply, result) = mpsc::channel();
-        let job = Order::Job(Box::new(move |transport| drop(reply.send(job(transport)))));
-        assert!(self.orders.send(job).is_ok());
+        let job = Command::Job(Box::new(move |transport| drop(reply.send(job(transport)))));
+        assert!(self.commands.send(job).is_ok());
         result
     }
 
@@ -79,19 +80,20 @@ impl Peer {
         &self,
         job: impl FnOnce(&mut dyn Transport) -> T + Send + 'static,
     ) -> T {
-        self.order(job).recv().unwrap()
+        self.submit(job).recv().unwrap()
     }
 
     /// The endpoint is not polled until what this gives is dropped.
     pub fn freeze(&self) -> impl Sized + use<> {
-        let ((guard, thaw), (frozen, is_frozen)) = (mpsc::channel::<()>(), mpsc::channel());
-        self.order(move |_| frozen.send(()).is_ok() && thaw.recv().is_ok());
+        let (guard, thaw) = mpsc::channel::<()>();
+        let (frozen, is_frozen) = mpsc::channel();
+        self.submit(move |_| frozen.send(()).is_ok() && thaw.recv().is_ok());
         is_frozen.recv().unwrap();
         guard
     }
 
     pub fn end(self, ending: Ending) {
-        assert!(self.orders.send(Order::End(ending)).is_ok());
+        assert!(self.commands.send(Command::End(ending)).is_ok());
         self.thread.join().unwrap();
     }
 
@@ -114,14 +116,14 @@ impl Peer {
     pub fn wait_until(&self, holds: impl Fn(Counters) -> bool) {
         let start = Instant::now();
         while !holds(self.counters()) {
-            assert!(start.elapsed() < PATIENCE, "{:?}", self.counters());
+            assert!(start.elapsed() < TIMEOUT, "{:?}", self.counters());
             std::thread::sleep(Duration::from_millis(5));
         }
     }
 
     pub fn next_event(&self) -> Event {
         self.events
-            .recv_timeout(PATIENCE)
+            .recv_timeout(TIMEOUT)
             .unwrap_or_else(|_| panic!("{:?}", self.counters()))
     }
 

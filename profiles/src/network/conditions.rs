@@ -1,13 +1,17 @@
-//! What a link and a node's uplink can be told.
+//! The settings of a link and of a node's uplink, and a profile's changes for single ones.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, ops::RangeInclusive, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use super::Node;
 use crate::{Bandwidth, Percent, Span, serde_as_text};
 
-/// The most time that a delay, a jitter or a queue may add.
-const LONGEST: Span = Span::from_millis(60_000);
+/// The MTU of plain Ethernet.
+pub const ETHERNET_MTU: u16 = 1500;
+/// From the minimum that QUIC and IPv6 need, to jumbo frames.
+pub const MTU_RANGE: RangeInclusive<u16> = 1280..=9000;
+const MAX_DELAY: Span = Span::from_millis(60_000);
 
 /// Declares a set of values, and a twin in which each is optional, to change some of them.
 macro_rules! changeable {
@@ -19,7 +23,6 @@ macro_rules! changeable {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
-        #[non_exhaustive]
         pub struct $whole {
             $($(#[$field_meta])* pub $field: $type,)+
         }
@@ -31,7 +34,7 @@ macro_rules! changeable {
         }
 
         impl $whole {
-            /// These values, but for those that `changes` has.
+            /// These values, with `changes` applied.
             pub fn with(self, changes: &$changes) -> Self {
                 Self { $($field: changes.$field.unwrap_or(self.$field),)+ }
             }
@@ -39,7 +42,6 @@ macro_rules! changeable {
 
         #[doc = concat!("Some of the values of [`", stringify!($whole), "`].")]
         #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-        #[non_exhaustive]
         pub struct $changes {
             $($(#[$field_meta])* #[serde(skip_serializing_if = "Option::is_none")]
             pub $field: Option<$type>,)+
@@ -48,15 +50,15 @@ macro_rules! changeable {
         impl $changes {
             pub(super) const KEYS: &[&str] = &[$(stringify!($field),)+];
 
-            /// Sets the value of `key` from `text`. False if there is no such key.
-            pub(super) fn set(&mut self, key: &str, text: &str) -> Result<bool, String> {
+            /// Sets the value of `key` from `text`. Any other key than [`Self::KEYS`] is ignored.
+            pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
                 match key {
                     $(stringify!($field) => {
                         self.$field = Some(text.parse().map_err(|e| format!("{key}: {e}"))?);
                     })+
-                    _ => return Ok(false),
+                    _ => {}
                 }
-                Ok(true)
+                Ok(())
             }
 
             /// These changes without those that only turn something off.
@@ -84,9 +86,9 @@ changeable! {
         burst_loss: Percent = Percent::ALL,
         /// The chance of loss between bursts.
         calm_loss: Percent = Percent::ZERO,
-        /// The time that a packet takes.
+        /// The one-way propagation delay.
         delay: Span = Span::ZERO,
-        /// Each packet takes up to so much more or less, evenly spread.
+        /// Each packet's delay varies by up to this much either way, uniformly.
         jitter: Span = Span::ZERO,
         /// Whether jitter lets a packet overtake the one before it. If not, it waits for that one.
         jitter_reorders: bool = false,
@@ -98,28 +100,27 @@ changeable! {
 }
 
 changeable! {
-    /// A node's way into the network, which its links to all peers share.
+    /// A node's uplink, which its links to all peers share.
     Capacity, CapacityChanges {
         /// How fast it sends, counted from the Ethernet header on.
         bandwidth: Bandwidth = Bandwidth::UNLIMITED,
-        /// The longest that a full-sized packet waits for its turn. A packet that finds no room in
-        /// a queue of that many bytes is dropped.
+        /// The maximum queueing delay of a full-sized packet. The queue holds as many bytes as are
+        /// sent in that time, and drops a packet that finds no room (tail drop).
         queue: Queue = Queue::Auto,
     }
 }
 
 /// How long an uplink's queue may get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Queue {
-    /// The node's longest round trip, which lets one TCP flow fill the link; at least 100 ms.
+    /// The node's maximum RTT, which lets one TCP flow fill the link; at least 100 ms.
     Auto,
     /// Up to a minute.
     UpTo(Span),
 }
 
 impl Queue {
-    /// The longest wait, for a node that has these `links`.
+    /// The maximum queueing delay, for a node that has these `links`.
     pub fn longest_wait(self, links: impl Iterator<Item = Conditions>) -> Duration {
         match self {
             Self::Auto => links
@@ -135,10 +136,10 @@ impl FromStr for Queue {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse::<Span>() {
-            Ok(wait) if wait <= LONGEST => Ok(Self::UpTo(wait)),
-            Ok(wait) => Err(format!("{wait} is above the limit of {LONGEST}")),
+            Ok(wait) if wait <= MAX_DELAY => Ok(Self::UpTo(wait)),
+            Ok(wait) => Err(format!("{wait} is above the limit of {MAX_DELAY}")),
             Err(_) if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
-            Err(error) => Err(error.to_string()),
+            Err(error) => Err(error),
         }
     }
 }
@@ -159,7 +160,7 @@ serde_as_text!(Queue);
 pub struct Burst(Option<f64>);
 
 impl Burst {
-    /// Each packet is lost or not whatever became of the one before.
+    /// Losses are independent.
     pub const NONE: Self = Self(None);
 }
 
@@ -179,26 +180,25 @@ impl FromStr for Burst {
 
 impl fmt::Display for Burst {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(
-            &self
-                .0
-                .map_or("none".to_owned(), |packets| packets.to_string()),
-        )
+        match self.0 {
+            Some(packets) => f.pad(&packets.to_string()),
+            None => f.pad("none"),
+        }
     }
 }
 
 serde_as_text!(Burst);
 
-/// The two-state chain of Gilbert and Elliott. Each field is a chance for one packet.
+/// The Gilbert-Elliott two-state Markov chain. Each field is a probability for one packet.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct GilbertElliott {
-    /// That a burst begins.
+    /// The probability that a burst begins: netem's p.
     pub enter: f64,
-    /// That it ends.
+    /// The probability that a burst ends: netem's r.
     pub leave: f64,
-    /// Of loss within a burst.
+    /// The probability of loss within a burst: netem's 1-h.
     pub burst_loss: f64,
-    /// Of loss between bursts.
+    /// The probability of loss between bursts: netem's 1-k.
     pub calm_loss: f64,
 }
 
@@ -226,8 +226,8 @@ impl Conditions {
         self.bursts().is_some() || self.has_ordered_jitter()
     }
 
-    /// What holds until the links are up: the delay, and nothing that loses, reorders or doubles
-    /// a packet. Transports keep the least round trip that they ever saw, a handshake's included.
+    /// What holds until the links are up: the delay, and nothing that loses, reorders or duplicates
+    /// a packet. The delay is needed, since transports keep the minimum RTT, a handshake's included.
     pub fn while_linking(&self) -> Self {
         let mut linking = Self {
             delay: self.delay,
@@ -241,9 +241,13 @@ impl Conditions {
 
     /// The chain that loses `loss` in bursts of `burst`. `None` if losses are independent.
     pub fn bursts(&self) -> Option<GilbertElliott> {
-        let leave = 1.0 / self.burst.0.filter(|_| self.loss != Percent::ZERO)?;
-        let [loss, burst_loss, calm_loss] =
-            [self.loss, self.burst_loss, self.calm_loss].map(Percent::fraction);
+        if self.loss == Percent::ZERO {
+            return None;
+        }
+        let leave = 1.0 / self.burst.0?;
+        let loss = self.loss.fraction();
+        let burst_loss = self.burst_loss.fraction();
+        let calm_loss = self.calm_loss.fraction();
         let enter = leave * (loss - calm_loss) / (burst_loss - loss);
         Some(GilbertElliott {
             enter,
@@ -256,24 +260,20 @@ impl Conditions {
     /// What one packet adds, in the long run, to the variance of the number of losses.
     pub fn loss_variance(&self) -> f64 {
         let from_bursts = self.bursts().map_or(0.0, |chain| {
-            let (share, memory) = (chain.share_in_bursts(), 1.0 - chain.enter - chain.leave);
+            let share = chain.share_in_bursts();
+            let memory = 1.0 - chain.enter - chain.leave;
             let contrast = chain.burst_loss - chain.calm_loss;
             2.0 * share * (1.0 - share) * contrast.powi(2) * memory / (1.0 - memory)
         });
         self.loss.fraction() * (1.0 - self.loss.fraction()) + from_bursts
     }
 
-    /// Why no link can have these conditions, if none can.
     pub(super) fn contradiction(&self) -> Option<String> {
-        let Self {
-            loss,
-            burst,
-            burst_loss,
-            calm_loss,
-            ..
-        } = *self;
-        if self.delay.max(self.jitter) > LONGEST {
-            Some(format!("delay and jitter can be at most {LONGEST}"))
+        let Self { loss, burst, .. } = *self;
+        let burst_loss = self.burst_loss;
+        let calm_loss = self.calm_loss;
+        if self.delay.max(self.jitter) > MAX_DELAY {
+            Some(format!("delay and jitter can be at most {MAX_DELAY}"))
         } else if self.reorder != Percent::ZERO && self.delay == Span::ZERO {
             Some("reorder needs a delay, which the reordered packets skip".to_owned())
         } else if burst == Burst::NONE && (burst_loss, calm_loss) != (Percent::ALL, Percent::ZERO) {
@@ -287,5 +287,40 @@ impl Conditions {
             let is_too_short = self.bursts()?.enter > 1.0;
             is_too_short.then(|| format!("bursts of {burst} packets are too short to lose {loss}"))
         }
+    }
+}
+
+/// Changes for the links from some nodes to some others.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LinkOverride {
+    /// The line of the file at which it begins.
+    pub line: usize,
+    /// The senders. Empty for all nodes.
+    pub from: Vec<Node>,
+    /// The receivers. Empty for all nodes.
+    pub to: Vec<Node>,
+    /// The values that it changes.
+    #[serde(flatten)]
+    pub changes: ConditionChanges,
+}
+
+/// Changes for the uplinks of some nodes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeOverride {
+    /// The line of the file at which it begins.
+    pub line: usize,
+    /// The nodes whose uplinks it changes.
+    pub name: Vec<Node>,
+    /// The values that it changes.
+    #[serde(flatten)]
+    pub changes: CapacityChanges,
+}
+
+impl LinkOverride {
+    pub(super) fn covers(&self, from: Node, to: Node) -> bool {
+        let has = |nodes: &[Node], node| nodes.is_empty() || nodes.contains(&node);
+        has(&self.from, from) && has(&self.to, to)
     }
 }

@@ -1,166 +1,115 @@
-//! The TOML form of a network profile.
+//! Reads and writes the entries of a network profile's TOML file.
 
 use std::path::Path;
 
-use toml::{Table, Value};
+use toml::Table;
 
 use super::{
-    CapacityChanges, ConditionChanges, LinkOverride, MTU_RANGE, NetworkProfile, Node, NodeOverride,
-    matrix::MatrixFile,
+    CapacityChanges, ConditionChanges, LinkOverride, MTU_RANGE, Matrix, Node, NodeOverride,
+    matrix::Grid,
 };
 use crate::{
-    ByteSize, ProfileError, Span,
-    document::{Document, Entry, FORMAT},
+    ByteSize, Result, Span,
+    document::{Document, Entry},
     names::UnknownName,
 };
 
-const TOP_KEYS: &[&str] = &[
-    "format",
-    "description",
-    "mtu",
-    "rtt",
-    "sites",
-    "link",
-    "node",
-];
-
-pub(super) fn parse(document: &Document) -> Result<NetworkProfile, ProfileError> {
-    let mut profile = NetworkProfile {
-        name: document.name.clone(),
-        ..NetworkProfile::default()
-    };
-    if NetworkProfile::is_matrix(&document.name) || Document::is_json(&document.text) {
-        profile.matrix = Some(MatrixFile::parse(document, &document.text, 0)?.whole()?);
-        return Ok(profile);
-    }
-
-    let (mut conditions, mut capacity) = (ConditionChanges::default(), CapacityChanges::default());
-    let entries = document.entries(r#"loss = "0.5%""#)?;
-    for entry in &entries {
-        match entry.key.as_str() {
-            "description" => profile.description = document.text_of(entry)?.to_owned(),
-            "mtu" => profile.mtu = mtu(document, entry)?,
-            // Read together, below.
-            "rtt" | "sites" => {}
-            "link" | "links" => {
-                for table in document.tables_of(entry)? {
-                    profile.links.extend(links(document, entry.line, table)?);
-                }
-            }
-            "node" | "nodes" => {
-                for table in document.tables_of(entry)? {
-                    profile.nodes.push(node(document, entry.line, table)?);
-                }
-            }
-            _ => {
-                let known = [TOP_KEYS, ConditionChanges::KEYS, CapacityChanges::KEYS];
-                set(document, entry, &known, |key, text| {
-                    Ok(conditions.set(key, text)? || capacity.set(key, text)?)
-                })?;
-            }
-        }
-    }
-    profile.conditions = profile.conditions.with(&conditions);
-    profile.capacity = profile.capacity.with(&capacity);
-    read_matrix(document, &entries, &mut profile)?;
-    Ok(profile)
-}
-
-/// Sets the matrix and the sites. Of a matrix with `sites`, only those sites are read.
-fn read_matrix(
+/// Reads `rtt` and `sites`. If there are `sites`, the matrix has only those.
+pub(super) fn matrix_and_sites(
     document: &Document,
     entries: &[Entry],
-    profile: &mut NetworkProfile,
-) -> Result<(), ProfileError> {
+) -> Result<(Option<Matrix>, Vec<String>)> {
     let find = |key: &str| entries.iter().find(|entry| entry.key == key);
     let Some(rtt) = find("rtt") else {
         return match find("sites") {
             Some(sites) => Err(document.error_at(sites.line, "sites needs an rtt matrix")),
-            None => Ok(()),
+            None => Ok((None, Vec::new())),
         };
     };
-    let file = matrix_file(document, rtt)?;
+    let (csv, lines_before) = matrix_csv(document, rtt)?;
+    let in_csv = |(line, cause): (usize, String)| csv.error_at(lines_before + line, cause);
+    let grid = Grid::parse(&csv.text).map_err(in_csv)?;
     if let Some(delay) = find("delay") {
         return Err(document.error_at(delay.line, "give delay or rtt, not both"));
     }
     let Some(sites) = find("sites") else {
-        profile.matrix = Some(file.whole()?);
-        return Ok(());
+        return Ok((Some(grid.whole().map_err(in_csv)?), Vec::new()));
     };
+    let mut names = Vec::new();
     for name in document.texts_of(sites)? {
-        let site = file
+        let site = grid
             .find_site(name)
             .map_err(|cause| document.error_at(sites.line, cause))?;
-        profile.sites.push(site.to_owned());
+        names.push(site.to_owned());
     }
-    profile.matrix = Some(file.among(&profile.sites)?);
-    Ok(())
+    Ok((Some(grid.among(&names).map_err(in_csv)?), names))
 }
 
-/// Hands `entry` to `set`, if its key is one of `known`.
-fn set(
+/// Calls `set` with the key and the text of `entry`. Fails unless the key is among `known`.
+pub(super) fn set(
     document: &Document,
     entry: &Entry,
     known: &[&[&str]],
-    set: impl FnOnce(&str, &str) -> Result<bool, String>,
-) -> Result<(), ProfileError> {
-    let (key, known) = (entry.key.as_str(), known.concat());
-    let unknown = || UnknownName::new("key", key, &known).to_string();
+    set: impl FnOnce(&str, &str) -> Result<(), String>,
+) -> Result<()> {
+    let key = entry.key.as_str();
+    let known = known.concat();
     if !known.contains(&key) {
-        return Err(document.error_at(entry.line, unknown()));
+        return Err(document.error_at(entry.line, UnknownName::new("key", key, known)));
     }
     let text = document.text_of(entry)?;
     if key == "delay" {
         Span::parse_delay(text)
             .map_err(|cause| document.error_at(entry.line, format!("delay: {cause}")))?;
     }
-    match set(key, text) {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(document.error_at(entry.line, unknown())),
-        Err(cause) => Err(document.error_at(entry.line, cause)),
-    }
+    set(key, text).map_err(|cause| document.error_at(entry.line, cause))
 }
 
-fn mtu(document: &Document, entry: &Entry) -> Result<u16, ProfileError> {
-    let (text, (least, most)) = (document.text_of(entry)?, MTU_RANGE.into_inner());
+pub(super) fn mtu(document: &Document, entry: &Entry) -> Result<u16> {
+    let text = document.text_of(entry)?;
     let bytes = text
         .parse::<ByteSize>()
         .map_err(|cause| document.error_at(entry.line, format!("mtu: {cause}")))?;
-    let mtu = u16::try_from(bytes.0)
-        .ok()
-        .filter(|mtu| MTU_RANGE.contains(mtu));
-    let cause = || format!("mtu must be from {least} to {most}, not {text}");
-    mtu.ok_or_else(|| document.error_at(entry.line, cause()))
+    match u16::try_from(bytes.0) {
+        Ok(mtu) if MTU_RANGE.contains(&mtu) => Ok(mtu),
+        _ => {
+            let (min, max) = MTU_RANGE.into_inner();
+            let cause = format!("mtu must be from {min} to {max}, not {text}");
+            Err(document.error_at(entry.line, cause))
+        }
+    }
 }
 
-/// The value is the CSV itself, or else its path from the profile's folder.
-fn matrix_file(document: &Document, entry: &Entry) -> Result<MatrixFile, ProfileError> {
+/// The CSV, and how many lines of its file come before it. The value of `entry` is the CSV itself,
+/// or else its path from the profile's folder.
+fn matrix_csv(document: &Document, entry: &Entry) -> Result<(Document, usize)> {
     let text = document.text_of(entry)?;
     if text.contains('\n') {
-        return MatrixFile::parse(document, text, entry.line);
+        return Ok((Document::new(&document.name, text), entry.line));
     }
-    let file = Document::read(
-        "RTT matrix",
-        &Path::new(&document.name).with_file_name(text),
-    );
-    let file = file.map_err(|error| document.error_at(entry.line, error))?;
-    MatrixFile::parse(&file, &file.text, 0)
+    let path = Path::new(&document.name).with_file_name(text);
+    let csv = Document::read("RTT matrix", &path);
+    let csv = csv.map_err(|error| document.error_at(entry.line, error))?;
+    Ok((csv, 0))
 }
 
-fn nodes(document: &Document, entry: &Entry) -> Result<Vec<Node>, ProfileError> {
+fn nodes(document: &Document, entry: &Entry) -> Result<Vec<Node>> {
     let names = document.texts_of(entry)?.into_iter();
     let nodes: Result<_, String> = names.map(str::parse).collect();
     nodes.map_err(|cause| document.error_at(entry.line, cause))
 }
 
 /// One override for `from` and `to`, and for `between` one for each direction.
-fn links(
+pub(super) fn links(
     document: &Document,
     line: usize,
     table: &[Entry],
-) -> Result<Vec<LinkOverride>, ProfileError> {
-    let (mut link, mut between) = (LinkOverride::default(), Vec::new());
-    link.line = table.first().map_or(line, |entry| entry.line);
+) -> Result<Vec<LinkOverride>> {
+    let mut link = LinkOverride {
+        line: table.first().map_or(line, |entry| entry.line),
+        ..LinkOverride::default()
+    };
+    let mut between = Vec::new();
     for entry in table {
         match entry.key.as_str() {
             "from" => link.from = nodes(document, entry)?,
@@ -190,7 +139,7 @@ fn links(
     Err(document.error_at(link.line, cause))
 }
 
-fn node(document: &Document, line: usize, table: &[Entry]) -> Result<NodeOverride, ProfileError> {
+pub(super) fn node(document: &Document, line: usize, table: &[Entry]) -> Result<NodeOverride> {
     let mut node = NodeOverride {
         line: table.first().map_or(line, |entry| entry.line),
         ..NodeOverride::default()
@@ -205,41 +154,15 @@ fn node(document: &Document, line: usize, table: &[Entry]) -> Result<NodeOverrid
             })?;
         }
     }
-    match node.name.is_empty() {
-        true => Err(document.error_at(node.line, r#"this node needs a name, as in name = "r0""#)),
-        false => Ok(node),
+    if node.name.is_empty() {
+        return Err(document.error_at(node.line, r#"this node needs a name, as in name = "r0""#));
     }
+    Ok(node)
 }
 
-pub(super) fn write(profile: &NetworkProfile) -> String {
-    fn table(value: &impl serde::Serialize) -> Table {
-        let mut table = Table::try_from(value).expect("TOML can hold strings and numbers");
-        table.retain(|key, value| key != "line" && value.as_array().is_none_or(|a| !a.is_empty()));
-        table
-    }
-    let mut top = table(&profile.conditions);
-    top.extend(table(&profile.capacity));
-    top.insert("mtu".to_owned(), i64::from(profile.mtu).into());
-    if let Some(matrix) = &profile.matrix {
-        top.remove("delay");
-        top.insert("rtt".to_owned(), matrix.to_csv().into());
-    }
-    if !profile.sites.is_empty() {
-        top.insert("sites".to_owned(), profile.sites.clone().into());
-    }
-    let description = Value::from(profile.description.as_str());
-    let mut text = format!("format = {FORMAT}\ndescription = {description}\n\n{top}");
-    text.extend(
-        profile
-            .links
-            .iter()
-            .map(|one| format!("\n[[link]]\n{}", table(one))),
-    );
-    text.extend(
-        profile
-            .nodes
-            .iter()
-            .map(|one| format!("\n[[node]]\n{}", table(one))),
-    );
-    text
+/// `value` as a TOML table, without its line number and its empty lists.
+pub(super) fn to_table(value: &impl serde::Serialize) -> Table {
+    let mut table = Table::try_from(value).expect("TOML can hold strings and numbers");
+    table.retain(|key, value| key != "line" && value.as_array().is_none_or(|a| !a.is_empty()));
+    table
 }

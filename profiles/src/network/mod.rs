@@ -5,16 +5,21 @@ mod file;
 mod matrix;
 mod node;
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::collections::BTreeSet;
 
 pub use conditions::{
-    Burst, Capacity, CapacityChanges, ConditionChanges, Conditions, GilbertElliott, Queue,
+    Burst, Capacity, CapacityChanges, ConditionChanges, Conditions, ETHERNET_MTU, GilbertElliott,
+    LinkOverride, MTU_RANGE, NodeOverride, Queue,
 };
+use matrix::Grid;
 pub use matrix::Matrix;
 pub use node::Node;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bandwidth, ProfileError, Span, document::Document};
+use crate::{
+    Bandwidth, ProfileError, Result, Span,
+    document::{Document, FORMAT},
+};
 
 const BUILT_IN: &[(&str, &str)] = &[
     ("lan", include_str!("../../network/lan.toml")),
@@ -22,71 +27,39 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("wan-wendy", include_str!("../../network/wan-wendy.toml")),
 ];
 
-/// The longest IP packet on plain Ethernet.
-pub const ETHERNET_MTU: u16 = 1500;
-/// From the least that QUIC and IPv6 can live with, to jumbo frames.
-pub const MTU_RANGE: RangeInclusive<u16> = 1280..=9000;
+/// The top-level keys, beside those of the conditions and the capacity.
+const TOP_KEYS: &[&str] = &[
+    "format",
+    "description",
+    "mtu",
+    "rtt",
+    "sites",
+    "link",
+    "node",
+];
 
-/// A network, under one name. The default touches no packet.
+/// A named network. The default impairs no packet.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct NetworkProfile {
     /// A built-in name, or the path of the file.
     pub name: String,
     /// What the profile is for.
     pub description: String,
-    /// The longest IP packet.
+    /// The maximum size of an IP packet.
     pub mtu: u16,
-    /// For each direction of each link.
+    /// The conditions on each direction of each link.
     pub conditions: Conditions,
-    /// For each node.
+    /// The uplink of each node.
     pub capacity: Capacity,
     /// Gives each direction half of its round-trip time, in place of the common delay.
     pub matrix: Option<Matrix>,
-    /// The matrix's sites at which nodes are placed in turn. Empty for all, in its order.
+    /// The matrix's sites at which nodes are placed round-robin. Empty for all, in its order.
     pub sites: Vec<String>,
     /// Changes for single links. A later one wins.
     pub links: Vec<LinkOverride>,
     /// Changes for single nodes. A later one wins.
     pub nodes: Vec<NodeOverride>,
-}
-
-/// Changes for the links from some nodes to some others.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct LinkOverride {
-    /// Where it is in the file.
-    pub line: usize,
-    /// Empty for all nodes.
-    pub from: Vec<Node>,
-    /// Empty for all nodes.
-    pub to: Vec<Node>,
-    /// What differs.
-    #[serde(flatten)]
-    pub changes: ConditionChanges,
-}
-
-/// Changes for the uplinks of some nodes.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct NodeOverride {
-    /// Where it is in the file.
-    pub line: usize,
-    /// Whose.
-    pub name: Vec<Node>,
-    /// What differs.
-    #[serde(flatten)]
-    pub changes: CapacityChanges,
-}
-
-impl LinkOverride {
-    fn covers(&self, from: Node, to: Node) -> bool {
-        let has = |nodes: &[Node], node| nodes.is_empty() || nodes.contains(&node);
-        has(&self.from, from) && has(&self.to, to)
-    }
 }
 
 impl Default for NetworkProfile {
@@ -113,8 +86,8 @@ impl NetworkProfile {
 
     /// Loads a built-in profile by its name in any letter case, or else a file by its path. A
     /// `.csv`, `.tsv` or `.txt` file is an RTT matrix alone.
-    pub fn load(name_or_path: &str) -> Result<Self, ProfileError> {
-        file::parse(&Document::load("network profile", name_or_path, BUILT_IN)?)
+    pub fn load(name_or_path: &str) -> Result<Self> {
+        Self::from_document(&Document::load("network profile", name_or_path, BUILT_IN)?)
     }
 
     /// Whether a file of this name is read as an RTT matrix alone.
@@ -125,26 +98,86 @@ impl NetworkProfile {
     }
 
     /// Reads the text of a profile file. `name` names the profile and its errors.
-    pub fn parse(name: &str, text: &str) -> Result<Self, ProfileError> {
-        file::parse(&Document::new(name, text))
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        Self::from_document(&Document::new(name, text))
+    }
+
+    fn from_document(document: &Document) -> Result<Self> {
+        let mut profile = Self {
+            name: document.name.clone(),
+            ..Self::default()
+        };
+        if Self::is_matrix(&document.name) || Document::is_json(&document.text) {
+            let matrix = Grid::parse(&document.text).and_then(|grid| grid.whole());
+            profile.matrix = Some(matrix.map_err(|(line, cause)| document.error_at(line, cause))?);
+            return Ok(profile);
+        }
+
+        let mut conditions = ConditionChanges::default();
+        let mut capacity = CapacityChanges::default();
+        let entries = document.entries(r#"loss = "0.5%""#)?;
+        for entry in &entries {
+            match entry.key.as_str() {
+                "description" => profile.description = document.text_of(entry)?.to_owned(),
+                "mtu" => profile.mtu = file::mtu(document, entry)?,
+                // Read together, below.
+                "rtt" | "sites" => {}
+                "link" | "links" => {
+                    for table in document.tables_of(entry)? {
+                        profile
+                            .links
+                            .extend(file::links(document, entry.line, table)?);
+                    }
+                }
+                "node" | "nodes" => {
+                    for table in document.tables_of(entry)? {
+                        profile.nodes.push(file::node(document, entry.line, table)?);
+                    }
+                }
+                _ => {
+                    let known = [TOP_KEYS, ConditionChanges::KEYS, CapacityChanges::KEYS];
+                    file::set(document, entry, &known, |key, text| {
+                        conditions.set(key, text)?;
+                        capacity.set(key, text)
+                    })?;
+                }
+            }
+        }
+        profile.conditions = profile.conditions.with(&conditions);
+        profile.capacity = profile.capacity.with(&capacity);
+        (profile.matrix, profile.sites) = file::matrix_and_sites(document, &entries)?;
+        Ok(profile)
     }
 
     /// The profile as a file that [`NetworkProfile::parse`] reads back.
     pub fn to_toml(&self) -> String {
-        file::write(self)
+        let mut top = file::to_table(&self.conditions);
+        top.extend(file::to_table(&self.capacity));
+        top.insert("mtu".to_owned(), i64::from(self.mtu).into());
+        if let Some(matrix) = &self.matrix {
+            top.remove("delay");
+            top.insert("rtt".to_owned(), matrix.to_csv().into());
+        }
+        if !self.sites.is_empty() {
+            top.insert("sites".to_owned(), self.sites.clone().into());
+        }
+        let description = toml::Value::from(self.description.as_str());
+        let mut text = format!("format = {FORMAT}\ndescription = {description}\n\n{top}");
+        for link in &self.links {
+            text += &format!("\n[[link]]\n{}", file::to_table(link));
+        }
+        for node in &self.nodes {
+            text += &format!("\n[[node]]\n{}", file::to_table(node));
+        }
+        text
     }
 
     /// The conditions for packets from one node to another.
     pub fn link(&self, from: Node, to: Node) -> Conditions {
         let mut common = self.conditions;
-        let round_trip = || {
-            self.matrix
-                .as_ref()?
-                .rtt
-                .get(self.site(from)?)?
-                .get(self.site(to)?)
-        };
-        common.delay = round_trip().map_or(common.delay, |time| Span(time.0 / 2));
+        if let Some(rtt) = self.matrix_rtt(from, to) {
+            common.delay = Span(rtt.0 / 2);
+        }
         let overrides = self.links.iter().filter(|one| one.covers(from, to));
         overrides.fold(common, |conditions, one| conditions.with(&one.changes))
     }
@@ -157,10 +190,8 @@ impl NetworkProfile {
 
     /// Whether packets among `nodes` pass untouched.
     pub fn is_perfect(&self, nodes: &[Node]) -> bool {
-        pairs(nodes).all(|(from, to)| self.link(from, to).is_perfect())
-            && nodes
-                .iter()
-                .all(|node| self.uplink(*node).bandwidth == Bandwidth::UNLIMITED)
+        let is_unlimited = |node: &Node| self.uplink(*node).bandwidth == Bandwidth::UNLIMITED;
+        self.links_among(nodes).all(|link| link.is_perfect()) && nodes.iter().all(is_unlimited)
     }
 
     /// The conditions on each direction of each link among `nodes`.
@@ -168,12 +199,10 @@ impl NetworkProfile {
         pairs(nodes).map(|(from, to)| self.link(from, to))
     }
 
-    /// Each node that an override names, with the line of that.
+    /// Each node that an override names, with the override's line.
     pub fn named_nodes(&self) -> impl Iterator<Item = (usize, Node)> {
-        let ends = self
-            .links
-            .iter()
-            .flat_map(|one| [(one.line, &one.from), (one.line, &one.to)]);
+        let links = self.links.iter();
+        let ends = links.flat_map(|one| [(one.line, &one.from), (one.line, &one.to)]);
         let lists = ends.chain(self.nodes.iter().map(|one| (one.line, &one.name)));
         lists.flat_map(|(line, nodes)| nodes.iter().map(move |node| (line, *node)))
     }
@@ -196,7 +225,7 @@ impl NetworkProfile {
     }
 
     /// Checks that the profile describes a network of `nodes`, and names no others.
-    pub fn check(&self, nodes: &[Node]) -> Result<(), ProfileError> {
+    pub fn check(&self, nodes: &[Node]) -> Result<()> {
         let refuse = |line, cause| {
             let name = self.name.clone();
             Err(match line {
@@ -209,23 +238,26 @@ impl NetworkProfile {
             let cause = format!("there is no node {node}; the nodes are {}", all.join(", "));
             return refuse(Some(line), cause);
         }
-        if let Some(node) = nodes
-            .iter()
-            .find(|n| self.matrix.is_some() && self.site(**n).is_none())
-        {
+        let lacks_row = |node: &&Node| self.matrix.is_some() && self.site(**node).is_none();
+        if let Some(node) = nodes.iter().find(lacks_row) {
             return refuse(None, format!("the RTT matrix has no row for {node}"));
         }
         for (from, to) in pairs(nodes) {
             if let Some(cause) = self.link(from, to).contradiction() {
+                let message = format!("from {from} to {to}, {cause}");
+                if self.conditions.contradiction() == Some(cause) {
+                    return refuse(None, message);
+                }
                 let last = self.links.iter().rfind(|one| one.covers(from, to));
-                let is_its_own = self.conditions.contradiction().as_ref() != Some(&cause);
-                return refuse(
-                    last.filter(|_| is_its_own).map(|one| one.line),
-                    format!("from {from} to {to}, {cause}"),
-                );
+                return refuse(last.map(|one| one.line), message);
             }
         }
         Ok(())
+    }
+
+    fn matrix_rtt(&self, from: Node, to: Node) -> Option<Span> {
+        let row = self.matrix.as_ref()?.rtt.get(self.site(from)?)?;
+        row.get(self.site(to)?).copied()
     }
 
     /// The row of the matrix for `node`. Where rows are named for nodes, a client without one is
@@ -233,20 +265,19 @@ impl NetworkProfile {
     fn site(&self, node: Node) -> Option<usize> {
         let matrix = self.matrix.as_ref()?;
         let (Node::Replica(number) | Node::Client(number)) = node;
-        let turn = |count: usize| usize::from(number).checked_rem(count);
-        if !self.sites.is_empty() {
-            matrix.index_of(&self.sites[turn(self.sites.len())?])
-        } else if matrix.sites.iter().any(|site| site.parse::<Node>().is_ok()) {
-            let row = |node| {
-                matrix
-                    .sites
-                    .iter()
-                    .position(|site| site.parse() == Ok(node))
-            };
-            let beside = Node::Replica(turn(matrix.sites.len())? as u16);
-            row(node).or(row(beside).filter(|_| matches!(node, Node::Client(_))))
-        } else {
-            turn(matrix.sites.len())
+        let round_robin = |sites: &[String]| usize::from(number).checked_rem(sites.len());
+        if let Some(index) = round_robin(&self.sites) {
+            return matrix.index_of(&self.sites[index]);
+        }
+        let index = round_robin(&matrix.sites)?;
+        let is_node = |site: &String| site.parse::<Node>().is_ok();
+        if !matrix.sites.iter().any(is_node) {
+            return Some(index);
+        }
+        let row = |node| matrix.sites.iter().position(|it| it.parse() == Ok(node));
+        match node {
+            Node::Replica(_) => row(node),
+            Node::Client(_) => row(node).or(row(Node::Replica(index as u16))),
         }
     }
 }

@@ -1,17 +1,24 @@
 //! RTO profiles: retransmission timers for every transport, and options for single ones.
 
-mod file;
 mod sections;
 mod setting;
+mod values;
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use setting::shared_keys;
+use toml::Table;
 
-use crate::{ByteSize, ProfileError, Span, document::Document};
+use crate::{
+    ProfileError, Result,
+    document::{Document, Entry, FORMAT},
+};
 pub use sections::{
     QuicCongestion, QuicSection, QuicStreams, RudpCongestion, RudpSection, SctpSection, SctpStack,
-    Section, TcpSection,
+    Section, TcpSection, Timers, Windows,
 };
-pub use setting::{Override, SettingError};
+pub use setting::Override;
 
 const BUILT_IN: &[(&str, &str)] = &[
     ("Default", include_str!("../../rto/Default.toml")),
@@ -21,61 +28,9 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("Fast", include_str!("../../rto/Fast.toml")),
 ];
 
-/// Retransmission timers. In a profile, `None` leaves the transport's stock value.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Timers {
-    /// The timeout before any round trip has been measured.
-    pub initial: Option<Span>,
-    /// The shortest timeout.
-    pub min: Option<Span>,
-    /// The longest timeout, where back-off ends.
-    pub max: Option<Span>,
-    /// The longest that an acknowledgement waits for data to ride on.
-    pub ack_delay: Option<Span>,
-}
-
-impl Timers {
-    /// Each timer with the key that sets it.
-    pub fn by_key(&self) -> [(&'static str, Option<Span>); 4] {
-        [
-            ("initial", self.initial),
-            ("min", self.min),
-            ("max", self.max),
-            ("ack_delay", self.ack_delay),
-        ]
-    }
-
-    fn contradiction(&self) -> Option<String> {
-        if self.max == Some(Span::ZERO) {
-            return Some("max is 0".to_owned());
-        }
-        let [initial, min, max, _] = self.by_key();
-        [(min, max), (min, initial), (initial, max)]
-            .into_iter()
-            .find_map(|((low_key, low), (high_key, high))| {
-                let (low, high) = (low?, high?);
-                (low > high).then(|| format!("{low_key} ({low}) is above {high_key} ({high})"))
-            })
-    }
-}
-
-/// Buffers and windows. In a profile, `None` leaves the transport's stock value.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Windows {
-    /// The most unacknowledged bytes on a link.
-    pub buffer: Option<ByteSize>,
-    /// The most bytes that wait for one peer.
-    pub send_queue: Option<ByteSize>,
-    /// The first congestion window, in packets.
-    pub initial_window: Option<u16>,
-    /// Whether the congestion window shrinks after an idle period.
-    pub idle_restart: Option<bool>,
-}
-
 /// Timers and options for every transport, under one name. The default sets nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct RtoProfile {
     /// A built-in name, or the path of the file.
     pub name: String,
@@ -98,25 +53,42 @@ impl RtoProfile {
     }
 
     /// Loads a built-in profile by its name in any letter case, or else a file by its path.
-    pub fn load(name_or_path: &str) -> Result<Self, ProfileError> {
+    pub fn load(name_or_path: &str) -> Result<Self> {
         Self::load_over(name_or_path, &[])
     }
 
-    /// The same, with `defaults` for the keys that the profile does not set.
-    pub fn load_over(name_or_path: &str, defaults: &[Override]) -> Result<Self, ProfileError> {
-        Self::from_document(
-            &Document::load("RTO profile", name_or_path, BUILT_IN)?,
-            defaults,
-        )
+    /// Like [`Self::load`], with `defaults` for the keys that the profile does not set.
+    pub fn load_over(name_or_path: &str, defaults: &[Override]) -> Result<Self> {
+        let document = Document::load("RTO profile", name_or_path, BUILT_IN)?;
+        Self::from_document(&document, defaults)
     }
 
     /// Reads the text of a profile file. `name` names the profile and its errors.
-    pub fn parse(name: &str, text: &str) -> Result<Self, ProfileError> {
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
         Self::from_document(&Document::new(name, text), &[])
     }
 
-    fn from_document(document: &Document, defaults: &[Override]) -> Result<Self, ProfileError> {
-        let profile = file::parse(document, defaults)?;
+    fn from_document(document: &Document, defaults: &[Override]) -> Result<Self> {
+        let mut profile = Self {
+            name: document.name.clone(),
+            ..Self::default()
+        };
+        let mut seen = BTreeSet::new();
+        let mut settings = Vec::new();
+        for entry in Entry::flatten(document.entries(r#"min = "50ms""#)?) {
+            let Entry { key, line, .. } = &entry;
+            let text = document.text_of(&entry)?;
+            if !seen.insert(key.clone()) {
+                return Err(document.error_at(*line, format!("{key} is set twice")));
+            }
+            if key == "description" {
+                profile.description = text.to_owned();
+            } else {
+                settings.push(Override::new(key, text).map_err(|e| document.error_at(*line, e))?);
+            }
+        }
+        profile.apply(defaults);
+        profile.apply(&settings);
         for section in Section::ALL {
             profile.check(*section)?;
         }
@@ -128,21 +100,35 @@ impl RtoProfile {
         let (shared, single): (Vec<_>, Vec<_>) =
             overrides.iter().partition(|one| one.section().is_none());
         for one in shared.into_iter().chain(single) {
-            one.apply_to(self);
+            let only = one.section();
+            for section in only.as_ref().map_or(Section::ALL, std::slice::from_ref) {
+                self.set(*section, one);
+            }
         }
     }
 
+    fn set(&mut self, section: Section, setting: &Override) {
+        let Override { key, text, .. } = setting;
+        let outcome = match section {
+            Section::Tcp => self.tcp.set(key, text),
+            Section::Sctp => self.sctp.set(key, text),
+            Section::Quic => self.quic.set(key, text),
+            Section::Rudp => self.rudp.set(key, text),
+        };
+        outcome.expect("`Override::new` checked the value");
+    }
+
     /// Checks that a transport can work with the values in `section`.
-    pub fn check(&self, section: Section) -> Result<(), ProfileError> {
-        let has_no_window = section == Section::Rudp && self.rudp.window == Some(0);
-        let no_window = has_no_window.then(|| "window is 0".to_owned());
-        match self.timers(section).contradiction().or(no_window) {
-            Some(contradiction) => Err(ProfileError::Invalid {
-                name: self.name.clone(),
-                cause: format!("{contradiction} for {section}"),
-            }),
-            None => Ok(()),
-        }
+    pub fn check(&self, section: Section) -> Result<()> {
+        let cause = match self.timers(section).contradiction() {
+            Some(contradiction) => contradiction,
+            None if section == Section::Rudp && self.rudp.window == Some(0) => "window is 0".into(),
+            None => return Ok(()),
+        };
+        Err(ProfileError::Invalid {
+            name: self.name.clone(),
+            cause: format!("{cause} for {section}"),
+        })
     }
 
     /// The timers in `section`.
@@ -152,15 +138,6 @@ impl RtoProfile {
             Section::Sctp => self.sctp.timers,
             Section::Quic => self.quic.timers,
             Section::Rudp => self.rudp.timers,
-        }
-    }
-
-    fn timers_mut(&mut self, section: Section) -> &mut Timers {
-        match section {
-            Section::Tcp => &mut self.tcp.timers,
-            Section::Sctp => &mut self.sctp.timers,
-            Section::Quic => &mut self.quic.timers,
-            Section::Rudp => &mut self.rudp.timers,
         }
     }
 
@@ -174,7 +151,7 @@ impl RtoProfile {
         }
     }
 
-    /// The same, to change them.
+    /// The buffers and windows in `section`, to change them.
     pub fn windows_mut(&mut self, section: Section) -> &mut Windows {
         match section {
             Section::Tcp => &mut self.tcp.windows,
@@ -186,6 +163,39 @@ impl RtoProfile {
 
     /// The profile as a file that [`RtoProfile::parse`] reads back.
     pub fn to_toml(&self) -> String {
-        file::write(self)
+        let mut file = Table::try_from(self).expect("TOML can hold strings, numbers and booleans");
+        file.remove("name");
+        // Written out, it would turn off the congestion control that RUDP has on real hosts.
+        if self.rudp.congestion == RudpCongestion::None {
+            if let Some(rudp) = file["rudp"].as_table_mut() {
+                rudp.remove("congestion");
+            }
+        }
+        let mut top = format!("format = {FORMAT}\n");
+        if let Some(text) = file.remove("description") {
+            top += &format!("description = {text}\n\n");
+        }
+        for section in Section::ALL {
+            let sizes = self.windows(*section);
+            for (key, size) in [("buffer", sizes.buffer), ("send_queue", sizes.send_queue)] {
+                if let Some(size) = size {
+                    file[section.as_str()][key] = size.to_string().into();
+                }
+            }
+        }
+        // A value that all sections share goes to the top, where editing it changes them all.
+        for key in shared_keys() {
+            let mut values = file.values().map(|section| section.get(key));
+            let Some(first) = values.next().flatten() else {
+                continue;
+            };
+            if values.all(|other| other == Some(first)) {
+                top += &format!("{key} = {first}\n");
+                for section in file.iter_mut().filter_map(|(_, it)| it.as_table_mut()) {
+                    section.remove(key);
+                }
+            }
+        }
+        format!("{}\n\n{file}", top.trim_end())
     }
 }

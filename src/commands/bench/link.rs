@@ -2,16 +2,17 @@
 
 use loss_experiments::{
     LabError,
-    bench::link::{self, LinkConfig, LinkResult, Row},
+    bench::link::{self, LinkConfig, LinkResult},
 };
 
 use crate::{
-    Exit, commands,
+    commands,
+    exit::Exit,
     output::{self, figure},
-    summary,
+    progress, summary,
 };
 
-/// iperf3 and ping across the lab network, beside what it was told
+/// iperf3 and ping across the lab network, compared with its settings
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -23,16 +24,17 @@ pub struct Args {
 }
 
 pub fn execute(Args { config }: &Args, json: bool) -> Result<Exit, LabError> {
-    let (launcher, interrupt) = (commands::launcher()?, commands::interrupt()?);
-    let result = super::with_progress(|tell| link::measure(config, &launcher, &interrupt, tell))?;
+    let launcher = commands::launcher()?;
+    let interrupt = commands::interrupt()?;
+    let result =
+        progress::with_bar(|on_step| link::measure(config, &launcher, &interrupt, on_step))?;
     output::show(json, &result, || {
-        let network = summary::network(&result.config);
-        format!(
-            "from {} to {} on {network}\n\n{}",
-            config.from,
-            config.to,
-            table(&result)
-        )
+        let LinkConfig { from, to, .. } = config;
+        let mut network = summary::network(&result.config);
+        if result.simulated {
+            network += &format!("; {}", summary::simulated(None));
+        }
+        format!("from {from} to {to} on {network}\n\n{}", table(&result))
     })?;
     if !result.interrupted && result.rows.iter().any(|row| row.measured.is_none()) {
         return Ok(Exit::FAILED);
@@ -41,29 +43,21 @@ pub fn execute(Args { config }: &Args, json: bool) -> Result<Exit, LabError> {
 }
 
 fn table(result: &LinkResult) -> String {
-    let cells = |row: &Row| {
+    let mut rows = vec![output::row(&["", "configured", "measured", "", "by"])];
+    for row in &result.rows {
         let with_unit = |value: f64| format!("{} {}", figure(Some(value)), row.unit);
-        let verdict = row.tolerance.zip(row.agrees).map(|(tolerance, agrees)| {
-            format!(
-                "{} {}",
-                if agrees { "within" } else { "NOT within" },
-                with_unit(tolerance)
-            )
-        });
-        vec![
-            row.quantity.to_owned(),
+        let verdict = match row.tolerance.zip(row.agrees) {
+            Some((tolerance, true)) => format!("within {}", with_unit(tolerance)),
+            Some((tolerance, false)) => format!("NOT within {}", with_unit(tolerance)),
+            None => String::new(),
+        };
+        rows.push(vec![
+            row.quantity.clone(),
             row.configured.map_or("unlimited".to_owned(), with_unit),
             row.measured.map_or("-".to_owned(), with_unit),
-            verdict.unwrap_or_default(),
+            verdict,
             row.method.clone(),
-        ]
-    };
-    let heading = ["", "configured", "measured", "", "by"]
-        .map(String::from)
-        .into();
-    let rows: Vec<_> = [heading]
-        .into_iter()
-        .chain(result.rows.iter().map(cells))
-        .collect();
+        ]);
+    }
     output::table(&rows, usize::MAX) + &output::warnings(&result.warnings)
 }

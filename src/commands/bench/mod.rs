@@ -4,10 +4,9 @@ mod link;
 mod signatures;
 mod transport;
 
-use indicatif::ProgressBar;
 use loss_experiments::LabError;
 
-use crate::Exit;
+use crate::exit::Exit;
 
 /// Measures one part by itself
 #[derive(clap::Subcommand)]
@@ -28,15 +27,4 @@ pub fn execute(subject: &Subject, json: bool) -> Result<Exit, LabError> {
         Subject::Signatures(args) => signatures::execute(args, json),
         Subject::Link(args) => link::execute(args, json),
     }
-}
-
-/// Shows a bar while `work` goes on, which says how many steps are done, and of how many.
-fn with_progress<T>(work: impl FnOnce(&dyn Fn(usize, usize)) -> T) -> T {
-    let bar = ProgressBar::no_length();
-    let outcome = work(&|done, steps| {
-        bar.set_length(steps as u64);
-        bar.set_position(done as u64);
-    });
-    bar.finish_and_clear();
-    outcome
 }

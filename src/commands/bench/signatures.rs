@@ -3,13 +3,16 @@
 use loss_experiments::{
     LabError,
     bench::signatures::{
-        self, HotPath, NoCommitRow, Row, ShareRow, SignatureBench, SignatureBenchConfig,
+        self, HotPath, HotPathPoint, NoCommitRow, Row, ShareRow, SignatureBench,
+        SignatureBenchConfig,
     },
 };
 
 use crate::{
-    Exit, commands,
+    commands,
+    exit::Exit,
     output::{self, figure, grouped},
+    progress,
 };
 
 /// What each signature scheme costs on one core, and where it breaks even
@@ -26,163 +29,119 @@ pub struct Args {
 
 pub fn execute(Args { config }: &Args, json: bool) -> Result<Exit, LabError> {
     let interrupt = commands::interrupt()?;
-    let result = super::with_progress(|tell| signatures::measure(config, &interrupt, tell))?;
+    let result = progress::with_bar(|tell| signatures::measure(config, &interrupt, tell))?;
+    // Part of a table must not replace a whole one.
+    if let (Some(out), false) = (&config.out, result.interrupted) {
+        output::note_warnings(result.save(out)?.as_slice());
+    }
     output::show(json, &result, || tables(&result))?;
     Ok(Exit::done_unless(result.interrupted))
 }
 
-/// The first column is text, and the others are figures.
-fn table<T, const N: usize>(
+type Column<T> = (&'static str, fn(&T) -> Option<f64>);
+
+const COSTS: &[Column<Row>] = &[
+    ("n", |row| Some(row.replicas.into())),
+    ("preprocess", |row| row.preprocess_us),
+    ("sign", |row| Some(row.sign_us)),
+    ("verify vote", |row| Some(row.verify_vote_us)),
+    ("combine", |row| Some(row.combine_us)),
+    ("verify certificate", |row| Some(row.verify_certificate_us)),
+    ("its bytes", |row| Some(row.certificate_bytes as f64)),
+];
+
+const LEADER: &[Column<Row>] = &[
+    ("n", |row| Some(row.replicas.into())),
+    ("star, each", |row| Some(row.leader_each_us)),
+    ("star, combined", |row| Some(row.leader_combined_us)),
+    ("tree", |row| row.leader_tree_us),
+    ("sign ×", |row| Some(row.sign_us / row.bare_sign_us?)),
+    ("verify ×", |row| {
+        Some(row.verify_vote_us / row.bare_verify_us?)
+    }),
+];
+
+const MODEL: &[Column<HotPath>] = &[
+    ("n = 4", |path| Some(at(path, 4)?.hot_path_us)),
+    ("16", |path| Some(at(path, 16)?.hot_path_us)),
+    ("97", |path| Some(at(path, 97)?.hot_path_us)),
+    ("from n", |path| path.break_even_replicas.map(f64::from)),
+    ("ρ at 16", |path| at(path, 16)?.break_even_verifications),
+    ("ρ at 97", |path| at(path, 97)?.break_even_verifications),
+];
+
+const PROOFS: &[Column<NoCommitRow>] = &[
+    ("bits", |row| Some(row.difference_bits.into())),
+    ("Wendy", |row| Some(row.verify_us)),
+    ("BGLS", |row| Some(row.bgls_verify_us)),
+];
+
+const SHARES: &[Column<ShareRow>] = &[
+    ("Wendy", |row| Some(row.sign_us)),
+    ("BGLS", |row| Some(row.bgls_sign_us)),
+];
+
+fn at(path: &HotPath, replicas: u16) -> Option<&HotPathPoint> {
+    path.points.iter().find(|point| point.replicas == replicas)
+}
+
+/// A table whose first column names each row, unless there are no rows.
+fn table<T>(
     title: &str,
-    heading: &[&str],
     rows: &[T],
-    cells: impl Fn(&T) -> (String, [Option<f64>; N]),
+    (heading, name): (&str, fn(&T) -> String),
+    columns: &[Column<T>],
 ) -> Option<String> {
-    let number = |value: Option<f64>| {
-        value
-            .filter(|it| it.fract() == 0.0)
-            .map_or(figure(value), |it| grouped(it as u64))
-    };
-    let cells = rows
-        .iter()
-        .map(cells)
-        .map(|(name, figures)| [&[name][..], &figures.map(number)].concat());
-    let all: Vec<_> = [heading.iter().map(ToString::to_string).collect()]
-        .into_iter()
-        .chain(cells)
-        .collect();
-    (!rows.is_empty()).then(|| format!("{title}\n{}", output::table(&all, 1)))
+    let mut lines = vec![vec![heading.to_owned()]];
+    lines[0].extend(columns.iter().map(|(heading, _)| heading.to_string()));
+    for row in rows {
+        let mut line = vec![name(row)];
+        line.extend(columns.iter().map(|(_, value)| match value(row) {
+            Some(whole) if whole.fract() == 0.0 => grouped(whole as u64),
+            value => figure(value),
+        }));
+        lines.push(line);
+    }
+    (!rows.is_empty()).then(|| format!("{title}\n{}", output::table(&lines, 1)))
 }
 
 fn tables(result: &SignatureBench) -> String {
-    let costs = |row: &Row| {
-        let times = [
-            row.sign_us,
-            row.verify_vote_us,
-            row.combine_us,
-            row.verify_certificate_us,
-        ]
-        .map(Some);
-        let [sign, vote, combine, certificate] = times;
-        (
-            row.scheme.clone(),
-            [
-                Some(row.replicas.into()),
-                row.preprocess_us,
-                sign,
-                vote,
-                combine,
-                certificate,
-                Some(row.certificate_bytes as f64),
-            ],
-        )
+    let scheme = |row: &Row| row.scheme.clone();
+    let model = |path: &HotPath| match path.verify {
+        Some(verify) => format!("{}, verify {verify}", path.scheme),
+        None => path.scheme.to_string(),
     };
-    let work = |row: &Row| {
-        let against = |own: f64, bare: Option<f64>| Some(own / bare?);
-        (
-            row.scheme.clone(),
-            [
-                Some(row.replicas.into()),
-                Some(row.leader_each_us),
-                Some(row.leader_combined_us),
-                row.leader_tree_us,
-                against(row.sign_us, row.bare_sign_us),
-                against(row.verify_vote_us, row.bare_verify_us),
-            ],
-        )
-    };
-    let model = |path: &HotPath| {
-        let at = |replicas| path.points.iter().find(|point| point.replicas == replicas);
-        let [small, medium, large] = [4, 16, 97].map(|n| at(n).map(|point| point.hot_path_us));
-        let [few, many] = [16, 97].map(|n| at(n)?.break_even_verifications);
-        (
-            match path.verify {
-                Some(verify) => format!("{}, verify {verify}", path.scheme),
-                None => path.scheme.to_string(),
-            },
-            [
-                small,
-                medium,
-                large,
-                path.break_even_replicas.map(f64::from),
-                few,
-                many,
-            ],
-        )
-    };
-    let proof = |row: &NoCommitRow| {
-        (
-            format!("f = {}", row.faults),
-            [
-                row.difference_bits.into(),
-                row.verify_us,
-                row.bgls_verify_us,
-            ]
-            .map(Some),
-        )
-    };
-    let share = |row: &ShareRow| {
-        (
-            grouped(row.largest_difference),
-            [row.sign_us, row.bgls_sign_us].map(Some),
-        )
-    };
-    let model_columns = [
-        "scheme", "n = 4", "16", "97", "from n", "ρ at 16", "ρ at 97",
-    ];
     let tables = [
-        table(
-            "Costs, in µs",
-            &[
-                "scheme",
-                "n",
-                "preprocess",
-                "sign",
-                "verify vote",
-                "combine",
-                "verify certificate",
-                "its bytes",
-            ],
-            &result.rows,
-            costs,
-        ),
+        table("Costs, in µs", &result.rows, ("scheme", scheme), COSTS),
         table(
             "The leader's work for a phase, in µs; a vote against the bare library call",
-            &[
-                "scheme",
-                "n",
-                "star, each",
-                "star, combined",
-                "tree",
-                "sign ×",
-                "verify ×",
-            ],
             &result.rows,
-            work,
+            ("scheme", scheme),
+            LEADER,
         ),
         table(
             "The hot path in the thesis's model, in µs; from which n, or how many verifications ρ, it beats secp256k1",
-            &model_columns,
             &result.thesis_hot_paths,
-            model,
+            ("scheme", model),
+            MODEL,
         ),
         table(
             "The same with the leader's verification of votes",
-            &model_columns,
             &result.hot_paths,
-            model,
+            ("scheme", model),
+            MODEL,
         ),
         table(
             "Verifying a no-commit proof, in µs",
-            &["faults", "bits", "Wendy", "BGLS"],
             &result.no_commit,
-            proof,
+            ("faults", |row| format!("f = {}", row.faults)),
+            PROOFS,
         ),
         table(
             "Signing a share, in µs",
-            &["largest difference", "Wendy", "BGLS"],
             &result.shares,
-            share,
+            ("largest difference", |row| grouped(row.largest_difference)),
+            SHARES,
         ),
     ];
     tables.into_iter().flatten().collect::<Vec<_>>().join("\n")

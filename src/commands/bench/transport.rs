@@ -2,12 +2,14 @@
 
 use loss_experiments::{
     LabError,
-    bench::transport::{self, BenchConfig, BenchResult, Row},
+    bench::transport::{self, BenchConfig, BenchResult},
 };
 
 use crate::{
-    Exit, commands,
+    commands,
+    exit::Exit,
     output::{self, figure},
+    progress, summary,
 };
 
 /// Ping-pong and streaming between two processes, beside raw sockets
@@ -26,15 +28,16 @@ pub struct Args {
 }
 
 pub fn execute(Args { config }: &Args, json: bool) -> Result<Exit, LabError> {
-    let (launcher, interrupt) = (commands::launcher()?, commands::interrupt()?);
+    let launcher = commands::launcher()?;
+    let interrupt = commands::interrupt()?;
     let result =
-        super::with_progress(|tell| transport::measure(config, &launcher, &interrupt, tell))?;
+        progress::with_bar(|on_step| transport::measure(config, &launcher, &interrupt, on_step))?;
     output::show(json, &result, || table(&result))?;
     Ok(Exit::done_unless(result.interrupted))
 }
 
 fn table(result: &BenchResult) -> String {
-    let heading = [
+    let mut rows = vec![output::row(&[
         "proto",
         "io",
         "backend",
@@ -43,33 +46,30 @@ fn table(result: &BenchResult) -> String {
         "RTT p99 µs",
         "messages/s",
         "Mbit/s",
-    ];
-    let cells = |row: &Row| {
-        let security = row.security.iter().map(|security| format!(" + {security}"));
-        let io = row
-            .dpdk_device
-            .as_ref()
-            .map_or(row.io.to_string(), |device| format!("dpdk {device}"));
-        let names = [
-            row.proto.to_string() + &security.collect::<String>(),
+    ])];
+    for row in &result.rows {
+        let proto = match &row.security {
+            Some(security) => format!("{} + {security}", row.proto),
+            None => row.proto.to_string(),
+        };
+        let io = match &row.dpdk_device {
+            Some(device) => format!("dpdk {device}"),
+            None => row.io.to_string(),
+        };
+        rows.push(vec![
+            proto,
             io,
             row.backend.to_string(),
-        ];
-        let figures = [
-            row.rtt_p50_us,
-            row.rtt_p99_us,
-            row.messages_per_s,
-            row.mbit_per_s,
-        ];
-        [
-            &names[..],
-            &[output::grouped(row.size as u64)],
-            &figures.map(figure),
-        ]
-        .concat()
-    };
-    let rows = [heading.map(String::from).to_vec()]
-        .into_iter()
-        .chain(result.rows.iter().map(cells));
-    output::table(&rows.collect::<Vec<_>>(), 3) + &output::warnings(&result.warnings)
+            output::grouped(row.size as u64),
+            figure(row.rtt_p50_us),
+            figure(row.rtt_p99_us),
+            figure(row.messages_per_s),
+            figure(row.mbit_per_s),
+        ]);
+    }
+    let mut text = output::table(&rows, 3);
+    if result.simulated {
+        text += &format!("{}\n", summary::simulated(None));
+    }
+    text + &output::warnings(&result.warnings)
 }

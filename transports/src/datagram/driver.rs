@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use tracing::{debug, trace};
 
 use super::{DatagramProtocol, PacketIo};
 use crate::{
@@ -17,7 +18,8 @@ use crate::{
     link::{DelayLine, Fate, Uplink},
 };
 
-const TURN_BURSTS: usize = 32;
+/// The most bursts that are received in one poll, and between two flushes.
+const BURST_BUDGET: usize = 32;
 
 fn wire_bytes(address: SocketAddr, datagram: &[u8]) -> u64 {
     ethernet_and_ip_bytes(address) + 8 + datagram.len() as u64
@@ -29,7 +31,7 @@ pub struct Driver {
     io: Box<dyn PacketIo>,
     addresses: BTreeMap<PeerId, SocketAddr>,
     peers: BTreeMap<SocketAddr, PeerId>,
-    longest_datagram: usize,
+    max_datagram: usize,
     clock: Box<dyn Clock>,
     uplink: Option<Uplink>,
     tap: Option<Tap>,
@@ -59,7 +61,7 @@ impl Driver {
             io,
             addresses: config.peers.clone(),
             peers: by_address.collect(),
-            longest_datagram: config.datagram_bytes(),
+            max_datagram: config.datagram_bytes(),
             clock,
             uplink: None,
             tap: None,
@@ -78,10 +80,9 @@ impl Driver {
             let bytes = wire_bytes(address, &packet) as usize;
             self.counters.packets_sent += 1;
             self.counters.bytes_sent += bytes as u64;
-            let fate = self
-                .uplink
-                .as_mut()
-                .map(|uplink| uplink.admit(to, bytes, now));
+            trace!(peer = to.0, bytes, "packet sent");
+            let uplink = self.uplink.as_mut();
+            let fate = uplink.map(|uplink| uplink.admit(to, bytes, now));
             if let Some(tap) = &mut self.tap {
                 tap(to, &packet, fate);
             }
@@ -90,8 +91,9 @@ impl Driver {
                 Some(Fate::Dropped(_)) => {}
                 Some(Fate::Arrives { after, copies }) => {
                     for copy in std::iter::repeat_n((address, packet), copies) {
-                        let is_held = self.delayed.push(now + after, copy, bytes);
-                        self.counters.buffer_drops += u64::from(!is_held);
+                        if !self.delayed.push(now + after, copy, bytes) {
+                            self.counters.buffer_drops += 1;
+                        }
                     }
                 }
             }
@@ -104,20 +106,21 @@ impl Driver {
 
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let now = self.clock.now();
-        self.io
-            .poll_receive(cx, &mut |address, packet| match self.peers.get(&address) {
-                Some(peer) if packet.len() <= self.longest_datagram => {
+        self.io.poll_receive(cx, &mut |address, packet| {
+            let bytes = wire_bytes(address, packet);
+            match self.peers.get(&address) {
+                Some(peer) if packet.len() <= self.max_datagram => {
+                    trace!(peer = peer.0, bytes, "packet received");
                     self.counters.packets_received += 1;
-                    self.counters.bytes_received += wire_bytes(address, packet);
+                    self.counters.bytes_received += bytes;
                     self.protocol.handle_packet(*peer, packet, now);
                 }
-                _ => self.counters.rejected += 1,
-            })
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        let deadlines = [self.protocol.deadline(), self.delayed.deadline()];
-        deadlines.into_iter().flatten().min()
+                _ => {
+                    debug!(%address, bytes, "packet rejected: from no peer, or above the MTU");
+                    self.counters.rejected += 1;
+                }
+            }
+        })
     }
 }
 
@@ -135,22 +138,23 @@ impl Transport for Driver {
         self.protocol.poll_transmit(now, &mut self.packets);
         self.transmit(now);
         self.unflushed = 0;
-        let deadline = self.deadline();
+        let deadlines = [self.protocol.deadline(), self.delayed.deadline()];
+        let deadline = deadlines.into_iter().flatten().min();
         self.clock.wake_at(cx, deadline)
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
         // Bounded, so that a flood without events does not keep the task from its other work.
-        for _ in 0..TURN_BURSTS {
+        for _ in 0..BURST_BUDGET {
             if let Some(event) = self.protocol.poll_event() {
                 return Poll::Ready(Ok(event));
             }
-            // Packets before timers: an acknowledgement that has arrived prevents a resend.
+            // Packets before timers: an acknowledgement that has arrived prevents a retransmission.
             let is_empty = self.poll_receive(cx)?.is_pending();
             self.unflushed += 1;
             // Not flushed yet, so that the caller's reply can carry the acknowledgement. But a backlog
-            // must not keep timers and acknowledgements waiting for good.
-            if self.unflushed < TURN_BURSTS {
+            // must not keep timers and acknowledgements waiting forever.
+            if self.unflushed < BURST_BUDGET {
                 if let Some(event) = self.protocol.poll_event() {
                     return Poll::Ready(Ok(event));
                 }
@@ -183,12 +187,11 @@ impl Transport for Driver {
     }
 
     fn counters(&self) -> Counters {
-        let link = self.uplink.as_ref().map(Uplink::tally).unwrap_or_default();
-        Counters {
-            link,
-            ..self.counters
-        } + self.protocol.counters()
-            + self.io.counters()
+        let mut counters = self.counters + self.protocol.counters() + self.io.counters();
+        if let Some(uplink) = &self.uplink {
+            counters.link += uplink.stats();
+        }
+        counters
     }
 
     fn effective(&self) -> &Effective {

@@ -4,8 +4,8 @@
 //! one [`Driver`] joins any pair of them into a [`Transport`](crate::Transport).
 
 mod driver;
-mod idle;
-mod output;
+mod links;
+mod spinner;
 mod udp_io;
 
 use std::{
@@ -17,20 +17,16 @@ use std::{
 
 use bytes::Bytes;
 pub use driver::Driver;
-pub(crate) use idle::Spinner;
-pub(crate) use output::Output;
+pub use links::Links;
+pub(crate) use links::PeerLink;
+pub(crate) use spinner::Spinner;
 pub use udp_io::UdpIo;
 
+pub use crate::config::datagram_bytes;
 use crate::{Counters, Effective, Event, PeerId, SendError, SocketBuffer};
 
 /// What Ethernet, IPv4 and UDP add to a datagram.
 pub const HEADER_BYTES: usize = 14 + 20 + 8;
-
-/// The longest datagram that an IPv4 packet of `mtu` bytes holds. Protocols segment to it
-/// themselves, since under loss IP fragments exhaust the kernel's reassembly memory.
-pub const fn datagram_bytes(mtu: u16) -> usize {
-    (mtu as usize).saturating_sub(20 + 8)
-}
 
 /// The longest datagram at the largest MTU.
 pub(crate) const MAX_DATAGRAM_BYTES: usize = datagram_bytes(*profiles::network::MTU_RANGE.end());
@@ -40,13 +36,13 @@ pub trait DatagramProtocol: Send {
     /// Queues a message.
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
 
-    /// Takes a packet that came from a peer's address.
+    /// Handles a packet that came from a peer's address.
     fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant);
 
-    /// Does what is due by `now`, and appends all that is ready to leave to `packets`.
+    /// Fires the timers that are due by `now`, and appends the packets to send.
     fn poll_transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>);
 
-    /// Gives the next event.
+    /// Returns the next event.
     fn poll_event(&mut self) -> Option<Event>;
 
     /// When [`Self::poll_transmit`] must be called, if nothing happens before.
@@ -55,7 +51,7 @@ pub trait DatagramProtocol: Send {
     /// As [`Transport::drain`](crate::Transport::drain).
     fn drain(&mut self) -> bool;
 
-    /// Ends every link, and appends the packets that tell the peers to `packets`.
+    /// Closes every link, and appends the packets that tell the peers.
     fn abort(&mut self, packets: &mut Vec<(PeerId, Bytes)>);
 
     /// The totals so far. Packets and bytes are left to the driver.

@@ -8,33 +8,36 @@ use std::{
 };
 
 use bytes::Bytes;
+use libc::{SK_MEMINFO_DROPS, SO_MEMINFO, SOL_SOCKET};
 use nix::sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg, sendmmsg};
+use profiles::ByteSize;
 use socket2::SockRef;
 use tokio::{io::Interest, net::UdpSocket};
+use tracing::debug;
 
 use super::{MAX_DATAGRAM_BYTES, PacketIo, Spinner};
 use crate::{Counters, SocketBuffer, sockopt};
 
 const BURST: usize = 16;
-/// The least that is asked for. The kernel grants at most `net.core.rmem_max` and `wmem_max`.
-const SOCKET_BUFFER_BYTES: usize = 4 << 20;
-const SO_MEMINFO: libc::c_int = 55;
+const NONBLOCKING: MsgFlags = MsgFlags::MSG_DONTWAIT;
+/// The kernel grants at most `net.core.rmem_max` and `wmem_max`.
+const DEFAULT_BUFFER_BYTES: usize = 4 << 20;
 
 /// One byte more than a datagram may have, so that a longer one shows as too long.
 type Slot = [u8; MAX_DATAGRAM_BYTES + 1];
 
 #[derive(Debug)]
-enum Waiting {
-    Asleep(UdpSocket),
-    /// Out of the reactor, which would be woken for every datagram to no purpose.
-    Spinning(std::net::UdpSocket, Spinner),
+enum Mode {
+    Reactor(UdpSocket),
+    /// Not registered with the reactor, which every datagram would wake needlessly.
+    Polled(std::net::UdpSocket, Spinner),
 }
 
-impl AsFd for Waiting {
+impl AsFd for Mode {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
-            Self::Asleep(socket) => socket.as_fd(),
-            Self::Spinning(socket, _) => socket.as_fd(),
+            Self::Reactor(socket) => socket.as_fd(),
+            Self::Polled(socket, _) => socket.as_fd(),
         }
     }
 }
@@ -42,46 +45,35 @@ impl AsFd for Waiting {
 /// A UDP socket.
 #[derive(Debug)]
 pub struct UdpIo {
-    socket: Waiting,
+    socket: Mode,
     slots: Box<[Slot; BURST]>,
     send_drops: u64,
     buffer: SocketBuffer,
 }
 
 impl UdpIo {
-    /// Sleeps in the current tokio runtime's reactor while there is nothing to read.
-    pub fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
+    /// If `is_polled`, it never sleeps, like a DPDK port: the control that shows what polling alone
+    /// gains. It asks for `buffer`, if that is above the default.
+    pub fn new(socket: std::net::UdpSocket, is_polled: bool, buffer: ByteSize) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
-        Self::with(Waiting::Asleep(UdpSocket::from_std(socket)?))
-    }
-
-    /// Never sleeps, as a DPDK port does not: the control that shows what polling alone gains.
-    pub fn busy_polled(socket: std::net::UdpSocket) -> io::Result<Self> {
-        socket.set_nonblocking(true)?;
-        Self::with(Waiting::Spinning(socket, Spinner::default()))
-    }
-
-    /// Asks the kernel for room for a burst of so many `bytes`, if that is more than it has.
-    pub fn with_room_for(mut self, bytes: usize) -> io::Result<Self> {
-        if bytes > self.buffer.asked {
-            self.buffer = set_buffers(self.socket.as_fd(), bytes)?;
-        }
-        Ok(self)
-    }
-
-    /// What a socket on this machine gets of the buffer that it asks for at least.
-    pub fn usual_buffer() -> io::Result<SocketBuffer> {
-        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
-        set_buffers(socket.as_fd(), SOCKET_BUFFER_BYTES)
-    }
-
-    fn with(socket: Waiting) -> io::Result<Self> {
+        let buffer = set_buffers(socket.as_fd(), buffer.0.max(DEFAULT_BUFFER_BYTES))?;
+        let socket = if is_polled {
+            Mode::Polled(socket, Spinner::default())
+        } else {
+            Mode::Reactor(UdpSocket::from_std(socket)?)
+        };
         Ok(Self {
-            buffer: set_buffers(socket.as_fd(), SOCKET_BUFFER_BYTES)?,
             socket,
             slots: Box::new([[0; size_of::<Slot>()]; BURST]),
             send_drops: 0,
+            buffer,
         })
+    }
+
+    /// How much of the default buffer a socket on this machine is granted.
+    pub fn default_buffer() -> io::Result<SocketBuffer> {
+        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
+        set_buffers(socket.as_fd(), DEFAULT_BUFFER_BYTES)
     }
 }
 
@@ -94,7 +86,7 @@ fn set_buffers(socket: BorrowedFd<'_>, asked: usize) -> io::Result<SocketBuffer>
     Ok(SocketBuffer { asked, granted })
 }
 
-/// Delivers what the socket holds, up to a burst, and says how many datagrams that was.
+/// Delivers what the socket holds, up to a burst, and returns the number of datagrams.
 fn receive_burst(
     socket: BorrowedFd<'_>,
     slots: &mut [Slot; BURST],
@@ -102,8 +94,8 @@ fn receive_burst(
 ) -> io::Result<usize> {
     let mut headers = MultiHeaders::<SockaddrStorage>::preallocate(BURST, None);
     let mut slices = slots.each_mut().map(|slot| [IoSliceMut::new(slot)]);
-    let (fd, flags) = (socket.as_raw_fd(), MsgFlags::MSG_DONTWAIT);
-    let datagrams = match recvmmsg(fd, &mut headers, &mut slices, flags, None) {
+    let fd = socket.as_raw_fd();
+    let datagrams = match recvmmsg(fd, &mut headers, &mut slices, NONBLOCKING, None) {
         Err(nix::Error::EAGAIN) => return Ok(0),
         received => received?,
     };
@@ -122,20 +114,19 @@ fn ip_address(address: &SockaddrStorage) -> Option<SocketAddr> {
     v4.or_else(|| address.as_sockaddr_in6().map(|v6| SocketAddr::from(*v6)))
 }
 
-/// Sends the first datagrams of `burst`, and says how many.
+/// Sends the first datagrams of `burst`, and returns how many.
 fn send_burst(socket: BorrowedFd<'_>, burst: &[(SocketAddr, Bytes)]) -> io::Result<usize> {
     if let [(to, datagram)] = burst {
-        return SockRef::from(&socket)
-            .send_to(datagram, &(*to).into())
-            .map(|_| 1);
+        SockRef::from(&socket).send_to(datagram, &(*to).into())?;
+        return Ok(1);
     }
     let mut headers = MultiHeaders::<SockaddrStorage>::preallocate(burst.len(), None);
     let (addresses, slices): (Vec<_>, Vec<_>) = burst
         .iter()
         .map(|(to, datagram)| (Some(SockaddrStorage::from(*to)), [IoSlice::new(datagram)]))
         .unzip();
-    let (fd, flags) = (socket.as_raw_fd(), MsgFlags::MSG_DONTWAIT);
-    Ok(sendmmsg(fd, &mut headers, &slices, addresses, [], flags)?.count())
+    let fd = socket.as_raw_fd();
+    Ok(sendmmsg(fd, &mut headers, &slices, addresses, [], NONBLOCKING)?.count())
 }
 
 impl PacketIo for UdpIo {
@@ -145,8 +136,8 @@ impl PacketIo for UdpIo {
         deliver: &mut dyn FnMut(SocketAddr, &[u8]),
     ) -> Poll<io::Result<()>> {
         let socket = match &mut self.socket {
-            Waiting::Asleep(socket) => socket,
-            Waiting::Spinning(socket, spinner) => {
+            Mode::Reactor(socket) => socket,
+            Mode::Polled(socket, spinner) => {
                 return spinner.poll(cx, || {
                     receive_burst(socket.as_fd(), &mut self.slots, deliver)
                 });
@@ -167,13 +158,14 @@ impl PacketIo for UdpIo {
     }
 
     fn transmit(&mut self, mut datagrams: &[(SocketAddr, Bytes)]) {
-        if let Waiting::Spinning(_, spinner) = &mut self.socket {
-            spinner.note(datagrams.len());
+        if let Mode::Polled(_, spinner) = &mut self.socket {
+            spinner.on_sent(datagrams.len());
         }
         while !datagrams.is_empty() {
             let burst = &datagrams[..datagrams.len().min(4 * BURST)];
-            // An error concerns the first datagram alone, and to the protocol it is a loss.
-            let done = send_burst(self.socket.as_fd(), burst).unwrap_or_else(|_| {
+            // An error concerns only the first datagram, and to the protocol it is a loss.
+            let done = send_burst(self.socket.as_fd(), burst).unwrap_or_else(|error| {
+                debug!(to = %burst[0].0, %error, "packet dropped by the socket");
                 self.send_drops += 1;
                 1
             });
@@ -186,9 +178,8 @@ impl PacketIo for UdpIo {
     }
 
     fn counters(&self) -> Counters {
-        // The ninth of SO_MEMINFO's 32-bit values is SK_MEMINFO_DROPS.
-        let info = sockopt::get::<36>(&self.socket, libc::SOL_SOCKET, SO_MEMINFO);
-        let receive_drops = info.map_or(0, |info| u32::from_ne_bytes(sockopt::field(&info, 32)));
+        let info = sockopt::get::<[u32; 9]>(&self.socket, SOL_SOCKET, SO_MEMINFO);
+        let receive_drops = info.map_or(0, |info| info[SK_MEMINFO_DROPS as usize]);
         Counters {
             buffer_drops: self.send_drops + u64::from(receive_drops),
             ..Counters::default()

@@ -1,4 +1,4 @@
-//! What sysfs tells of a network card, and of what it lacks for DPDK.
+//! Reads from sysfs whether a network card is ready for DPDK.
 
 use std::{fs, path::Path};
 
@@ -46,7 +46,6 @@ impl<'a> Card<'a> {
             .any(|count| count.trim() != "0")
     }
 
-    /// What to do if DPDK cannot open it.
     pub fn remedy(&self) -> &'static str {
         let device = self.sysfs.join("bus/pci/devices").join(self.address);
         let vendor = fs::read_to_string(device.join("vendor")).unwrap_or_default();

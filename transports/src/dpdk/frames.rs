@@ -12,25 +12,19 @@ pub type Mac = [u8; 6];
 const BROADCAST: Mac = [0xff; 6];
 const TIME_TO_LIVE: u8 = 64;
 
-/// An end of a link.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Host {
     pub mac: Mac,
     pub address: SocketAddrV4,
 }
 
-/// What a frame means to a host.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Incoming<'a> {
     Datagram {
         from: SocketAddrV4,
         payload: &'a [u8],
     },
-    Arp {
-        mac: Mac,
-        address: Ipv4Addr,
-        is_request: bool,
-    },
+    Arp(ArpEthIpv4Packet),
     /// For another host, port or protocol.
     Other,
     Damaged,
@@ -59,11 +53,7 @@ impl Host {
     /// A reply to the host with `mac` and `address`, or without `mac` a request for it.
     pub fn arp(&self, mac: Option<Mac>, address: Ipv4Addr) -> Vec<u8> {
         let arp = ArpEthIpv4Packet {
-            operation: if mac.is_some() {
-                ArpOperation::REPLY
-            } else {
-                ArpOperation::REQUEST
-            },
+            operation: mac.map_or(ArpOperation::REQUEST, |_| ArpOperation::REPLY),
             sender_mac: self.mac,
             sender_ipv4: self.address.ip().octets(),
             target_mac: mac.unwrap_or_default(),
@@ -77,37 +67,37 @@ impl Host {
         frame
     }
 
-    pub fn read<'a>(&self, frame: &'a [u8]) -> Incoming<'a> {
+    pub fn parse<'a>(&self, frame: &'a [u8]) -> Incoming<'a> {
         let Ok(packet) = SlicedPacket::from_ethernet(frame) else {
             return Incoming::Damaged;
         };
         let is_for_us = matches!(&packet.link, Some(LinkSlice::Ethernet2(ethernet))
             if [self.mac, BROADCAST].contains(&ethernet.destination()));
+        if !is_for_us {
+            return Incoming::Other;
+        }
         let own_address = self.address.ip().octets();
-        match (packet.net.filter(|_| is_for_us), packet.transport) {
+        match (packet.net, packet.transport) {
             (Some(NetSlice::Arp(arp)), _) => match ArpEthIpv4Packet::try_from(arp.to_packet()) {
-                Ok(arp) if arp.target_ipv4 == own_address => Incoming::Arp {
-                    mac: arp.sender_mac,
-                    address: arp.sender_ipv4.into(),
-                    is_request: arp.operation == ArpOperation::REQUEST,
-                },
+                Ok(arp) if arp.target_ipv4 == own_address => Incoming::Arp(arp),
                 _ => Incoming::Other,
             },
             (Some(NetSlice::Ipv4(ip)), Some(TransportSlice::Udp(udp))) => {
-                let (ip, header, payload) =
-                    (ip.header().to_header(), udp.to_header(), udp.payload());
+                let ip = ip.header().to_header();
+                let header = udp.to_header();
+                let payload = udp.payload();
                 // A UDP checksum of 0 says that the sender has computed none.
                 let is_intact = ip.calc_header_checksum() == ip.header_checksum
                     && (header.checksum == 0
                         || header.calc_checksum_ipv4(&ip, payload) == Ok(header.checksum));
-                let from = SocketAddrV4::new(ip.source.into(), header.source_port);
-                match (ip.destination, header.destination_port)
-                    == (own_address, self.address.port())
-                {
-                    _ if !is_intact => Incoming::Damaged,
-                    true => Incoming::Datagram { from, payload },
-                    false => Incoming::Other,
+                if !is_intact {
+                    return Incoming::Damaged;
                 }
+                if ip.destination != own_address || header.destination_port != self.address.port() {
+                    return Incoming::Other;
+                }
+                let from = SocketAddrV4::new(ip.source.into(), header.source_port);
+                Incoming::Datagram { from, payload }
             }
             _ => Incoming::Other,
         }
@@ -129,30 +119,23 @@ mod tests {
 
     #[test]
     fn a_host_reads_what_is_addressed_to_it_and_nothing_else() {
-        let (datagram, request) = (
-            host(1).datagram(&host(2), b"hi"),
-            host(1).arp(None, *host(2).address.ip()),
-        );
-        let (mac, from) = (host(1).mac, host(1).address);
+        let from = host(1).address;
+        let payload = b"hi";
+        let datagram = host(1).datagram(&host(2), payload);
         assert_eq!(
-            host(2).read(&datagram),
-            Incoming::Datagram {
-                from,
-                payload: b"hi"
-            }
+            host(2).parse(&datagram),
+            Incoming::Datagram { from, payload }
         );
-        assert_eq!(
-            host(2).read(&request),
-            Incoming::Arp {
-                mac,
-                address: *from.ip(),
-                is_request: true
-            }
-        );
-        assert_eq!(
-            [host(3).read(&datagram), host(3).read(&request)],
-            [Incoming::Other, Incoming::Other]
-        );
+        assert_eq!(host(3).parse(&datagram), Incoming::Other);
+
+        let request = host(1).arp(None, *host(2).address.ip());
+        let Incoming::Arp(arp) = host(2).parse(&request) else {
+            panic!("the request is not parsed as ARP");
+        };
+        assert_eq!(arp.operation, ArpOperation::REQUEST);
+        assert_eq!(arp.sender_mac, host(1).mac);
+        assert_eq!(arp.sender_ipv4_addr(), *from.ip());
+        assert_eq!(host(3).parse(&request), Incoming::Other);
     }
 
     proptest! {
@@ -167,7 +150,7 @@ mod tests {
             let mut frame = host(1).datagram(&host(2), b"a payload");
             *flip.get_mut(&mut frame) ^= bits;
             frame.truncate(cut.map_or(usize::MAX, |cut| cut.index(frame.len())));
-            if let Incoming::Datagram { from, payload } = host(2).read(&frame) {
+            if let Incoming::Datagram { from, payload } = host(2).parse(&frame) {
                 prop_assert_eq!((from, payload), (host(1).address, &b"a payload"[..]));
             }
         }

@@ -15,7 +15,7 @@ use std::{
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::{frames::Mac, wire::Nic};
+use super::{frames::Mac, interface::Nic};
 use crate::SetupError;
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/dpdk-shim.so"));
@@ -31,7 +31,7 @@ type Deliver = unsafe extern "C" fn(*mut c_void, *const u8, usize);
 macro_rules! functions {
     ($($name:ident: $type:ty,)+) => {
         /// The functions of `shim.c`.
-        struct Shim {
+        pub struct Shim {
             $($name: $type,)+
             _library: libloading::Library,
         }
@@ -66,13 +66,11 @@ functions! {
 }
 
 static LOADED: LazyLock<Result<Shim, String>> = LazyLock::new(|| {
-    // It is so only in a build without DPDK.
+    // It is empty if DPDK was not installed at build time.
     #[allow(clippy::const_is_empty)]
     if SHIM.is_empty() {
-        return Err(
-            "this build has no DPDK; run `apt-get install libdpdk-dev`, then build again"
-                .to_owned(),
-        );
+        let why = "this build has no DPDK; run `apt-get install libdpdk-dev`, then build again";
+        return Err(why.to_owned());
     }
     let load = || -> Result<_, Box<dyn std::error::Error>> {
         let mut file = File::from(memfd_create("dpdk-shim", MemfdFlags::CLOEXEC)?);
@@ -83,14 +81,10 @@ static LOADED: LazyLock<Result<Shim, String>> = LazyLock::new(|| {
         .map_err(|error| format!("DPDK does not load ({error}); run `apt-get install libdpdk-dev`"))
 });
 
-fn shim() -> Result<&'static Shim, SetupError> {
+pub fn shim() -> Result<&'static Shim, SetupError> {
     LOADED
         .as_ref()
         .map_err(|why| SetupError::Unavailable(why.clone()))
-}
-
-pub(super) fn load() -> Result<(), SetupError> {
-    shim().map(drop)
 }
 
 fn c_string(text: &str) -> CString {
@@ -98,7 +92,7 @@ fn c_string(text: &str) -> CString {
 }
 
 /// A number that no other pool or port of this process has in its name.
-pub(super) fn serial() -> u32 {
+pub(super) fn unique_number() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
@@ -112,11 +106,8 @@ impl Shim {
             .unwrap_or_default()
             .to_string_lossy();
         let lines: Vec<_> = log.lines().map(str::trim).collect();
-        format!(
-            "DPDK cannot {what} ({}): {}",
-            io::Error::from_raw_os_error(-code),
-            lines.join("; ")
-        )
+        let error = io::Error::from_raw_os_error(-code);
+        format!("DPDK cannot {what} ({error}): {}", lines.join("; "))
     }
 
     /// Starts DPDK's environment, once in a process. The first caller's `arguments` count.
@@ -124,18 +115,15 @@ impl Shim {
         static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
         let start = || {
             // DPDK keeps the pointers.
-            let arguments: Vec<_> = arguments
-                .iter()
-                .map(|one| c_string(one).into_raw())
-                .collect();
-            let arguments = arguments.leak();
-            // SAFETY: these are so many C strings, which are never freed.
+            let arguments = arguments.iter().map(|word| c_string(word).into_raw());
+            let arguments = arguments.collect::<Vec<_>>().leak();
+            // SAFETY: the count is that of the C strings, which are never freed.
             match unsafe { (self.lab_init)(arguments.len() as c_int, arguments.as_mut_ptr()) } {
                 0 => Ok(()),
                 code => Err(self.failure("start", code)),
             }
         };
-        // DPDK pins the thread that starts it to one core, so that is a thread made for this.
+        // DPDK pins the thread that starts it to one core, so a temporary thread does that.
         let apart = || std::thread::scope(|scope| scope.spawn(start).join());
         let outcome =
             OUTCOME.get_or_init(|| apart().unwrap_or_else(|_| Err("DPDK cannot start".to_owned())));
@@ -143,7 +131,6 @@ impl Shim {
     }
 }
 
-/// Packet buffers.
 pub(super) struct Pool {
     shim: &'static Shim,
     raw: NonNull<c_void>,
@@ -157,7 +144,8 @@ unsafe impl Sync for Pool {}
 impl Pool {
     /// Starts DPDK with `arguments` if it has not been started.
     pub fn new(arguments: &[&str], buffers: u32) -> Result<Arc<Self>, SetupError> {
-        let (shim, name) = (shim()?, c_string(&format!("pool{}", serial())));
+        let shim = shim()?;
+        let name = c_string(&format!("pool{}", unique_number()));
         shim.init(arguments)?;
         // SAFETY: DPDK is started, and copies the name.
         let raw = NonNull::new(unsafe { (shim.lab_pool_create)(name.as_ptr(), buffers) });
@@ -179,7 +167,7 @@ impl Drop for Pool {
 /// An Ethernet device with one queue each way.
 pub(super) struct Port {
     id: u16,
-    /// DPDK complains aloud of a burst on a port that is not.
+    /// DPDK logs an error for a burst on a port that is not started.
     is_started: bool,
     mac: Mac,
     /// The abstract socket of a memif server; else empty.
@@ -190,17 +178,12 @@ pub(super) struct Port {
 impl Port {
     /// Attaches a device, without starting it.
     pub fn open(bus: &str, name: &str, arguments: &str, pool: Arc<Pool>) -> Result<Self, String> {
-        let ([bus, device, arguments], mut mac) = ([bus, name, arguments].map(c_string), [0; 6]);
+        let strings = [bus, name, arguments].map(c_string);
+        let [bus, device, arguments] = strings.each_ref().map(|string| string.as_ptr());
+        let mut mac = [0; 6];
         // SAFETY: the strings outlive the call, the pool outlives the port, and `mac` has 6 bytes.
         let id = unsafe {
-            let (raw_pool, mac) = (pool.raw.as_ptr(), mac.as_mut_ptr());
-            (pool.shim.lab_port_open)(
-                bus.as_ptr(),
-                device.as_ptr(),
-                arguments.as_ptr(),
-                raw_pool,
-                mac,
-            )
+            (pool.shim.lab_port_open)(bus, device, arguments, pool.raw.as_ptr(), mac.as_mut_ptr())
         };
         match u16::try_from(id) {
             Ok(id) => Ok(Self {
@@ -223,10 +206,10 @@ impl Nic for Port {
     fn restart(&mut self) -> Result<(), String> {
         let code = (self.pool.shim.lab_port_restart)(self.id);
         self.is_started = code == 0;
-        match code {
-            0 => Ok(()),
-            code => Err(self.pool.shim.failure("start a port", code)),
+        if !self.is_started {
+            return Err(self.pool.shim.failure("start a port", code));
         }
+        Ok(())
     }
 
     fn is_up(&self) -> bool {
@@ -258,18 +241,14 @@ impl Nic for Port {
             start: frame.as_ptr(),
             length: frame.len(),
         });
-        let (frames, mut sent): (Vec<_>, _) = (frames.collect(), 0);
+        let frames: Vec<_> = frames.collect();
+        let pool = self.pool.raw.as_ptr();
+        let mut sent = 0;
         while self.is_started && sent < frames.len() {
             let rest = &frames[sent..];
             // SAFETY: the port is open, and the shim copies from frames that outlive the call.
-            match unsafe {
-                (self.pool.shim.lab_transmit)(
-                    self.id,
-                    self.pool.raw.as_ptr(),
-                    rest.as_ptr(),
-                    rest.len(),
-                )
-            } {
+            match unsafe { (self.pool.shim.lab_transmit)(self.id, pool, rest.as_ptr(), rest.len()) }
+            {
                 0 => break,
                 count => sent += count,
             }
@@ -283,40 +262,5 @@ impl Drop for Port {
         let listener = c_string(&self.listener);
         // SAFETY: the string outlives the call, and the port is not used again.
         unsafe { (self.pool.shim.lab_port_close)(self.id, listener.as_ptr()) };
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{fs, thread, time::Duration};
-
-    use super::*;
-    use crate::dpdk::Device;
-
-    /// How often DPDK's interrupt thread has gone to sleep.
-    fn interrupt_thread_sleeps() -> u64 {
-        let status = fs::read_dir("/proc/self/task")
-            .unwrap()
-            .filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok())
-            .find(|status| status.lines().next().unwrap().contains("-intr"))
-            .unwrap();
-        let count = status
-            .lines()
-            .find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
-        count.unwrap().trim().parse().unwrap()
-    }
-
-    #[test]
-    fn the_interrupt_thread_is_left_alone_without_memif() {
-        let pool = Device::AfPacket.pool().unwrap();
-        let mut port = Port::open("vdev", "net_null0", "", pool).unwrap();
-        port.restart().unwrap();
-        let before = interrupt_thread_sleeps();
-        for _ in 0..50 {
-            assert_eq!(port.transmit(&[vec![0; 64]]), 1);
-            thread::sleep(Duration::from_millis(2));
-        }
-        // At memif's gate it would sleep every 2 ms. It may just be starting.
-        assert!(interrupt_thread_sleeps() - before < 5);
     }
 }

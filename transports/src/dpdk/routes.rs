@@ -1,18 +1,11 @@
-//! To whom a frame for a peer is sent: the peer itself, or a gateway.
+//! The next hop to a peer: the peer itself, or a gateway.
 
 use std::{cmp::Reverse, fs, io, net::Ipv4Addr};
 
 use ipnet::Ipv4Net;
-use serde::{Deserialize, Serialize};
+use procfs_core::{FromBufRead, net::RouteEntries};
 
-/// The router to the peers outside an endpoint's own subnet.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gateway {
-    /// The router's address.
-    pub address: Ipv4Addr,
-    /// The length of the subnet's prefix, such as 24.
-    pub prefix_len: u8,
-}
+use super::Gateway;
 
 struct Route {
     destination: Ipv4Net,
@@ -42,37 +35,25 @@ impl Routes {
 
     /// Those of the main table, in this thread's network namespace, that leave by `interface`.
     pub fn of_kernel(interface: &str) -> io::Result<Self> {
-        let table = fs::read_to_string("/proc/thread-self/net/route")?;
-        Ok(Self::parse(&table, interface))
+        Self::parse(&fs::read("/proc/thread-self/net/route")?, interface)
     }
 
-    fn parse(table: &str, interface: &str) -> Self {
-        let address = |hex| {
-            Some(Ipv4Addr::from(
-                u32::from_str_radix(hex, 16).ok()?.to_ne_bytes(),
-            ))
-        };
-        let route = |line| {
-            let columns: Vec<_> = str::split_whitespace(line).collect();
-            let [name, destination, gateway, _, _, _, metric, mask, ..] = columns[..] else {
-                return None;
-            };
-            if name != interface {
-                return None;
-            }
+    fn parse(table: &[u8], interface: &str) -> io::Result<Self> {
+        let RouteEntries(entries) = RouteEntries::from_buf_read(table).map_err(io::Error::other)?;
+        let own = entries.iter().filter(|entry| entry.iface == interface);
+        let routes = own.filter_map(|entry| {
             Some(Route {
-                destination: Ipv4Net::with_netmask(address(destination)?, address(mask)?).ok()?,
-                gateway: address(gateway).filter(|gateway| !gateway.is_unspecified()),
-                metric: metric.parse().ok()?,
+                destination: Ipv4Net::with_netmask(entry.destination, entry.mask).ok()?,
+                gateway: Some(entry.gateway).filter(|gateway| !gateway.is_unspecified()),
+                metric: entry.metrics,
             })
-        };
-        Self(table.lines().filter_map(route).collect())
+        });
+        Ok(Self(routes.collect()))
     }
 
     pub fn next_hop(&self, peer: Ipv4Addr) -> Ipv4Addr {
-        let best = self
-            .0
-            .iter()
+        let routes = self.0.iter();
+        let best = routes
             .filter(|route| route.destination.contains(&peer))
             .min_by_key(|route| (Reverse(route.destination.prefix_len()), route.metric));
         best.and_then(|route| route.gateway).unwrap_or(peer)
@@ -84,7 +65,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_longest_prefix_of_the_interface_wins_and_then_the_least_metric() {
+    fn the_longest_prefix_of_the_interface_wins_and_then_the_lowest_metric() {
         let table = "\
             Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n\
             eth0\t00000000\tFD00000A\t0003\t0\t0\t200\t00000000\t0\t0\t0\n\
@@ -98,7 +79,9 @@ mod tests {
             ("eth0", "10.3.7.7", "10.0.0.254"),
             ("eth1", "10.2.7.7", "10.2.7.7"),
         ] {
-            let found = Routes::parse(table, interface).next_hop(peer.parse().unwrap());
+            let found = Routes::parse(table.as_bytes(), interface)
+                .unwrap()
+                .next_hop(peer.parse().unwrap());
             assert_eq!(found.to_string(), next_hop, "{peer} by {interface}");
         }
     }

@@ -93,7 +93,7 @@ static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static ssize_t keep_log(void *unused, const char *text, size_t length)
 {
-    /* DPDK needs no runtime folder here, but complains if it is sent there to make one. */
+    /* DPDK needs no runtime folder here, but logs an error if it fails to make one there. */
     static const char nowhere[] = "/dev/null/";
     (void)unused;
     if (memmem(text, length, nowhere, strlen(nowhere)) != NULL)
@@ -116,7 +116,7 @@ void lab_take_log(char *text, size_t capacity)
     pthread_mutex_unlock(&log_lock);
 }
 
-/* The libraries behind af_xdp chatter on stderr. They are there only if its driver is. */
+/* The libraries behind af_xdp log to stderr. They are loaded only if its driver is. */
 static void silence(const char *library, const char *set_print)
 {
     void *handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);

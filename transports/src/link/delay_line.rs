@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-/// Packets on their way, each until its time of arrival.
+/// The capacity: half a second at 1 Gbit/s.
+const LIMIT_BYTES: usize = 64 << 20;
+
+/// Packets in flight, each held until its arrival time.
 #[derive(Debug)]
 pub struct DelayLine<T> {
     /// The serial number keeps packets that are due together in their order.
@@ -22,20 +25,18 @@ impl<T> Default for DelayLine<T> {
 }
 
 impl<T> DelayLine<T> {
-    /// The most that is held: a gigabit a second for half a second.
-    pub const LIMIT_BYTES: usize = 64 << 20;
-
     /// Holds `packet`, which is `bytes` long, until `due`. False if there is no room for it.
     #[must_use]
     pub fn push(&mut self, due: Instant, packet: T, bytes: usize) -> bool {
         let bytes = bytes + size_of::<(Instant, u64, T)>();
-        let fits = self.bytes + bytes <= Self::LIMIT_BYTES;
-        if fits {
-            self.bytes += bytes;
-            self.serial += 1;
-            self.packets.insert((due, self.serial), (packet, bytes));
+        if self.bytes + bytes > LIMIT_BYTES {
+            tracing::debug!(held_bytes = self.bytes, "packet dropped: delay line full");
+            return false;
         }
-        fits
+        self.bytes += bytes;
+        self.serial += 1;
+        self.packets.insert((due, self.serial), (packet, bytes));
+        true
     }
 
     /// When the next packet is due.
@@ -45,8 +46,8 @@ impl<T> DelayLine<T> {
 
     /// Takes the next packet that is due by `now`.
     pub fn pop_due(&mut self, now: Instant) -> Option<T> {
-        let first = self.packets.first_entry()?;
-        let (packet, bytes) = (first.key().0 <= now).then(|| first.remove())?;
+        let first = self.packets.first_entry();
+        let (packet, bytes) = first.filter(|first| first.key().0 <= now)?.remove();
         self.bytes -= bytes;
         Some(packet)
     }
@@ -60,10 +61,11 @@ mod tests {
 
     #[test]
     fn a_delay_line_releases_by_time_then_by_order_and_is_bounded() {
-        let (now, mut line) = (Instant::now(), DelayLine::default());
+        let now = Instant::now();
+        let mut line = DelayLine::default();
         let later = now + Duration::from_millis(1);
         assert!(line.push(later, 'c', 1) && line.push(now, 'a', 1) && line.push(now, 'b', 1));
-        assert!(!line.push(now, 'x', DelayLine::<char>::LIMIT_BYTES));
+        assert!(!line.push(now, 'x', LIMIT_BYTES));
         let due: String = std::iter::from_fn(|| line.pop_due(now)).collect();
         assert_eq!((due.as_str(), line.deadline()), ("ab", Some(later)));
     }

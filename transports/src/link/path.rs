@@ -1,4 +1,4 @@
-//! One direction of one link, with its own random stream.
+//! One direction of one link, with its own random number generator.
 
 use std::{
     ops::Range,
@@ -16,17 +16,17 @@ pub(super) struct Path {
     pub conditions: Conditions,
     pub outages: Vec<Range<Instant>>,
     /// For each of these times, the first packet from then on is lost.
-    pub planted: Vec<Instant>,
-    /// When the last packet that kept its place arrives.
+    pub scheduled_drops: Vec<Instant>,
+    /// The arrival time of the last packet that was not reordered.
     pub last_arrival: Option<Instant>,
     bursts: Option<GilbertElliott>,
     is_in_burst: bool,
-    stream: ChaCha8Rng,
+    rng: ChaCha8Rng,
 }
 
-/// What chance has in store for a packet that is not lost.
+/// The random delay and duplication of a packet that is not lost.
 #[derive(Clone, Copy)]
-pub(super) struct Crossing {
+pub(super) struct Transit {
     /// `None` if it skips the delay, and overtakes.
     delay: Option<Duration>,
     pub copies: usize,
@@ -34,46 +34,42 @@ pub(super) struct Crossing {
 
 impl Path {
     pub fn new(conditions: Conditions, seed: u64, from: PeerId, to: PeerId) -> Self {
-        let mut stream = ChaCha8Rng::seed_from_u64(seed);
-        stream.set_stream((u64::from(from.0) << 16) | u64::from(to.0));
-        let (bursts, start) = (conditions.bursts(), stream.random::<f64>());
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream((u64::from(from.0) << 16) | u64::from(to.0));
+        let bursts = conditions.bursts();
+        let start: f64 = rng.random();
         Self {
             conditions,
             outages: Vec::new(),
-            planted: Vec::new(),
+            scheduled_drops: Vec::new(),
             last_arrival: None,
             bursts,
-            // As at any later packet, or a short run would lose too few.
+            // From the stationary distribution, or a short run would lose too few packets.
             is_in_burst: bursts.is_some_and(|chain| start < chain.share_in_bursts()),
-            stream,
+            rng,
         }
     }
 
-    /// For the next packet; `None` if it is lost.
-    pub fn draw(&mut self) -> Option<Crossing> {
-        // The same draws for every packet, so that one condition does not move another's.
-        let [loss, weather, spread, overtaking, doubling]: [f64; 5] = self.stream.random();
-        if loss < self.chance_of_loss(weather) {
+    /// Draws for the next packet; `None` if it is lost.
+    pub fn draw(&mut self) -> Option<Transit> {
+        // The same draws for every packet, so that one condition does not shift another's.
+        let [loss, transition, spread, reordering, duplication]: [f64; 5] = self.rng.random();
+        if loss < self.loss_probability(transition) {
             return None;
         }
-        let Conditions {
-            delay,
-            jitter,
-            reorder,
-            duplicate,
-            ..
-        } = self.conditions;
-        let overtakes = overtaking < reorder.fraction();
-        let delay = (delay.0 + jitter.0.mul_f64(2.0 * spread)).saturating_sub(jitter.0);
-        Some(Crossing {
+        let link = &self.conditions;
+        let overtakes = reordering < link.reorder.fraction();
+        let delay =
+            (link.delay.0 + link.jitter.0.mul_f64(2.0 * spread)).saturating_sub(link.jitter.0);
+        Some(Transit {
             delay: (!overtakes).then_some(delay),
-            copies: 1 + usize::from(doubling < duplicate.fraction()),
+            copies: 1 + usize::from(duplication < link.duplicate.fraction()),
         })
     }
 
     /// When a packet arrives that left its uplink at `sent`.
-    pub fn arrival(&mut self, crossing: Crossing, sent: Instant) -> Instant {
-        let Some(delay) = crossing.delay else {
+    pub fn arrival(&mut self, transit: Transit, sent: Instant) -> Instant {
+        let Some(delay) = transit.delay else {
             return sent;
         };
         let mut arrival = sent + delay;
@@ -84,14 +80,17 @@ impl Path {
         arrival
     }
 
-    /// For this packet. `weather` decides whether a burst begins or ends after it.
-    fn chance_of_loss(&mut self, weather: f64) -> f64 {
-        let (chance, change) = match (self.bursts, self.is_in_burst) {
+    /// Steps the Gilbert-Elliott chain: `transition` decides whether a burst begins or ends after
+    /// this packet.
+    fn loss_probability(&mut self, transition: f64) -> f64 {
+        let (loss, flip) = match (self.bursts, self.is_in_burst) {
             (None, _) => return self.conditions.loss.fraction(),
             (Some(chain), true) => (chain.burst_loss, chain.leave),
             (Some(chain), false) => (chain.calm_loss, chain.enter),
         };
-        self.is_in_burst ^= weather < change;
-        chance
+        if transition < flip {
+            self.is_in_burst = !self.is_in_burst;
+        }
+        loss
     }
 }

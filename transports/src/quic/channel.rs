@@ -1,26 +1,32 @@
 //! Messages over one QUIC connection. Every stream is unidirectional, and carries them with a
-//! length prefix: all of them, or a single one.
+//! length prefix: all of them, or a single one, which avoids head-of-line blocking.
 
 use std::{collections::BTreeMap, time::Instant};
 
 use bytes::Bytes;
 use profiles::rto::QuicStreams;
-use quinn_proto::{Connection, ConnectionHandle, Dir, Event, StreamEvent, StreamId};
+use quinn_proto::{
+    Connection, ConnectionEvent, ConnectionHandle, ConnectionStats, Dir, Event, StreamEvent,
+    StreamId,
+};
 
 use super::retransmissions::Retransmissions;
 use crate::{
     MAX_MESSAGE_BYTES,
-    framing::{Deframer, Ended, Framer},
+    framing::{Deframer, Framer, StreamEnd},
+    output::Output,
     queue::SendQueue,
 };
 
-/// A sender writes one message after another, so it has far less than this half finished.
+/// A sender writes one message after another, so it has far less than this partly sent.
 const MAX_PENDING_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// The most packets in one transmit, so that ACKs are read between bursts.
+const BURST: usize = 64;
 
 pub struct Channel {
     pub handle: ConnectionHandle,
     pub connection: Connection,
-    pub retransmissions: Retransmissions,
+    retransmissions: Retransmissions,
     streams: QuicStreams,
     writing: Option<StreamId>,
     framer: Framer,
@@ -43,7 +49,7 @@ impl Channel {
         }
     }
 
-    /// Whether each end has accepted the other. A client knows that from HANDSHAKE_DONE alone.
+    /// Whether each end has accepted the other. A client knows that only from HANDSHAKE_DONE.
     pub fn is_confirmed(&self) -> bool {
         let connection = &self.connection;
         !connection.is_handshaking()
@@ -51,41 +57,51 @@ impl Channel {
             && (connection.side().is_server() || connection.stats().frame_rx.handshake_done > 0)
     }
 
-    /// Emits up to `most` packets, and says how many.
-    pub fn transmit(&mut self, most: usize, now: Instant, mut emit: impl FnMut(Bytes)) -> usize {
-        self.retransmissions.on_progress(&self.connection.stats());
-        for sent in 0..most {
+    /// Emits up to [`BURST`] packets, and returns when it next has something to do.
+    pub fn transmit(
+        &mut self,
+        now: Instant,
+        out: &mut Output,
+        mut emit: impl FnMut(Bytes),
+    ) -> Option<Instant> {
+        self.retransmissions.on_stats(&self.connection.stats());
+        for _ in 0..BURST {
             let mut packet = Vec::new();
             if self.connection.poll_transmit(now, 1, &mut packet).is_none() {
-                return sent;
+                return self.connection.poll_timeout();
             }
-            self.retransmissions
-                .on_sent(&self.connection.stats(), packet.len() as u64);
+            let stats = self.connection.stats();
+            if self.retransmissions.on_sent(&stats, packet.len() as u64) {
+                out.counters.retransmissions += 1;
+            }
             emit(packet.into());
         }
-        most
+        Some(now)
+    }
+
+    /// Returns whether the datagram had any effect. quinn drops a forged or replayed one silently.
+    pub fn handle_datagram(&mut self, event: ConnectionEvent) -> bool {
+        let before = frames_received(&self.connection.stats());
+        self.connection.handle_event(event);
+        let stats = self.connection.stats();
+        self.retransmissions.on_stats(&stats);
+        frames_received(&stats) > before || self.connection.is_closed()
     }
 
     pub fn write(&mut self, queue: &mut SendQueue) {
+        let is_shared = self.streams == QuicStreams::PerPeer;
         while !self.framer.is_empty() || !queue.is_empty() {
-            let Some(stream) = self
-                .writing
-                .or_else(|| self.connection.streams().open(Dir::Uni))
-            else {
+            let open = || self.connection.streams().open(Dir::Uni);
+            let Some(stream) = self.writing.or_else(open) else {
                 return;
             };
-            let is_shared = self.streams == QuicStreams::PerPeer;
-            let mut is_new = self.writing.replace(stream).is_none();
-            let next = || {
-                (is_shared || std::mem::take(&mut is_new))
-                    .then(|| queue.pop())
-                    .flatten()
-            };
-            match self
-                .connection
-                .send_stream(stream)
-                .write(self.framer.output(next))
-            {
+            let mut takes_message = self.writing.replace(stream).is_none() || is_shared;
+            let output = self.framer.output(|| {
+                let message = if takes_message { queue.pop() } else { None };
+                takes_message = is_shared;
+                message
+            });
+            match self.connection.send_stream(stream).write(output) {
                 Ok(count @ 1..) => self.framer.advance(count),
                 _ => return,
             }
@@ -96,18 +112,21 @@ impl Channel {
     }
 
     fn finish_stream(&mut self) {
-        if let Some(stream) = self.writing.take_if(|_| self.framer.is_empty()) {
+        if !self.framer.is_empty() {
+            return;
+        }
+        if let Some(stream) = self.writing.take() {
             let _ = self.connection.send_stream(stream).finish();
         }
     }
 
-    /// Ends the stream, since only of an ended one does quinn tell that all is acknowledged.
+    /// Finishes the stream, since quinn reports that all is acknowledged only for a finished one.
     pub fn drain(&mut self) -> bool {
         self.finish_stream();
         self.connection.streams().send_streams() == 0
     }
 
-    pub fn read(&mut self, mut deliver: impl FnMut(Bytes)) -> Result<(), Ended> {
+    pub fn read(&mut self, mut deliver: impl FnMut(Bytes)) -> Result<(), StreamEnd> {
         while let Some(event) = self.connection.poll() {
             match event {
                 Event::Stream(StreamEvent::Opened { dir }) => {
@@ -123,10 +142,10 @@ impl Channel {
                     let accepted =
                         std::iter::from_fn(|| self.connection.streams().accept(Dir::Uni));
                     let streams: Vec<_> = self.reading.keys().copied().chain(accepted).collect();
-                    streams
-                        .into_iter()
-                        .try_for_each(|id| self.read_stream(id, &mut deliver))?;
-                    return Err(Ended::Closed);
+                    for id in streams {
+                        self.read_stream(id, &mut deliver)?;
+                    }
+                    return Err(StreamEnd::Closed);
                 }
                 _ => {}
             }
@@ -134,7 +153,11 @@ impl Channel {
         Ok(())
     }
 
-    fn read_stream(&mut self, id: StreamId, deliver: &mut impl FnMut(Bytes)) -> Result<(), Ended> {
+    fn read_stream(
+        &mut self,
+        id: StreamId,
+        deliver: &mut impl FnMut(Bytes),
+    ) -> Result<(), StreamEnd> {
         let mut stream = self.connection.recv_stream(id);
         let Ok(mut chunks) = stream.read(true) else {
             return Ok(());
@@ -149,14 +172,25 @@ impl Channel {
         };
         // Every poll looks for something to transmit, flow-control credit included.
         let _ = chunks.finalize();
-        while let Some(message) = deframer.next_message().map_err(|_| Ended::Garbage)? {
+        while let Some(message) = deframer.next_message()? {
             deliver(message);
         }
         self.pending_bytes += deframer.pending();
         if self.pending_bytes > MAX_PENDING_BYTES || (!is_open && deframer.pending() > 0) {
-            return Err(Ended::Garbage);
+            return Err(StreamEnd::Malformed);
         }
-        self.reading.extend(is_open.then_some((id, deframer)));
+        if is_open {
+            self.reading.insert(id, deframer);
+        }
         Ok(())
     }
+}
+
+fn frames_received(stats: &ConnectionStats) -> u64 {
+    let rx = &stats.frame_rx;
+    let common = rx.acks + rx.stream + rx.crypto + rx.ping + u64::from(rx.handshake_done);
+    let credit = rx.max_data + rx.max_stream_data + rx.max_streams_uni;
+    let blocked = rx.data_blocked + rx.stream_data_blocked + rx.streams_blocked_uni;
+    let ids = rx.new_connection_id + rx.retire_connection_id + rx.new_token;
+    common + credit + blocked + ids + rx.ack_frequency + rx.immediate_ack
 }

@@ -1,5 +1,5 @@
 //! quinn's congestion controllers, with two things that they lack: a restart after idle, and room
-//! for a probe when the window is full of packets that a partition has swallowed.
+//! for a probe when the window is full of packets that were lost in a partition.
 
 use std::{
     any::Any,
@@ -14,13 +14,14 @@ use quinn_proto::{
     RttEstimator,
     congestion::{Controller, ControllerFactory},
 };
+use tracing::debug;
 
 /// A link is idle after a round trip and this without data, as under Linux's stock RTO.
 const IDLE_AFTER: Duration = Duration::from_millis(200);
-/// No longer datagram is a mere acknowledgement or keep-alive.
-const UPKEEP_BYTES: u64 = 64;
+/// A longer datagram carries more than an ACK or a keep-alive.
+const MAX_CONTROL_BYTES: u64 = 64;
 
-/// Lets the next datagram pass whatever the window is.
+/// Exempts the next datagram from the congestion window.
 #[derive(Debug, Clone, Default)]
 pub(super) struct ProbePermit(Arc<AtomicBool>);
 
@@ -43,8 +44,8 @@ impl ControllerFactory for Factory {
             permit: self.permit.clone(),
             restart: self.idle_restart.then_some(IdleRestart {
                 last_data: now,
-                srtt: Duration::ZERO,
-                window: u64::MAX,
+                smoothed_rtt: Duration::ZERO,
+                cwnd: u64::MAX,
             }),
         })
     }
@@ -54,8 +55,8 @@ impl ControllerFactory for Factory {
 #[derive(Clone, Copy)]
 struct IdleRestart {
     last_data: Instant,
-    srtt: Duration,
-    window: u64,
+    smoothed_rtt: Duration,
+    cwnd: u64,
 }
 
 struct Wrapper {
@@ -67,11 +68,15 @@ struct Wrapper {
 impl Controller for Wrapper {
     fn on_sent(&mut self, now: Instant, bytes: u64, last_packet_number: u64) {
         self.permit.0.store(false, Ordering::Relaxed);
-        if let Some(restart) = self.restart.as_mut().filter(|_| bytes > UPKEEP_BYTES) {
-            if now > restart.last_data + restart.srtt + IDLE_AFTER {
-                restart.window = self.inner.initial_window();
+        match &mut self.restart {
+            Some(restart) if bytes > MAX_CONTROL_BYTES => {
+                if now > restart.last_data + restart.smoothed_rtt + IDLE_AFTER {
+                    debug!("slow start after idle");
+                    restart.cwnd = self.inner.initial_window();
+                }
+                restart.last_data = now;
             }
-            restart.last_data = now;
+            _ => {}
         }
         self.inner.on_sent(now, bytes, last_packet_number);
     }
@@ -85,10 +90,10 @@ impl Controller for Wrapper {
         rtt: &RttEstimator,
     ) {
         if let Some(restart) = &mut self.restart {
-            restart.srtt = rtt.get();
-            restart.window = restart.window.saturating_add(bytes);
+            restart.smoothed_rtt = rtt.get();
+            restart.cwnd = restart.cwnd.saturating_add(bytes);
             // The controller's own window is not in use, so it must not grow.
-            app_limited |= restart.window < self.inner.window();
+            app_limited |= restart.cwnd < self.inner.window();
         }
         self.inner.on_ack(now, sent, bytes, app_limited, rtt);
     }
@@ -113,6 +118,8 @@ impl Controller for Wrapper {
     ) {
         self.inner
             .on_congestion_event(now, sent, is_persistent, lost_bytes);
+        let cwnd = self.inner.window();
+        debug!(lost_bytes, is_persistent, cwnd, "congestion event");
     }
 
     fn on_mtu_update(&mut self, mtu: u16) {
@@ -123,7 +130,7 @@ impl Controller for Wrapper {
         if self.permit.0.load(Ordering::Relaxed) {
             return u64::MAX;
         }
-        let after_idle = self.restart.map_or(u64::MAX, |restart| restart.window);
+        let after_idle = self.restart.map_or(u64::MAX, |restart| restart.cwnd);
         self.inner.window().min(after_idle)
     }
 
@@ -131,7 +138,7 @@ impl Controller for Wrapper {
         Box::new(Self {
             inner: self.inner.clone_box(),
             permit: self.permit.clone(),
-            restart: self.restart,
+            ..*self
         })
     }
 

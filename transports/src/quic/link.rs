@@ -11,13 +11,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use profiles::{Section, rto::QuicStreams};
+use profiles::rto::QuicStreams;
 use quinn_proto::{
     ClientConfig, DatagramEvent, Endpoint, EndpointConfig, EndpointEvent, Incoming,
     RandomConnectionIdGenerator, ServerConfig,
     crypto::rustls::{QuicClientConfig, QuicServerConfig},
 };
 use ring::hmac;
+use tracing::debug;
 
 use super::{
     channel::Channel,
@@ -25,25 +26,23 @@ use super::{
     options::{self, KEEP_ALIVE},
 };
 use crate::{
-    Config, Credentials, Effective, PeerId, SetupError,
-    datagram::Output,
-    framing::Ended,
+    Config, Credentials, PeerId, SetupError,
+    config::DEAD_PEER_TIMEOUT,
+    datagram::PeerLink,
+    framing::StreamEnd,
+    output::{Handled, Output},
     queue::SendQueue,
-    security::{PATIENCE, RecentPackets, session::Role},
+    security::{HANDSHAKE_TIMEOUT, duplicates::RecentPackets, tls::session::TlsConfig},
 };
 
-/// The least time between two handshakes with one peer, since each costs a signature.
-const COOL_DOWN: Duration = Duration::from_millis(50);
-/// As for TCP. It bounds the probes that quinn keeps until they are acknowledged.
-const GIVE_UP_AFTER: Duration = Duration::from_secs(15 * 60);
-const BURST: usize = 64;
+/// Rate-limits the handshakes with one peer, since each costs a signature.
+const MIN_HANDSHAKE_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Link {
     peer: PeerId,
     address: SocketAddr,
-    pub queue: SendQueue,
     endpoint: Endpoint,
-    /// Only the end with the higher id calls.
+    /// Only the end with the higher id dials.
     client: Option<ClientConfig>,
     streams: QuicStreams,
     channel: Option<Channel>,
@@ -51,17 +50,35 @@ pub struct Link {
     /// When the last handshake began.
     began: Option<Instant>,
     handshake_timeout: Duration,
-    /// Resets, refusals and the last words of connections.
-    strays: Vec<Bytes>,
-    /// On connections that have ended.
-    resent_earlier: u64,
+    /// Packets to send that belong to no live connection: resets, refusals and CONNECTION_CLOSE.
+    stateless: Vec<Bytes>,
     recent: RecentPackets,
     permit: ProbePermit,
-    last_heard: Instant,
+    last_received: Instant,
     next_probe: Instant,
+    now: Instant,
     deadline: Option<Instant>,
     /// Whether a packet or a message has come since the last transmit.
-    pub touched: bool,
+    is_dirty: bool,
+}
+
+fn endpoint_config(
+    config: &Config,
+    key: &[u8],
+    peer: PeerId,
+) -> Result<EndpointConfig, SetupError> {
+    // The same after a restart, so that the peer accepts this end's stateless reset.
+    let secret = hmac::Key::new(hmac::HMAC_SHA256, key);
+    let reset_key = hmac::sign(&secret, &peer.0.to_be_bytes());
+    let reset_key = hmac::Key::new(hmac::HMAC_SHA256, reset_key.as_ref());
+    let mut endpoint = EndpointConfig::new(Arc::new(reset_key));
+    endpoint
+        .cid_generator(|| Box::new(RandomConnectionIdGenerator::new(8)))
+        // Wireshark recognises QUIC by that bit.
+        .grease_quic_bit(false)
+        .max_udp_payload_size(config.datagram_bytes() as u16)
+        .map_err(|error| SetupError::Invalid(error.to_string()))?;
+    Ok(endpoint)
 }
 
 impl Link {
@@ -69,109 +86,59 @@ impl Link {
         peer: PeerId,
         config: &Config,
         credentials: &Credentials,
-        effective: &Effective,
         now: Instant,
     ) -> Result<Self, SetupError> {
         let unusable = |error| SetupError::Invalid(format!("TLS does not suit QUIC: {error}"));
         let permit = ProbePermit::default();
-        let transport = options::transport_config(
-            &config.profile.quic,
-            effective,
-            config.datagram_bytes(),
-            permit.clone(),
-        )?;
-        let (mut client, mut server) = (None, None);
-        match Role::new(credentials, config.id, peer)? {
-            Role::Client(tls) => {
+        let transport = options::transport_config(config, permit.clone());
+        let mut client = None;
+        let mut server = None;
+        match TlsConfig::new(credentials, config.id, peer)? {
+            TlsConfig::Client(tls) => {
                 let tls = QuicClientConfig::try_from(tls).map_err(unusable)?;
-                client
-                    .insert(ClientConfig::new(Arc::new(tls)))
-                    .transport_config(transport);
+                let client = client.insert(ClientConfig::new(Arc::new(tls)));
+                client.transport_config(transport);
             }
-            Role::Server(tls) => {
+            TlsConfig::Server(tls) => {
                 let tls = QuicServerConfig::try_from(tls).map_err(unusable)?;
                 let server = server.insert(ServerConfig::with_crypto(Arc::new(tls)));
                 server.transport_config(transport).migration(false);
             }
         }
-        // The same after a restart, so that the peer believes this end's stateless reset.
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, &credentials.key);
-        let reset_key = hmac::sign(&secret, &peer.0.to_be_bytes());
-        let reset_key = hmac::Key::new(hmac::HMAC_SHA256, reset_key.as_ref());
-        let mut endpoint = EndpointConfig::new(Arc::new(reset_key));
-        endpoint.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(8)));
-        // Wireshark tells QUIC by that bit.
-        endpoint.grease_quic_bit(false);
-        let longest = config.datagram_bytes() as u16;
-        endpoint
-            .max_udp_payload_size(longest)
-            .map_err(|error| SetupError::Invalid(error.to_string()))?;
+        let endpoint = endpoint_config(config, &credentials.key, peer)?;
         let seed = config.seed.map(|seed| {
-            let names = [seed, config.id.0.into(), peer.0.into(), 0].map(u64::to_be_bytes);
-            std::array::from_fn(|index| names.as_flattened()[index])
+            let words = [seed, config.id.0.into(), peer.0.into(), 0].map(u64::to_be_bytes);
+            std::array::from_fn(|index| words.as_flattened()[index])
         });
         Ok(Self {
             peer,
             address: config.peers[&peer],
-            queue: SendQueue::new(peer, config.send_queue(Section::Quic)),
             endpoint: Endpoint::new(Arc::new(endpoint), server.map(Arc::new), false, seed),
             client,
             streams: config.profile.quic.streams,
             channel: None,
             handshake: None,
             began: None,
-            handshake_timeout: config.handshake_timeout(PATIENCE),
-            strays: Vec::new(),
-            resent_earlier: 0,
+            handshake_timeout: config.handshake_timeout(HANDSHAKE_TIMEOUT),
+            stateless: Vec::new(),
             recent: RecentPackets::default(),
             permit,
-            last_heard: now,
+            last_received: now,
             next_probe: now,
+            now,
             deadline: Some(now),
-            touched: true,
+            is_dirty: true,
         })
     }
 
-    /// False if the packet was of no use to any connection, and no duplicate of one that was.
-    pub fn handle(&mut self, packet: &[u8], now: Instant, out: &mut Output) -> bool {
-        self.touched = true;
-        let mut reply = Vec::new();
-        let is_sound =
-            match self
-                .endpoint
-                .handle(now, self.address, None, None, packet.into(), &mut reply)
-            {
-                Some(DatagramEvent::ConnectionEvent(handle, event)) => {
-                    let mut channels = self.channel.iter_mut().chain(&mut self.handshake);
-                    channels
-                        .find(|one| one.handle == handle)
-                        .is_some_and(|channel| {
-                            let before = frames_received(channel);
-                            channel.connection.handle_event(event);
-                            channel
-                                .retransmissions
-                                .on_progress(&channel.connection.stats());
-                            frames_received(channel) > before || channel.connection.is_closed()
-                        })
-                }
-                Some(DatagramEvent::NewConnection(incoming)) => {
-                    self.answer(incoming, now, &mut reply)
-                }
-                Some(DatagramEvent::Response(_)) | None => false,
-            };
-        self.strays
-            .extend((!reply.is_empty()).then(|| reply.into()));
-        if is_sound {
-            self.recent.note(packet);
-            self.last_heard = now;
-            self.next_probe = now + 2 * KEEP_ALIVE;
-        }
-        self.settle(now, out);
-        is_sound || self.recent.has(packet)
-    }
-
-    fn answer(&mut self, incoming: Incoming, now: Instant, refusal: &mut Vec<u8>) -> bool {
-        if self.began.is_some_and(|last| now < last + COOL_DOWN) {
+    fn accept(
+        &mut self,
+        incoming: Incoming,
+        now: Instant,
+        refusal: &mut Vec<u8>,
+        out: &mut Output,
+    ) -> bool {
+        if matches!(self.began, Some(last) if now < last + MIN_HANDSHAKE_INTERVAL) {
             self.endpoint.ignore(incoming);
             return false;
         }
@@ -179,19 +146,21 @@ impl Link {
         let Ok(accepted) = self.endpoint.accept(incoming, now, refusal, None) else {
             return false;
         };
-        let unfinished = self.handshake.replace(Channel::new(accepted, self.streams));
-        self.retire(unfinished, now);
+        debug!("accepting a QUIC handshake");
+        let channel = Channel::new(accepted, self.streams);
+        if let Some(unfinished) = self.handshake.replace(channel) {
+            self.retire(unfinished, now, out);
+        }
         true
     }
 
-    /// Acts on all that the connections have to report.
-    fn settle(&mut self, now: Instant, out: &mut Output) {
-        if let Some(failed) = self.handshake.take_if(|one| one.connection.is_closed()) {
-            out.counters.rejected += 1;
-            self.retire(Some(failed), now);
+    fn process_events(&mut self, now: Instant, out: &mut Output) {
+        if let Some(failed) = self.handshake.take_if(|new| new.connection.is_closed()) {
+            out.reject("failed handshake");
+            self.retire(failed, now, out);
         }
-        if let Some(confirmed) = self.handshake.take_if(|one| one.is_confirmed()) {
-            self.close(now, out);
+        if let Some(confirmed) = self.handshake.take_if(|new| new.is_confirmed()) {
+            self.close("the peer reconnected", now, out);
             self.channel = Some(confirmed);
             out.link_up(self.peer);
         }
@@ -202,121 +171,154 @@ impl Link {
                 }
             }
         }
-        let read = self
-            .channel
-            .as_mut()
-            .map(|one| one.read(|message| out.deliver(self.peer, message)));
-        if let Some(Err(why)) = read {
-            out.counters.rejected += u64::from(why == Ended::Garbage);
-            self.close(now, out);
-        }
-    }
-
-    pub fn close(&mut self, now: Instant, out: &mut Output) {
-        if let Some(channel) = self.channel.take() {
-            out.link_reset(self.peer);
-            self.retire(Some(channel), now);
-        }
-    }
-
-    /// Says goodbye once, and forgets the connection. Its late packets get a stateless reset.
-    fn retire(&mut self, channel: Option<Channel>, now: Instant) {
-        let Some(mut channel) = channel else {
+        let Some(channel) = &mut self.channel else {
             return;
         };
-        self.resent_earlier += channel.retransmissions.count;
-        channel.connection.close(now, 0u8.into(), Bytes::new());
-        channel.transmit(BURST, now, |packet| self.strays.push(packet));
-        self.endpoint
-            .handle_event(channel.handle, EndpointEvent::drained());
+        if let Err(end) = channel.read(|message| out.deliver(self.peer, message)) {
+            if end == StreamEnd::Malformed {
+                out.reject("malformed stream");
+            }
+            self.close("the connection ended", now, out);
+        }
     }
 
-    /// When the handshake is given up, or a new call is due.
+    fn close(&mut self, reason: &str, now: Instant, out: &mut Output) {
+        if let Some(channel) = self.channel.take() {
+            out.link_reset(self.peer, reason);
+            self.retire(channel, now, out);
+        }
+    }
+
+    /// Sends CONNECTION_CLOSE once, and forgets the connection. Its late packets get a stateless reset.
+    fn retire(&mut self, mut channel: Channel, now: Instant, out: &mut Output) {
+        channel.connection.close(now, 0u8.into(), Bytes::new());
+        channel.transmit(now, out, |packet| self.stateless.push(packet));
+        let drained = EndpointEvent::drained();
+        self.endpoint.handle_event(channel.handle, drained);
+    }
+
+    /// When the handshake times out, or it is time to dial again.
     fn handshake_deadline(&self, now: Instant) -> Option<Instant> {
         let wait = match &self.handshake {
             Some(_) => self.handshake_timeout,
-            None if self.client.is_some() && self.channel.is_none() => COOL_DOWN,
+            None if self.client.is_some() && self.channel.is_none() => MIN_HANDSHAKE_INTERVAL,
             None => return None,
         };
         Some(self.began.map_or(now, |began| began + wait))
     }
 
-    fn call(&mut self, now: Instant) {
-        let overdue = self.handshake.take();
-        self.retire(overdue, now);
-        if let Some(client) = self.client.clone().filter(|_| self.channel.is_none()) {
+    fn on_handshake_deadline(&mut self, now: Instant, out: &mut Output) {
+        if let Some(overdue) = self.handshake.take() {
+            debug!("QUIC handshake timed out");
+            self.retire(overdue, now, out);
+        }
+        if let (Some(client), None) = (self.client.clone(), &self.channel) {
+            debug!("dialling by QUIC");
             self.began = Some(now);
-            let call = self.endpoint.connect(now, client, self.address, "0.0.0.0");
-            self.handshake = call.ok().map(|call| Channel::new(call, self.streams));
+            if let Ok(dialled) = self.endpoint.connect(now, client, self.address, "0.0.0.0") {
+                self.handshake = Some(Channel::new(dialled, self.streams));
+            }
         }
     }
 
-    /// quinn's probe timeout backs off without bound, and its keep-alives wait for the congestion
-    /// window. So after a long partition, it would stay silent for about as long again.
+    /// quinn's PTO backs off without bound, and its keep-alives wait for the congestion window. So
+    /// after a long partition, it would stay silent for about as long again.
     fn probe_if_silent(&mut self, now: Instant, out: &mut Output) {
-        let Some(channel) = self.channel.as_mut().filter(|_| self.next_probe <= now) else {
-            return;
+        let channel = match &mut self.channel {
+            Some(channel) if self.next_probe <= now => channel,
+            _ => return,
         };
-        if now > self.last_heard + GIVE_UP_AFTER {
-            return self.close(now, out);
+        // This also bounds the probes that quinn keeps until they are acknowledged.
+        if now > self.last_received + DEAD_PEER_TIMEOUT {
+            return self.close("the peer is silent", now, out);
         }
+        debug!("probing a silent peer");
         self.next_probe = now + KEEP_ALIVE;
         self.permit.grant();
         channel.connection.ping();
     }
+}
 
-    pub fn transmit(&mut self, now: Instant, out: &mut Output, mut emit: impl FnMut(Bytes)) {
-        if !std::mem::take(&mut self.touched) && self.deadline.is_none_or(|at| at > now) {
+impl PeerLink for Link {
+    fn on_send(&mut self) {
+        self.is_dirty = true;
+    }
+
+    fn handle(&mut self, packet: &[u8], now: Instant, out: &mut Output) -> Handled {
+        self.is_dirty = true;
+        let mut reply = Vec::new();
+        let event = self
+            .endpoint
+            .handle(now, self.address, None, None, packet.into(), &mut reply);
+        let is_accepted = match event {
+            Some(DatagramEvent::ConnectionEvent(handle, event)) => {
+                let mut channels = self.channel.iter_mut().chain(&mut self.handshake);
+                let channel = channels.find(|channel| channel.handle == handle);
+                channel.is_some_and(|channel| channel.handle_datagram(event))
+            }
+            Some(DatagramEvent::NewConnection(incoming)) => {
+                self.accept(incoming, now, &mut reply, out)
+            }
+            Some(DatagramEvent::Response(_)) | None => false,
+        };
+        if !reply.is_empty() {
+            self.stateless.push(reply.into());
+        }
+        if is_accepted {
+            self.recent.insert(packet);
+            self.last_received = now;
+            self.next_probe = now + 2 * KEEP_ALIVE;
+        }
+        self.process_events(now, out);
+        if !is_accepted && !self.recent.contains(packet) {
+            return Err("no connection accepts the packet");
+        }
+        Ok(())
+    }
+
+    fn transmit(
+        &mut self,
+        queue: &mut SendQueue,
+        now: Instant,
+        out: &mut Output,
+        mut emit: impl FnMut(Bytes),
+    ) {
+        self.now = now;
+        if !std::mem::take(&mut self.is_dirty) && self.deadline.is_none_or(|at| at > now) {
             return;
         }
         self.probe_if_silent(now, out);
         if self.handshake_deadline(now).is_some_and(|at| at <= now) {
-            self.call(now);
+            self.on_handshake_deadline(now, out);
         }
         for channel in self.channel.iter_mut().chain(&mut self.handshake) {
             channel.connection.handle_timeout(now);
         }
-        self.settle(now, out);
+        self.process_events(now, out);
         if let Some(channel) = &mut self.channel {
-            channel.write(&mut self.queue);
-            out.note_room(&mut self.queue);
+            channel.write(queue);
         }
-        self.take_strays(&mut emit);
-        let call = self.handshake_deadline(now);
+        for packet in self.stateless.drain(..) {
+            emit(packet);
+        }
+        let handshake = self.handshake_deadline(now);
         let probe = self.channel.is_some().then_some(self.next_probe);
         let channels = self.channel.iter_mut().chain(&mut self.handshake);
-        let timers = channels.filter_map(|channel| match channel.transmit(BURST, now, &mut emit) {
-            BURST => Some(now),
-            _ => channel.connection.poll_timeout(),
-        });
-        self.deadline = timers.chain(call).chain(probe).min();
+        let timers = channels.filter_map(|channel| channel.transmit(now, out, &mut emit));
+        self.deadline = timers.chain(handshake).chain(probe).min();
     }
 
-    pub fn take_strays(&mut self, emit: impl FnMut(Bytes)) {
-        self.strays.drain(..).for_each(emit);
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
+    fn deadline(&self, _: &SendQueue) -> Option<Instant> {
         self.deadline
     }
 
-    pub fn drain(&mut self) -> bool {
-        self.touched = true;
-        self.queue.is_empty() && self.channel.iter_mut().all(|channel| channel.drain())
+    fn drain(&mut self) -> bool {
+        self.is_dirty = true;
+        self.channel.iter_mut().all(Channel::drain)
     }
 
-    pub fn retransmissions(&self) -> u64 {
-        let current = self.channel.iter().map(|one| one.retransmissions.count);
-        self.resent_earlier + current.sum::<u64>()
+    fn abort(&mut self, out: &mut Output, emit: impl FnMut(Bytes)) {
+        self.close("closed locally", self.now, out);
+        self.stateless.drain(..).for_each(emit);
     }
-}
-
-/// quinn drops a forged or replayed packet in silence. This shows it by not growing.
-fn frames_received(channel: &Channel) -> u64 {
-    let rx = channel.connection.stats().frame_rx;
-    let common = rx.acks + rx.stream + rx.crypto + rx.ping + u64::from(rx.handshake_done);
-    let credit = rx.max_data + rx.max_stream_data + rx.max_streams_uni;
-    let blocked = rx.data_blocked + rx.stream_data_blocked + rx.streams_blocked_uni;
-    let upkeep = rx.new_connection_id + rx.retire_connection_id + rx.new_token;
-    common + credit + blocked + upkeep + rx.ack_frequency + rx.immediate_ack
 }

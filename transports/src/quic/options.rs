@@ -1,9 +1,9 @@
-//! What a profile comes to in quinn.
+//! The settings that a profile gives quinn.
 
 use std::{sync::Arc, time::Duration};
 
 use profiles::{
-    ByteSize, Protocol, RtoProfile, Span, Timers, Windows,
+    ByteSize, Protocol, Section, Span, Timers, Windows,
     rto::{QuicCongestion, QuicSection, QuicStreams},
 };
 use quinn_proto::{
@@ -12,14 +12,14 @@ use quinn_proto::{
 };
 
 use super::congestion::{Factory, ProbePermit};
-use crate::{Effective, SetupError, security};
+use crate::{Config, Effective, Setting, effective::TLS};
 
-/// RFC 9002's.
+/// RFC 9002's kInitialRtt.
 const STOCK_INITIAL_RTT: Span = Span::from_millis(333);
 /// quinn asks for no longer a delay than this, unless the RTT is longer.
 const STOCK_ACK_DELAY: Span = Span::from_millis(25);
-const LEAST_ACK_DELAY: Span = Span::from_millis(1);
-/// By the answer to these, an end learns that the other has restarted.
+const MIN_ACK_DELAY: Span = Span::from_millis(1);
+/// The stateless reset that answers a keep-alive reveals that the peer has restarted.
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(1);
 const STOCK_BUFFER: ByteSize = ByteSize(4 << 20);
 
@@ -32,28 +32,34 @@ fn initial_window(asked: &QuicSection, datagram_bytes: usize) -> usize {
     }
 }
 
-pub(crate) fn preview(profile: &RtoProfile, datagram_bytes: usize) -> Effective {
-    let asked = &profile.quic;
-    let ack_delay = asked.timers.ack_delay.unwrap_or(STOCK_ACK_DELAY);
+fn ack_delay(asked: &QuicSection) -> Span {
+    let delay = asked.timers.ack_delay.unwrap_or(STOCK_ACK_DELAY);
+    delay.clamp(MIN_ACK_DELAY, STOCK_ACK_DELAY)
+}
+
+pub(super) fn effective(config: &Config) -> Effective {
+    let asked = &config.profile.quic;
+    let datagram_bytes = config.datagram_bytes();
     let mut effective = Effective {
         timers: Timers {
             initial: asked.timers.initial.or(Some(STOCK_INITIAL_RTT)),
-            ack_delay: Some(ack_delay.clamp(LEAST_ACK_DELAY, STOCK_ACK_DELAY)),
+            ack_delay: Some(ack_delay(asked)),
             ..Timers::default()
         },
         windows: Windows {
             buffer: asked.windows.buffer.or(Some(STOCK_BUFFER)),
-            send_queue: None,
+            send_queue: Some(config.send_queue(Section::Quic)),
             initial_window: Some((initial_window(asked, datagram_bytes) / datagram_bytes) as u16),
             idle_restart: asked.windows.idle_restart.or(Some(false)),
         },
         congestion_control: Some(asked.congestion.to_string()),
-        security: Some(security::TLS.to_owned()),
+        security: Some(TLS.to_owned()),
         ordered: asked.streams == QuicStreams::PerPeer,
         ..Effective::default()
     };
-    effective.set_name("streams", asked.streams);
-    effective.set_count("packet_threshold", asked.packet_threshold);
+    effective.set("streams", Setting::Name(asked.streams.to_string()));
+    let threshold = asked.packet_threshold.into();
+    effective.set("packet_threshold", Setting::Count(threshold));
     effective.note_timers(Protocol::Quic, &asked.timers, |key| match key {
         "ack_delay" => "quinn takes 1ms to 25ms",
         _ => "QUIC's probe timeout has no bounds",
@@ -61,48 +67,38 @@ pub(crate) fn preview(profile: &RtoProfile, datagram_bytes: usize) -> Effective 
     effective
 }
 
-pub(super) fn transport_config(
-    asked: &QuicSection,
-    effective: &Effective,
-    datagram_bytes: usize,
-    permit: ProbePermit,
-) -> Result<Arc<TransportConfig>, SetupError> {
-    let Effective {
-        timers, windows, ..
-    } = effective;
+pub(super) fn transport_config(config: &Config, permit: ProbePermit) -> Arc<TransportConfig> {
+    let asked = &config.profile.quic;
+    let datagram_bytes = config.datagram_bytes();
+    let windows = asked.windows;
     let window = initial_window(asked, datagram_bytes) as u64;
     let inner: Arc<dyn ControllerFactory + Send + Sync> = match asked.congestion {
         QuicCongestion::Cubic => Arc::new(CubicConfig::default().initial_window(window).clone()),
         QuicCongestion::Reno => Arc::new(NewRenoConfig::default().initial_window(window).clone()),
         QuicCongestion::Bbr => Arc::new(BbrConfig::default().initial_window(window).clone()),
-        other => return Err(SetupError::Invalid(format!("quinn has no {other}"))),
     };
     let controller = Arc::new(Factory {
         inner,
         idle_restart: windows.idle_restart == Some(true),
         permit,
     });
-    // The sender asks its peer for the delay, by the ACK frequency extension.
-    let ack_frequency = timers
-        .ack_delay
-        .filter(|delay| *delay < STOCK_ACK_DELAY)
-        .map(|delay| {
-            let mut config = AckFrequencyConfig::default();
-            config.max_ack_delay(Some(delay.0));
-            // As without the extension, where quinn's default for it is 2.
-            config.reordering_threshold(VarInt::from_u32(1));
-            config
-        });
     let buffer = windows.buffer.unwrap_or(STOCK_BUFFER).0 as u32;
     // quinn sets memory aside for each stream that a peer may open.
     let open_streams = match asked.streams {
         QuicStreams::PerPeer => 4,
-        _ => (buffer / 4096).clamp(1024, 16_384),
+        QuicStreams::PerMessage => (buffer / 4096).clamp(1024, 16_384),
     };
     let mut config = TransportConfig::default();
+    if ack_delay(asked) < STOCK_ACK_DELAY {
+        // The sender asks its peer for the delay, by the ACK frequency extension.
+        let mut frequency = AckFrequencyConfig::default();
+        frequency.max_ack_delay(Some(ack_delay(asked).0));
+        // As without the extension, where quinn's default for it is 2.
+        frequency.reordering_threshold(VarInt::from_u32(1));
+        config.ack_frequency_config(Some(frequency));
+    }
     config
-        .initial_rtt(timers.initial.unwrap_or(STOCK_INITIAL_RTT).0)
-        .ack_frequency_config(ack_frequency)
+        .initial_rtt(asked.timers.initial.unwrap_or(STOCK_INITIAL_RTT).0)
         .congestion_controller_factory(controller)
         .packet_threshold(asked.packet_threshold.into())
         .initial_mtu(datagram_bytes as u16)
@@ -116,5 +112,5 @@ pub(super) fn transport_config(
         .receive_window(buffer.into())
         .stream_receive_window(buffer.into())
         .send_window(buffer.into());
-    Ok(Arc::new(config))
+    Arc::new(config)
 }

@@ -3,48 +3,45 @@
 //! Slow start ends once a queue has stood for a round trip, in the spirit of HyStart. Otherwise it
 //! would fill a deep queue, and a flow that came later would take many seconds to get its share.
 //!
-//! It departs in one thing: the window never falls below ten packets, or a lower initial window. A
-//! round of consensus fits into ten, so loss that is not congestion does not throttle it. On a path that
-//! holds fewer than some twenty packets, it therefore takes more than TCP would. A peer that
-//! answers nothing is sent ten packets for each timeout, which backs off.
+//! It departs from the RFC in one way: `cwnd` never falls below ten packets, or a lower initial
+//! window. A round of consensus fits into ten, so random loss does not throttle it. On a path that
+//! holds fewer than about twenty packets, it therefore takes more than TCP would.
 
 use std::time::{Duration, Instant};
 
-/// A round trip that is longer than the least by this, and by an eighth, has met a queue.
+/// An RTT that exceeds `min_rtt` by this, and by an eighth, includes queueing.
 const QUEUE_DELAY: Duration = Duration::from_millis(4);
-const LEAST_WINDOW: f64 = 10.0;
-const SMALL_WINDOW: f64 = 2.0 * LEAST_WINDOW;
-/// The RFC's constants.
+const MIN_WINDOW: f64 = 10.0;
+const SMALL_WINDOW: f64 = 2.0 * MIN_WINDOW;
+/// §4.1.1.
 const C: f64 = 0.4;
-const BETA: f64 = 0.7;
-const RENO_GROWTH: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
+const BETA_CUBIC: f64 = 0.7;
+const ALPHA_CUBIC: f64 = 3.0 * (1.0 - BETA_CUBIC) / (1.0 + BETA_CUBIC);
 
-/// The time since the window was last reduced.
+/// The congestion avoidance stage since `cwnd` was last reduced. The names are those of §4.1.2.
 #[derive(Debug, Clone, Copy)]
 struct Epoch {
     start: Instant,
-    /// The seconds since then in which the window was in use.
-    busy_seconds: f64,
-    last_delivery: Instant,
-    /// The window that the curve levels off at, and after how many seconds.
-    plateau: f64,
-    seconds_to_plateau: f64,
-    /// What Reno would have by now: the RFC's W_est.
-    reno: f64,
-    /// The window before it was reduced: the RFC's cwnd_prior.
-    prior: f64,
+    /// The seconds since `start` in which the flow was not application-limited.
+    t: f64,
+    last_ack: Instant,
+    /// The window at which the curve levels off, `k` seconds after `start`.
+    w_max: f64,
+    k: f64,
+    /// The window that Reno would have.
+    w_est: f64,
+    cwnd_prior: f64,
 }
 
 #[derive(Debug)]
 pub struct Cubic {
-    window: f64,
+    cwnd: f64,
     initial_window: f64,
-    /// Slow start ends here.
-    threshold: f64,
+    pub ssthresh: f64,
     epoch: Option<Epoch>,
-    /// Until the next acknowledgement shows whether the timeout had a cause.
+    /// When the RTO fired, until the next ACK shows whether it was spurious.
     timed_out: Option<Instant>,
-    least_round_trip: Duration,
+    min_rtt: Duration,
     /// Since when every packet of slow start has met a queue.
     queued_since: Option<Instant>,
 }
@@ -52,123 +49,121 @@ pub struct Cubic {
 impl Cubic {
     pub fn new(initial_window: u16) -> Self {
         Self {
-            window: initial_window.into(),
+            cwnd: initial_window.into(),
             initial_window: initial_window.into(),
-            threshold: f64::INFINITY,
+            ssthresh: f64::INFINITY,
             epoch: None,
             timed_out: None,
-            least_round_trip: Duration::MAX,
+            min_rtt: Duration::MAX,
             queued_since: None,
         }
     }
 
-    pub fn window(&self) -> f64 {
-        self.timed_out.map_or(self.window, |_| self.least_window())
+    pub fn cwnd(&self) -> f64 {
+        self.timed_out.map_or(self.cwnd, |_| self.min_window())
     }
 
-    fn least_window(&self) -> f64 {
-        LEAST_WINDOW.min(self.initial_window)
+    fn min_window(&self) -> f64 {
+        MIN_WINDOW.min(self.initial_window)
     }
 
-    /// RFC 5681, §4.1. The threshold remembers most of the window, as in RFC 2861.
+    /// RFC 5681, §4.1. `ssthresh` keeps most of the window, as in RFC 2861.
     pub fn restart_after_idle(&mut self) {
-        self.threshold = self.threshold.max(0.75 * self.window);
-        self.window = self.window.min(self.initial_window);
-        self.level_curve_at_threshold();
+        self.ssthresh = self.ssthresh.max(0.75 * self.cwnd);
+        self.cwnd = self.cwnd.min(self.initial_window);
+        self.level_curve_at_ssthresh();
     }
 
     /// §4.8: congestion avoidance after a slow start begins with K = 0, at the window that it has then.
-    fn level_curve_at_threshold(&mut self) {
+    fn level_curve_at_ssthresh(&mut self) {
         if let Some(epoch) = &mut self.epoch {
-            epoch.busy_seconds = 0.0;
-            epoch.seconds_to_plateau = 0.0;
-            epoch.plateau = self.threshold;
-            epoch.reno = self.threshold;
+            epoch.t = 0.0;
+            epoch.k = 0.0;
+            epoch.w_max = self.ssthresh;
+            epoch.w_est = self.ssthresh;
         }
     }
 
-    fn is_recovering(&self, sent: Instant) -> bool {
+    fn in_recovery(&self, sent: Instant) -> bool {
         self.epoch.is_some_and(|epoch| sent <= epoch.start)
     }
 
-    /// `packets` that left at `sent` have arrived, while `under_way` were.
-    pub fn on_delivered(&mut self, packets: f64, under_way: f64, sent: Instant, now: Instant) {
+    /// `acked` packets that left at `sent` are acknowledged, with `in_flight` packets outstanding.
+    pub fn on_ack(&mut self, acked: f64, in_flight: f64, sent: Instant, now: Instant) {
+        // The timeout was spurious if this packet left before it.
         if self.timed_out.take().is_some_and(|at| at <= sent) {
-            // A window that has yet to grow has shown nothing of what the path holds.
-            if self.window >= SMALL_WINDOW {
-                self.on_lost(sent, now);
+            // A window that has yet to grow says nothing of the path's capacity.
+            if self.cwnd >= SMALL_WINDOW {
+                self.on_loss(sent, now);
             }
-            self.window = self.least_window();
-            self.level_curve_at_threshold();
+            self.cwnd = self.min_window();
+            self.level_curve_at_ssthresh();
         }
-        // With so little under way, no queue is this flow's own: the path may have become longer.
-        if under_way < SMALL_WINDOW || now - sent < self.least_round_trip {
-            self.least_round_trip = now - sent;
+        let rtt = now - sent;
+        // With so little in flight, no queue is this flow's own: the path may have become longer.
+        if in_flight < SMALL_WINDOW || rtt < self.min_rtt {
+            self.min_rtt = rtt;
         }
-        // A window that is not used has not shown that it could be larger.
-        if self.is_recovering(sent) || under_way < self.window / 2.0 {
+        let is_app_limited = in_flight < self.cwnd / 2.0;
+        if self.in_recovery(sent) || is_app_limited {
             return;
         }
-        let Some(epoch) = self
-            .epoch
-            .as_mut()
-            .filter(|_| self.window >= self.threshold)
-        else {
-            return self.start_slowly(packets, sent, now);
+        let epoch = match &mut self.epoch {
+            Some(epoch) if self.cwnd >= self.ssthresh => epoch,
+            _ => return self.slow_start(acked, sent, now),
         };
-        epoch.busy_seconds += (now - sent.max(epoch.last_delivery)).as_secs_f64();
-        epoch.last_delivery = now;
-        let in_a_round_trip = epoch.busy_seconds + (now - sent).as_secs_f64();
-        let curve = C * (in_a_round_trip - epoch.seconds_to_plateau).powi(3) + epoch.plateau;
-        let target = curve.clamp(self.window, 1.5 * self.window);
+        epoch.t += (now - sent.max(epoch.last_ack)).as_secs_f64();
+        epoch.last_ack = now;
+        // §4.2: the target is W_cubic(t + RTT).
+        let w_cubic = C * (epoch.t + rtt.as_secs_f64() - epoch.k).powi(3) + epoch.w_max;
+        let target = w_cubic.clamp(self.cwnd, 1.5 * self.cwnd);
         // §4.3: once it has made up for the reduction, it grows as fast as Reno does.
-        let alpha = if epoch.reno < epoch.prior {
-            RENO_GROWTH
-        } else {
-            1.0
-        };
-        epoch.reno += alpha * packets / self.window;
-        self.window = epoch
-            .reno
-            .max(self.window + (target - self.window) * packets / self.window);
+        let has_recovered = epoch.w_est >= epoch.cwnd_prior;
+        let alpha = if has_recovered { 1.0 } else { ALPHA_CUBIC };
+        epoch.w_est += alpha * acked / self.cwnd;
+        let grown = self.cwnd + (target - self.cwnd) * acked / self.cwnd;
+        self.cwnd = epoch.w_est.max(grown);
     }
 
-    fn start_slowly(&mut self, packets: f64, sent: Instant, now: Instant) {
-        self.window += packets;
-        let calm = self.least_round_trip + QUEUE_DELAY.max(self.least_round_trip / 8);
-        self.queued_since = (now - sent > calm).then(|| self.queued_since.unwrap_or(now));
-        if self.queued_since.is_some_and(|since| since < sent) {
-            // What passed in this round trip, less the queue, is what the path holds.
-            let held = self.window / 2.0 * calm.div_duration_f64(now - sent);
-            self.begin_epoch(held, held, now);
+    fn slow_start(&mut self, acked: f64, sent: Instant, now: Instant) {
+        self.cwnd += acked;
+        let unqueued_rtt = self.min_rtt + QUEUE_DELAY.max(self.min_rtt / 8);
+        if now - sent <= unqueued_rtt {
+            self.queued_since = None;
+        } else if *self.queued_since.get_or_insert(now) < sent {
+            // What was delivered in this round trip, less the queue, is the bandwidth-delay product.
+            let bdp = self.cwnd / 2.0 * unqueued_rtt.div_duration_f64(now - sent);
+            self.begin_epoch(bdp, bdp, now);
         }
     }
 
-    pub fn on_lost(&mut self, sent: Instant, now: Instant) {
-        if self.is_recovering(sent) {
-            return;
+    /// §4.6. Returns whether the loss is a new congestion event.
+    pub fn on_loss(&mut self, sent: Instant, now: Instant) -> bool {
+        if self.in_recovery(sent) {
+            return false;
         }
-        // Short of the last plateau, another flow is arriving: leave it room.
-        let plateau = match self.epoch {
-            Some(epoch) if self.window < epoch.plateau => self.window * (1.0 + BETA) / 2.0,
-            _ => self.window,
+        // §4.7, fast convergence: a loss below the last `w_max` suggests a new flow, so leave it room.
+        let w_max = match self.epoch {
+            Some(epoch) if self.cwnd < epoch.w_max => self.cwnd * (1.0 + BETA_CUBIC) / 2.0,
+            _ => self.cwnd,
         };
-        self.begin_epoch(BETA * self.window, plateau, now);
+        self.begin_epoch(BETA_CUBIC * self.cwnd, w_max, now);
+        true
     }
 
-    fn begin_epoch(&mut self, window: f64, plateau: f64, now: Instant) {
+    fn begin_epoch(&mut self, cwnd: f64, w_max: f64, now: Instant) {
         self.queued_since = None;
-        let prior = self.window;
-        self.window = self.least_window().max(window);
-        self.threshold = self.window;
+        let cwnd_prior = self.cwnd;
+        self.cwnd = self.min_window().max(cwnd);
+        self.ssthresh = self.cwnd;
         self.epoch = Some(Epoch {
             start: now,
-            busy_seconds: 0.0,
-            last_delivery: now,
-            plateau,
-            seconds_to_plateau: ((plateau - self.window).max(0.0) / C).cbrt(),
-            reno: self.window,
-            prior,
+            t: 0.0,
+            last_ack: now,
+            w_max,
+            k: ((w_max - self.cwnd).max(0.0) / C).cbrt(),
+            w_est: self.cwnd,
+            cwnd_prior,
         });
     }
 
@@ -185,22 +180,22 @@ mod tests {
     fn slow_start_ends_at_a_standing_queue_and_not_at_a_passing_one() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
-        let window_after = |third_round_trip| {
+        let window_after = |third_rtt| {
             let mut cubic = Cubic::new(10);
-            for (sent, taken) in [(0, 20), (20, 48), (70, third_round_trip)] {
-                cubic.on_delivered(130.0, 400.0, at(sent), at(sent + taken));
+            for (sent, taken) in [(0, 20), (20, 48), (70, third_rtt)] {
+                cubic.on_ack(130.0, 400.0, at(sent), at(sent + taken));
             }
-            cubic.window().round()
+            cubic.cwnd().round()
         };
         assert_eq!([20, 48].map(window_after), [400.0, 100.0]);
     }
 
-    /// Delivers a full window in each of so many `rounds` of 1 ms, from `first` on.
+    /// Delivers a full window in each of `rounds` round trips of 1 ms, from `first` on.
     fn deliver(cubic: &mut Cubic, start: Instant, first: u64, rounds: u64) {
         let at = |millis| start + Duration::from_millis(millis);
         for round in first..first + rounds {
-            for _ in 0..cubic.window() as u64 {
-                cubic.on_delivered(1.0, cubic.window(), at(round), at(round + 1));
+            for _ in 0..cubic.cwnd() as u64 {
+                cubic.on_ack(1.0, cubic.cwnd(), at(round), at(round + 1));
             }
         }
     }
@@ -209,11 +204,11 @@ mod tests {
     fn on_a_short_path_it_grows_as_reno_does_once_past_its_earlier_window() {
         let start = Instant::now();
         let mut cubic = Cubic::new(100);
-        cubic.on_lost(start, start);
+        cubic.on_loss(start, start);
         deliver(&mut cubic, start, 1, 50);
-        assert_eq!(cubic.window().round(), 96.0);
+        assert_eq!(cubic.cwnd().round(), 96.0);
         deliver(&mut cubic, start, 51, 57);
-        assert_eq!(cubic.window().round(), 149.0);
+        assert_eq!(cubic.cwnd().round(), 149.0);
     }
 
     #[test]
@@ -222,22 +217,22 @@ mod tests {
         let at = |millis| start + Duration::from_millis(millis);
         let mut cubic = Cubic::new(1_000);
         cubic.on_timeout(at(1));
-        cubic.on_delivered(1.0, 1.0, at(2), at(3));
+        cubic.on_ack(1.0, 1.0, at(2), at(3));
         let epoch = cubic.epoch.unwrap();
-        assert_eq!((epoch.plateau, epoch.seconds_to_plateau), (700.0, 0.0));
+        assert_eq!((epoch.w_max, epoch.k), (700.0, 0.0));
     }
 
     #[test]
     fn a_timeout_costs_the_window_only_if_what_was_sent_before_it_is_lost() {
         let start = Instant::now();
         let at = |millis| start + Duration::from_millis(millis);
-        for (sent, window) in [(1, 101.0), (6, LEAST_WINDOW)] {
+        for (sent, window) in [(1, 101.0), (6, MIN_WINDOW)] {
             let mut cubic = Cubic::new(10);
-            cubic.on_delivered(90.0, 10.0, at(0), at(1));
+            cubic.on_ack(90.0, 10.0, at(0), at(1));
             cubic.on_timeout(at(5));
-            assert_eq!(cubic.window(), LEAST_WINDOW);
-            cubic.on_delivered(1.0, 100.0, at(sent), at(9));
-            assert_eq!(cubic.window(), window);
+            assert_eq!(cubic.cwnd(), MIN_WINDOW);
+            cubic.on_ack(1.0, 100.0, at(sent), at(9));
+            assert_eq!(cubic.cwnd(), window);
         }
     }
 }

@@ -1,176 +1,168 @@
-//! The link with one peer: one session after another.
+//! The link with one peer: the handshake, and one session after another.
 //!
-//! Each end has a nonce *on offer*, which it names when it pings and when it answers a stranger's
-//! ping. A packet addressed to that nonce opens a session, and the nonce is never offered again.
+//! Each end sends its *next nonce* in its pings, and in its answer to a ping from an unknown
+//! incarnation. A packet addressed to that nonce opens a session, and the nonce is never reused.
 //! So a restarted peer gets a new session, while a replay of any earlier one opens nothing.
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tracing::debug;
 
 use super::{
-    Settings,
-    packet::{Packet, Reason},
+    packet::{Packet, SegmentKind},
     session::Session,
+    settings::Settings,
 };
-use crate::{PeerId, datagram::Output, queue::SendQueue};
+use crate::{
+    PeerId,
+    datagram::PeerLink,
+    output::{Handled, Output},
+    queue::SendQueue,
+};
 
-const FIRST_PING_RETRY: Duration = Duration::from_millis(10);
-const LAST_PING_RETRY: Duration = Duration::from_millis(250);
-/// The most packets in one go, so that acknowledgements are read between bursts.
+const MIN_PING_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_PING_INTERVAL: Duration = Duration::from_millis(250);
+/// The most packets in one transmit, so that ACKs are read between bursts.
 const BURST: usize = 64;
 
 pub struct Link {
     peer: PeerId,
     settings: Settings,
-    pub queue: SendQueue,
-    offer: u32,
+    next_nonce: u32,
     session: Option<Session>,
-    /// The nonce of a stranger whose ping is to be answered.
-    answer: Option<u32>,
-    /// Pings go out until there is a session that has measured its round trip.
+    /// The nonce of an unknown incarnation whose ping is to be answered.
+    answer_to: Option<u32>,
     ping_at: Instant,
-    ping_retry: Duration,
-    /// The latest time that this link has been told.
+    ping_interval: Duration,
     now: Instant,
 }
 
 impl Link {
-    pub fn new(
-        peer: PeerId,
-        settings: Settings,
-        queue: SendQueue,
-        nonce: u32,
-        now: Instant,
-    ) -> Self {
+    pub fn new(peer: PeerId, settings: Settings, nonce: u32, now: Instant) -> Self {
         Self {
             peer,
             settings,
-            queue,
-            offer: nonce.max(1),
+            next_nonce: nonce.max(1),
             session: None,
-            answer: None,
+            answer_to: None,
             ping_at: now,
-            ping_retry: FIRST_PING_RETRY,
+            ping_interval: MIN_PING_INTERVAL,
             now,
         }
     }
 
-    /// False if the packet, or part of it, was dropped.
-    pub fn handle(&mut self, bytes: &[u8], now: Instant, out: &mut Output) -> bool {
-        let Some(packet) = Packet::decode(bytes, self.settings.group) else {
-            return false;
+    /// Ends the session, if there is one, and starts to ping again.
+    fn end_session(&mut self, reason: &str, now: Instant, out: &mut Output) {
+        if self.session.take().is_some() {
+            out.link_reset(self.peer, reason);
+        }
+        self.answer_to = None;
+        self.ping_at = now;
+        self.ping_interval = MIN_PING_INTERVAL;
+    }
+
+    /// Pings are sent until a session has an RTT sample.
+    fn next_ping(&self) -> Option<Instant> {
+        let has_sample = self.session.as_ref().is_some_and(Session::has_rtt_sample);
+        (!has_sample).then_some(self.ping_at)
+    }
+
+    fn handshake_packet(&self, to: u32, is_ping: bool) -> Bytes {
+        let packet = Packet {
+            from: self.next_nonce,
+            to,
+            is_ping,
+            ..Packet::default()
         };
-        let is_from_partner = self
-            .session
-            .as_ref()
-            .is_some_and(|one| one.remote == packet.from);
+        packet.encode(self.settings.group)
+    }
+}
+
+impl PeerLink for Link {
+    fn handle(&mut self, bytes: &[u8], now: Instant, out: &mut Output) -> Handled {
+        let packet = Packet::decode(bytes, self.settings.group).ok_or("malformed packet")?;
         if packet.to == 0 {
-            // A partner that still asks gets this end's own pings, which open its session.
-            self.answer = Some(packet.from).filter(|_| !is_from_partner);
-            return packet.is_ping;
+            // The session's own peer needs no answer: this end's pings open its session.
+            let remote = self.session.as_ref().map(|session| session.remote);
+            self.answer_to = (remote != Some(packet.from)).then_some(packet.from);
+            return packet.is_ping.then_some(()).ok_or("no session");
         }
-        if packet.to == self.offer && !packet.is_close {
-            self.replace_session(
-                Some(Session::new(self.settings, self.offer, packet.from)),
-                now,
-                out,
-            );
-            self.offer = self.offer.wrapping_add(1).max(1);
+        if packet.to == self.next_nonce && !packet.is_close {
+            self.end_session("the peer restarted", now, out);
+            self.session = Some(Session::new(self.settings, packet.to, packet.from));
+            self.next_nonce = self.next_nonce.wrapping_add(1).max(1);
+            out.link_up(self.peer);
         }
-        // A late packet from the peer's earlier self can take the offer that its new self was given.
-        let is_mistaken = |one: &Session| {
-            one.local == packet.to && one.remote != packet.from && !one.has_estimate()
+        let session = match &mut self.session {
+            Some(session) if session.local == packet.to => session,
+            _ => return Err("no session"),
         };
-        if self.session.as_ref().is_some_and(is_mistaken) {
-            self.replace_session(None, now, out);
+        if session.remote != packet.from {
+            // A late packet from an earlier incarnation can take the nonce meant for the new one.
+            if !session.has_rtt_sample() {
+                self.end_session("opened by a stale packet", now, out);
+            }
+            return Err("another incarnation");
         }
-        let is_its = |one: &&mut Session| (one.remote, one.local) == (packet.from, packet.to);
-        let Some(session) = self.session.as_mut().filter(is_its) else {
-            return false;
-        };
         if packet.is_close {
-            self.replace_session(None, now, out);
-            return true;
+            self.end_session("closed by the peer", now, out);
+            return Ok(());
         }
         session.handle(packet, now, |message| out.deliver(self.peer, message))
     }
 
-    fn replace_session(&mut self, new: Option<Session>, now: Instant, out: &mut Output) {
-        if std::mem::replace(&mut self.session, new).is_some() {
-            out.link_reset(self.peer);
-        }
-        if self.session.is_some() {
-            out.link_up(self.peer);
-        }
-        (self.answer, self.ping_at, self.ping_retry) = (None, now, FIRST_PING_RETRY);
-    }
-
-    fn next_ping(&self) -> Option<Instant> {
-        let is_settled = self.session.as_ref().is_some_and(|one| one.has_estimate());
-        (!is_settled).then_some(self.ping_at)
-    }
-
-    pub fn transmit(&mut self, now: Instant, out: &mut Output, mut emit: impl FnMut(Bytes)) {
+    fn transmit(
+        &mut self,
+        queue: &mut SendQueue,
+        now: Instant,
+        out: &mut Output,
+        mut emit: impl FnMut(Bytes),
+    ) {
         self.now = now;
-        let (group, from) = (self.settings.group, self.offer);
         let mut is_ping = self.next_ping().is_some_and(|at| at <= now);
         if is_ping {
-            self.ping_at = now + self.ping_retry;
-            self.ping_retry = LAST_PING_RETRY.min(2 * self.ping_retry);
+            debug!("handshake ping");
+            self.ping_at = now + self.ping_interval;
+            self.ping_interval = MAX_PING_INTERVAL.min(2 * self.ping_interval);
         }
-        if let Some(to) = self.answer.take() {
-            emit(
-                Packet {
-                    from,
-                    to,
-                    ..Packet::default()
-                }
-                .encode(group),
-            );
+        if let Some(to) = self.answer_to.take() {
+            emit(self.handshake_packet(to, false));
         }
         let Some(session) = &mut self.session else {
             if is_ping {
-                emit(
-                    Packet {
-                        from,
-                        is_ping,
-                        ..Packet::default()
-                    }
-                    .encode(group),
-                );
+                emit(self.handshake_packet(0, true));
             }
             return;
         };
-        session.run_timers(now);
-        let next = || session.next_packet(&mut self.queue, std::mem::take(&mut is_ping), now);
-        for packet in std::iter::from_fn(next).take(BURST) {
-            out.counters.retransmissions += u64::from(packet.has(Reason::Resent));
-            out.counters.copies += u64::from(packet.has(Reason::Copy));
-            out.counters.bare_acks += u64::from(!packet.asks_for_ack());
-            emit(packet.encode(group));
+        session.handle_timeouts(now);
+        for _ in 0..BURST {
+            let Some(packet) = session.next_packet(queue, is_ping, now) else {
+                break;
+            };
+            is_ping = false;
+            out.counters.retransmissions += u64::from(packet.has(SegmentKind::Retransmission));
+            out.counters.copies += u64::from(packet.has(SegmentKind::Copy));
+            out.counters.bare_acks += u64::from(!packet.is_ack_eliciting());
+            emit(packet.encode(self.settings.group));
         }
-        out.note_room(&mut self.queue);
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        let session = self
-            .session
-            .as_ref()
-            .and_then(|one| one.deadline(&self.queue, self.now));
-        session.into_iter().chain(self.next_ping()).min()
+    fn deadline(&self, queue: &SendQueue) -> Option<Instant> {
+        let session = self.session.as_ref();
+        let timer = session.and_then(|session| session.deadline(queue, self.now));
+        timer.into_iter().chain(self.next_ping()).min()
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.queue.is_empty() && self.session.iter().all(|one| one.sender.is_empty())
+    fn drain(&mut self) -> bool {
+        self.session.iter().all(|session| session.sender.is_empty())
     }
 
-    /// Ends the session, and gives the packet that says so.
-    pub fn close(&mut self) -> Option<Bytes> {
-        let packet = Packet {
-            is_close: true,
-            ..self.session.take()?.bare_packet(self.now)
-        };
-        Some(packet.encode(self.settings.group))
+    fn abort(&mut self, _: &mut Output, mut emit: impl FnMut(Bytes)) {
+        if let Some(mut session) = self.session.take() {
+            let mut packet = session.ack_packet(self.now);
+            packet.is_close = true;
+            emit(packet.encode(self.settings.group));
+        }
     }
 }

@@ -21,21 +21,21 @@ const GAPS_BYTES: usize = 8;
 const RANGE_BYTES: usize = 4;
 const NUMBER_BYTES: usize = 6;
 pub const SEGMENT_HEADER_BYTES: usize = 19;
-pub const MAX_RANGES: usize = 8;
-/// All that a packet can need beside the data of one segment, unless it has NACKs.
+pub const MAX_SACK_RANGES: usize = 8;
+/// The most header bytes in a packet with one segment and no NACKs.
 pub const MAX_OVERHEAD_BYTES: usize =
-    FIXED_BYTES + GAPS_BYTES + MAX_RANGES * RANGE_BYTES + SEGMENT_HEADER_BYTES;
+    FIXED_BYTES + GAPS_BYTES + MAX_SACK_RANGES * RANGE_BYTES + SEGMENT_HEADER_BYTES;
 /// Keeps a receiver's bookkeeping small beside the data.
 const MIN_SEGMENT_BYTES: usize = 256;
 
-/// How a message is cut: into `count` segments of one size, but for the last.
+/// How a message is segmented: into `count` segments of one size, except the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Shape {
+pub struct Layout {
     pub length: u32,
     pub count: u16,
 }
 
-impl Shape {
+impl Layout {
     pub fn new(length: usize, max_segment: usize) -> Self {
         Self {
             length: length as u32,
@@ -53,7 +53,7 @@ impl Shape {
         start..(start + self.segment_bytes()).min(self.length as usize)
     }
 
-    fn has(self, index: u16) -> bool {
+    fn is_valid(self, index: u16) -> bool {
         index < self.count
             && self.length as usize <= MAX_MESSAGE_BYTES
             && (self.count == 1
@@ -62,19 +62,17 @@ impl Shape {
     }
 }
 
-/// Why a segment is in a packet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Reason {
+pub enum SegmentKind {
     New = 0,
     /// It seems to have been lost.
-    Resent = 1,
-    /// It has only just been sent, and may be lost.
+    Retransmission = 1,
+    /// A redundant copy of one that was just sent.
     Copy = 2,
 }
 
-/// Names a segment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Piece {
+pub struct SegmentId {
     pub message: u64,
     pub index: u16,
 }
@@ -82,26 +80,27 @@ pub struct Piece {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Segment {
     pub message: u64,
-    pub shape: Shape,
+    pub layout: Layout,
     pub index: u16,
-    pub reason: Reason,
+    pub kind: SegmentKind,
     /// `None` if it arrived damaged or cut short.
     pub data: Option<Bytes>,
 }
 
-/// The newest packet that has come, and how long ago.
+/// Acknowledges packets, as in RFC 9000, §19.3.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Ack {
-    pub packet: u32,
-    pub held: Duration,
-    /// Which of the 64 packets before it have not come. The lowest bit is the nearest.
+    /// The largest packet number received, and how long ago it arrived.
+    pub largest: u32,
+    pub delay: Duration,
+    /// Which of the 64 packets before it are missing. The lowest bit is the nearest.
     pub gaps: u64,
 }
 
 impl Ack {
-    /// Whether packet `number` has come, if this tells.
-    pub fn has(&self, number: u32) -> Option<bool> {
-        match self.packet.wrapping_sub(number) {
+    /// Whether packet `number` has arrived; `None` if it is outside the range of this ACK.
+    pub fn covers(&self, number: u32) -> Option<bool> {
+        match self.largest.wrapping_sub(number) {
             0 => Some(true),
             behind => self.gaps.checked_shr(behind - 1).map(|gaps| gaps & 1 == 0),
         }
@@ -113,66 +112,63 @@ pub struct Packet {
     /// The nonces of the session's ends. `to` is 0 while the sender knows none.
     pub from: u32,
     pub to: u32,
-    /// Counts the packets that ask for an acknowledgement: pings, and those with segments.
+    /// Counts the ack-eliciting packets: pings, and those with segments.
     pub number: u32,
     pub is_ping: bool,
     pub is_close: bool,
     pub ack: Option<Ack>,
-    /// Every message below this has been delivered, and those in `ranges` too.
-    pub mark: u64,
-    pub ranges: Vec<Range<u64>>,
+    /// Every message below this has been delivered, and those in `sack_ranges` too.
+    pub cumulative_ack: u64,
+    pub sack_ranges: Vec<Range<u64>>,
     pub nacks: Vec<u64>,
     pub segments: Vec<Segment>,
 }
 
-fn header_bytes(has_gaps: bool, ranges: usize, nacks: usize, segments: usize) -> usize {
+fn header_bytes(has_gaps: bool, sack_ranges: usize, nacks: usize, segments: usize) -> usize {
     FIXED_BYTES
         + usize::from(has_gaps) * GAPS_BYTES
-        + ranges * RANGE_BYTES
+        + sack_ranges * RANGE_BYTES
         + nacks * NUMBER_BYTES
         + segments * SEGMENT_HEADER_BYTES
 }
 
 /// It covers the group, so that another group's packets do not pass.
 fn checksum(group: u64, headers: &[u8]) -> [u8; 4] {
-    let parts = [&group.to_be_bytes(), &headers[CHECKSUM.end..]];
-    parts
-        .into_iter()
-        .fold(0, crc32c::crc32c_append)
-        .to_be_bytes()
+    let crc = crc32c::crc32c(&group.to_be_bytes());
+    crc32c::crc32c_append(crc, &headers[CHECKSUM.end..]).to_be_bytes()
 }
 
 impl Packet {
     pub fn header_bytes(&self) -> usize {
-        header_bytes(
-            self.gaps() != 0,
-            self.ranges.len(),
-            self.nacks.len(),
-            self.segments.len(),
-        )
+        let has_gaps = self.gaps() != 0;
+        let sack_ranges = self.sack_ranges.len();
+        header_bytes(has_gaps, sack_ranges, self.nacks.len(), self.segments.len())
     }
 
     pub fn bytes(&self) -> usize {
-        let data = self.segments.iter().flat_map(|segment| &segment.data);
-        self.header_bytes() + data.map(Bytes::len).sum::<usize>()
+        self.header_bytes() + self.data().map(Bytes::len).sum::<usize>()
+    }
+
+    fn data(&self) -> impl Iterator<Item = &Bytes> {
+        self.segments.iter().flat_map(|segment| &segment.data)
     }
 
     fn gaps(&self) -> u64 {
         self.ack.map_or(0, |ack| ack.gaps)
     }
 
-    pub fn has(&self, reason: Reason) -> bool {
-        self.segments.iter().any(|segment| segment.reason == reason)
+    pub fn has(&self, kind: SegmentKind) -> bool {
+        self.segments.iter().any(|segment| segment.kind == kind)
     }
 
-    pub fn asks_for_ack(&self) -> bool {
+    pub fn is_ack_eliciting(&self) -> bool {
         self.is_ping || !self.segments.is_empty()
     }
 
     pub fn encode(&self, group: u64) -> Bytes {
         let mut out = Vec::with_capacity(self.bytes());
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
-        let held = self.ack.map_or(0, |ack| ack.held.as_micros());
+        let ack_delay = self.ack.map_or(0, |ack| ack.delay.as_micros());
         out.put_u8(VERSION);
         out.put_u32(0);
         out.put_u8(
@@ -184,63 +180,64 @@ impl Packet {
         out.put_u32(self.from);
         out.put_u32(self.to);
         out.put_u32(self.number);
-        out.put_u32(self.ack.map_or(0, |ack| ack.packet));
-        out.put_u32(held.try_into().unwrap_or(u32::MAX));
-        out.put_uint(self.mark, NUMBER_BYTES);
-        out.extend(
-            [self.ranges.len(), self.nacks.len(), self.segments.len()].map(|count| count as u8),
-        );
+        out.put_u32(self.ack.map_or(0, |ack| ack.largest));
+        out.put_u32(ack_delay.try_into().unwrap_or(u32::MAX));
+        out.put_uint(self.cumulative_ack, NUMBER_BYTES);
+        out.put_u8(self.sack_ranges.len() as u8);
+        out.put_u8(self.nacks.len() as u8);
+        out.put_u8(self.segments.len() as u8);
         if self.gaps() != 0 {
             out.put_u64(self.gaps());
         }
-        for range in &self.ranges {
-            out.put_u16((range.start - self.mark) as u16);
+        for range in &self.sack_ranges {
+            out.put_u16((range.start - self.cumulative_ack) as u16);
             out.put_u16((range.end - range.start) as u16);
         }
-        self.nacks
-            .iter()
-            .for_each(|message| out.put_uint(*message, NUMBER_BYTES));
-        self.segments
-            .iter()
-            .for_each(|segment| segment.write_header(&mut out));
+        for message in &self.nacks {
+            out.put_uint(*message, NUMBER_BYTES);
+        }
+        for segment in &self.segments {
+            segment.write_header(&mut out);
+        }
         let checksum = checksum(group, &out);
         out[CHECKSUM].copy_from_slice(&checksum);
-        let data = self.segments.iter().flat_map(|segment| &segment.data);
-        data.for_each(|data| out.put_slice(data));
+        for data in self.data() {
+            out.put_slice(data);
+        }
         out.into()
     }
 
-    /// `None` unless the headers are whole, sound and of this group.
+    /// `None` unless the headers are complete, intact and of this group.
     pub fn decode(bytes: &[u8], group: u64) -> Option<Self> {
-        let &[VERSION, _, _, _, _, flags, .., ranges, nacks, segments] =
+        let &[VERSION, _, _, _, _, flags, .., sack_ranges, nacks, segments] =
             bytes.first_chunk::<FIXED_BYTES>()?
         else {
             return None;
         };
         let has_gaps = flags & GAPS != 0;
-        let length = header_bytes(has_gaps, ranges.into(), nacks.into(), segments.into());
+        let length = header_bytes(has_gaps, sack_ranges.into(), nacks.into(), segments.into());
         let (headers, data) = bytes.split_at_checked(length)?;
         // A fuzzer would never get past it.
         if headers[CHECKSUM] != checksum(group, headers) && !cfg!(fuzzing) {
             return None;
         }
-        let (mut headers, mut data) = (&headers[CHECKSUM.end..], Bytes::copy_from_slice(data));
-        headers.advance(1);
-        let [from, to, number, acked, held] = [(); 5].map(|()| headers.get_u32());
-        let mark = headers.get_uint(NUMBER_BYTES);
+        let mut data = Bytes::copy_from_slice(data);
+        let mut headers = &headers[CHECKSUM.end + 1..];
+        let [from, to, number, largest, ack_delay] = [(); 5].map(|()| headers.get_u32());
+        let cumulative_ack = headers.get_uint(NUMBER_BYTES);
         headers.advance(3);
         let gaps = if has_gaps { headers.get_u64() } else { 0 };
         let range = |_| {
-            let start = mark + u64::from(headers.get_u16());
+            let start = cumulative_ack + u64::from(headers.get_u16());
             start..start + u64::from(headers.get_u16())
         };
-        let ranges = (0..ranges).map(range).collect();
+        let sack_ranges = (0..sack_ranges).map(range).collect();
         let nacks = (0..nacks).map(|_| headers.get_uint(NUMBER_BYTES)).collect();
         let segments = (0..segments).map(|_| Segment::read(&mut headers, &mut data));
         let segments = segments.collect::<Option<_>>()?;
         let ack = Ack {
-            packet: acked,
-            held: Duration::from_micros(held.into()),
+            largest,
+            delay: Duration::from_micros(ack_delay.into()),
             gaps,
         };
         data.is_empty().then_some(Self {
@@ -250,8 +247,8 @@ impl Packet {
             is_ping: flags & PING != 0,
             is_close: flags & CLOSE != 0,
             ack: (flags & ACK != 0).then_some(ack),
-            mark,
-            ranges,
+            cumulative_ack,
+            sack_ranges,
             nacks,
             segments,
         })
@@ -259,8 +256,8 @@ impl Packet {
 }
 
 impl Segment {
-    pub fn piece(&self) -> Piece {
-        Piece {
+    pub fn id(&self) -> SegmentId {
+        SegmentId {
             message: self.message,
             index: self.index,
         }
@@ -268,30 +265,39 @@ impl Segment {
 
     fn write_header(&self, out: &mut Vec<u8>) {
         out.put_uint(self.message, NUMBER_BYTES);
-        out.put_u32(self.shape.length);
-        out.put_u16(self.shape.count);
+        out.put_u32(self.layout.length);
+        out.put_u16(self.layout.count);
         out.put_u16(self.index);
-        out.put_u8(self.reason as u8);
+        out.put_u8(self.kind as u8);
         out.put_u32(crc32c::crc32c(self.data.as_deref().unwrap_or_default()));
     }
 
     fn read(headers: &mut &[u8], data: &mut Bytes) -> Option<Self> {
         let message = headers.get_uint(NUMBER_BYTES);
-        let shape = Shape {
+        let layout = Layout {
             length: headers.get_u32(),
             count: headers.get_u16(),
         };
-        let (index, reason, checksum) = (headers.get_u16(), headers.get_u8(), headers.get_u32());
-        let reason = *[Reason::New, Reason::Resent, Reason::Copy].get(usize::from(reason))?;
-        let length = shape.has(index).then(|| shape.range(index).len())?;
-        let data = Some(data.split_to(length.min(data.len())));
-        let data = data.filter(|data| data.len() == length && crc32c::crc32c(data) == checksum);
+        let index = headers.get_u16();
+        let kind = match headers.get_u8() {
+            0 => SegmentKind::New,
+            1 => SegmentKind::Retransmission,
+            2 => SegmentKind::Copy,
+            _ => return None,
+        };
+        let checksum = headers.get_u32();
+        if !layout.is_valid(index) {
+            return None;
+        }
+        let length = layout.range(index).len();
+        let data = data.split_to(length.min(data.len()));
+        let is_intact = data.len() == length && crc32c::crc32c(&data) == checksum;
         Some(Self {
             message,
-            shape,
+            layout,
             index,
-            reason,
-            data,
+            kind,
+            data: is_intact.then_some(data),
         })
     }
 }
@@ -304,13 +310,13 @@ mod tests {
 
     fn sample() -> Packet {
         let segment = |message, length, count| {
-            let shape = Shape { length, count };
-            let data = Some(vec![7; shape.range(count - 1).len()].into());
+            let layout = Layout { length, count };
+            let data = Some(vec![7; layout.range(count - 1).len()].into());
             Segment {
                 message,
-                shape,
+                layout,
                 index: count - 1,
-                reason: Reason::Resent,
+                kind: SegmentKind::Retransmission,
                 data,
             }
         };
@@ -321,19 +327,19 @@ mod tests {
             is_ping: true,
             is_close: false,
             ack: Some(Ack {
-                packet: 4,
-                held: Duration::from_micros(5),
+                largest: 4,
+                delay: Duration::from_micros(5),
                 gaps: 6,
             }),
-            mark: 1 << 40,
-            ranges: vec![(1 << 40) + 2..(1 << 40) + 5, (1 << 40) + 7..(1 << 40) + 8],
+            cumulative_ack: 1 << 40,
+            sack_ranges: vec![(1 << 40) + 2..(1 << 40) + 5, (1 << 40) + 7..(1 << 40) + 8],
             nacks: vec![9],
             segments: vec![segment(10, 0, 1), segment(11, 601, 2), segment(12, 9, 1)],
         }
     }
 
     #[test]
-    fn a_packet_reads_back_in_its_own_group_alone() {
+    fn a_packet_reads_back_in_its_own_group_only() {
         let bytes = sample().encode(7);
         assert_eq!(bytes.len(), 35 + 8 + 2 * 4 + 6 + 3 * 19 + 300 + 9);
         assert_eq!(Packet::decode(&bytes, 7), Some(sample()));
@@ -348,13 +354,13 @@ mod tests {
         })]
 
         #[test]
-        fn every_length_is_cut_into_segments_that_a_receiver_takes(
+        fn every_length_is_split_into_segments_that_a_receiver_accepts(
             length in prop_oneof![0..5_000usize, 0..=MAX_MESSAGE_BYTES],
             packet_bytes in 1_000..1_473usize,
         ) {
-            let shape = Shape::new(length, packet_bytes - MAX_OVERHEAD_BYTES);
-            prop_assert!(shape.has(0) && shape.range(0).len() <= packet_bytes - MAX_OVERHEAD_BYTES);
-            prop_assert_eq!(shape.range(shape.count - 1).end, length);
+            let layout = Layout::new(length, packet_bytes - MAX_OVERHEAD_BYTES);
+            prop_assert!(layout.is_valid(0) && layout.range(0).len() <= packet_bytes - MAX_OVERHEAD_BYTES);
+            prop_assert_eq!(layout.range(layout.count - 1).end, length);
         }
 
         #[test]
@@ -375,15 +381,16 @@ mod tests {
         fn any_headers_under_a_right_checksum_decode_within_bounds(
             damage in vec((any::<Index>(), any::<u8>()), 1..6),
         ) {
-            let (mut bytes, length) = (sample().encode(7).to_vec(), sample().header_bytes());
+            let mut bytes = sample().encode(7).to_vec();
+            let length = sample().header_bytes();
             for (index, value) in damage {
                 bytes[index.index(length)] = value;
             }
             let checksum = checksum(7, &bytes[..length]);
             bytes[CHECKSUM].copy_from_slice(&checksum);
             for segment in Packet::decode(&bytes, 7).unwrap_or_default().segments {
-                let end = segment.shape.range(segment.index).end;
-                prop_assert!(end <= segment.shape.length as usize && end <= MAX_MESSAGE_BYTES);
+                let end = segment.layout.range(segment.index).end;
+                prop_assert!(end <= segment.layout.length as usize && end <= MAX_MESSAGE_BYTES);
             }
         }
     }

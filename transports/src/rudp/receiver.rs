@@ -1,17 +1,17 @@
-//! Puts a session's segments together, and delivers each message once.
+//! Reassembles a session's messages, and delivers each message once.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rangemap::RangeSet;
 
 use super::{
-    MessageWindow,
-    packet::{MAX_RANGES, Segment, Shape},
+    packet::{Layout, MAX_SACK_RANGES, Packet, Segment},
+    settings::MessageWindow,
 };
 use crate::MAX_MESSAGE_BYTES;
 
-/// Without retransmission, half a message is worth keeping only against reordering.
+/// Without retransmission, a partial message can be completed only by reordered segments.
 const UNRELIABLE_PARTIALS: usize = 64;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -21,25 +21,25 @@ pub enum Arrival {
     /// The message has been delivered before.
     Duplicate,
     Damaged,
-    /// No sender that keeps to the windows would have sent it.
+    /// It is outside the window, or contradicts an earlier segment.
     Refused,
 }
 
 #[derive(Debug)]
 struct Partial {
-    shape: Shape,
+    layout: Layout,
     data: Vec<u8>,
-    has: Vec<bool>,
+    received: Vec<bool>,
     missing: u16,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Receiver {
     is_reliable: bool,
     window: MessageWindow,
-    /// Every message below this has been delivered, or given up.
-    mark: u64,
-    ahead: RangeSet<u64>,
+    /// Every message below this has been delivered, or abandoned.
+    cumulative_ack: u64,
+    delivered_above: RangeSet<u64>,
     partials: BTreeMap<u64, Partial>,
     partial_bytes: usize,
 }
@@ -49,80 +49,65 @@ impl Receiver {
         Self {
             is_reliable,
             window,
-            mark: 0,
-            ahead: RangeSet::new(),
-            partials: BTreeMap::new(),
-            partial_bytes: 0,
+            ..Self::default()
         }
     }
 
-    /// The most that a sender within its window can have half finished.
-    fn most_partial_bytes(&self) -> usize {
-        self.window.bytes + MAX_MESSAGE_BYTES
+    /// Writes what has been delivered into `packet`: the cumulative ACK, and the newest ranges above it.
+    pub fn acknowledge(&self, packet: &mut Packet) {
+        let newest = self.delivered_above.iter().rev().take(MAX_SACK_RANGES);
+        packet.cumulative_ack = self.cumulative_ack;
+        packet.sack_ranges = newest.cloned().collect();
     }
 
-    /// What has been delivered: all below a mark, and the newest runs above it.
-    pub fn report(&self) -> (u64, Vec<Range<u64>>) {
-        (
-            self.mark,
-            self.ahead.iter().rev().take(MAX_RANGES).cloned().collect(),
-        )
-    }
-
-    pub fn take(&mut self, segment: Segment) -> Arrival {
-        let Segment {
-            message,
-            shape,
-            index,
-            data,
-            ..
-        } = segment;
-        let Some(data) = data else {
+    pub fn insert(&mut self, segment: Segment) -> Arrival {
+        let message = segment.message;
+        let Some(data) = segment.data else {
             return Arrival::Damaged;
         };
         if !self.is_reliable {
-            self.raise_mark((message + 1).saturating_sub(self.window.messages));
+            self.advance_to((message + 1).saturating_sub(self.window.messages));
         }
-        if message < self.mark || self.ahead.contains(&message) {
+        if message < self.cumulative_ack || self.delivered_above.contains(&message) {
             return Arrival::Duplicate;
         }
-        if message - self.mark >= self.window.messages {
+        if message - self.cumulative_ack >= self.window.messages {
             return Arrival::Refused;
         }
-        let arrival = match shape.count {
+        let arrival = match segment.layout.count {
             1 => Arrival::Complete(data),
-            _ => self.assemble(message, shape, index, &data),
+            _ => self.assemble(message, segment.layout, segment.index, &data),
         };
         if let Arrival::Complete(_) = arrival {
             self.drop_partial(message);
-            match message == self.mark {
-                true => self.raise_mark(message + 1),
-                false => self.ahead.insert(message..message + 1),
+            if message == self.cumulative_ack {
+                self.advance_to(message + 1);
+            } else {
+                self.delivered_above.insert(message..message + 1);
             }
         }
         arrival
     }
 
-    fn assemble(&mut self, message: u64, shape: Shape, index: u16, data: &[u8]) -> Arrival {
-        let length = shape.length as usize;
+    fn assemble(&mut self, message: u64, layout: Layout, index: u16, data: &[u8]) -> Arrival {
+        let length = layout.length as usize;
         if !self.partials.contains_key(&message) && !self.make_room(length) {
             return Arrival::Refused;
         }
         let partial = self.partials.entry(message).or_insert_with(|| {
             self.partial_bytes += length;
-            let (data, has) = (vec![0; length], vec![false; shape.count.into()]);
             Partial {
-                shape,
-                data,
-                has,
-                missing: shape.count,
+                layout,
+                data: vec![0; length],
+                received: vec![false; layout.count.into()],
+                missing: layout.count,
             }
         });
-        if partial.shape != shape {
+        if partial.layout != layout {
             return Arrival::Refused;
         }
-        if !std::mem::replace(&mut partial.has[usize::from(index)], true) {
-            partial.data[shape.range(index)].copy_from_slice(data);
+        if !std::mem::replace(&mut partial.received[usize::from(index)], true) {
+            partial.data[layout.range(index)].copy_from_slice(data);
             partial.missing -= 1;
         }
         match partial.missing {
@@ -132,7 +117,9 @@ impl Receiver {
     }
 
     fn make_room(&mut self, length: usize) -> bool {
-        let fits = |this: &Self| this.partial_bytes + length <= this.most_partial_bytes();
+        // The most that a sender within its window can have partly sent.
+        let limit = self.window.bytes + MAX_MESSAGE_BYTES;
+        let fits = |this: &Self| this.partial_bytes + length <= limit;
         while let Some(&oldest) = self.partials.keys().next() {
             if self.is_reliable || (fits(self) && self.partials.len() < UNRELIABLE_PARTIALS) {
                 break;
@@ -144,15 +131,15 @@ impl Receiver {
 
     fn drop_partial(&mut self, message: u64) {
         if let Some(partial) = self.partials.remove(&message) {
-            self.partial_bytes -= partial.shape.length as usize;
+            self.partial_bytes -= partial.layout.length as usize;
         }
     }
 
-    fn raise_mark(&mut self, to: u64) {
-        if to > self.mark {
-            self.mark = self.ahead.get(&to).map_or(to, |run| run.end);
-            if !self.ahead.is_empty() {
-                self.ahead.remove(0..self.mark);
+    fn advance_to(&mut self, to: u64) {
+        if to > self.cumulative_ack {
+            self.cumulative_ack = self.delivered_above.get(&to).map_or(to, |run| run.end);
+            if !self.delivered_above.is_empty() {
+                self.delivered_above.remove(0..self.cumulative_ack);
             }
         }
     }
@@ -160,26 +147,27 @@ impl Receiver {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::packet::Reason, *};
+    use super::{super::packet::SegmentKind, *};
 
     fn first_half(message: u64, length: usize) -> Segment {
-        let shape = Shape::new(length, 1_000);
-        let data = Some(vec![0; shape.range(0).len()].into());
+        let layout = Layout::new(length, 1_000);
+        let data = Some(vec![0; layout.range(0).len()].into());
         Segment {
             message,
-            shape,
+            layout,
             index: 0,
-            reason: Reason::New,
+            kind: SegmentKind::New,
             data,
         }
     }
 
     #[test]
-    fn a_flood_of_half_finished_messages_takes_bounded_memory() {
+    fn a_flood_of_partial_messages_takes_bounded_memory() {
         for is_reliable in [true, false] {
             for length in [2_000, 1 << 20, MAX_MESSAGE_BYTES] {
-                let mut receiver = Receiver::new(is_reliable, MessageWindow::LEAST);
-                let arrivals = (0..5_000).map(|message| receiver.take(first_half(message, length)));
+                let mut receiver = Receiver::new(is_reliable, MessageWindow::MIN);
+                let arrivals =
+                    (0..5_000).map(|message| receiver.insert(first_half(message, length)));
                 let refused = arrivals
                     .filter(|arrival| *arrival == Arrival::Refused)
                     .count();
@@ -192,8 +180,8 @@ mod tests {
 
     #[test]
     fn segments_that_disagree_on_their_message_are_refused() {
-        let mut receiver = Receiver::new(true, MessageWindow::LEAST);
-        assert_eq!(receiver.take(first_half(0, 2_000)), Arrival::Partial);
-        assert_eq!(receiver.take(first_half(0, 9_000)), Arrival::Refused);
+        let mut receiver = Receiver::new(true, MessageWindow::MIN);
+        assert_eq!(receiver.insert(first_half(0, 2_000)), Arrival::Partial);
+        assert_eq!(receiver.insert(first_half(0, 9_000)), Arrival::Refused);
     }
 }

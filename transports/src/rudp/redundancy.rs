@@ -1,24 +1,24 @@
-//! Copies of the packets that end a flight.
+//! Redundant copies of the packets that end a flight.
 //!
-//! Nothing follows those packets that would show a gap, so losing one costs a probe timeout. A copy
-//! is sent when the wait that it is expected to spare is longer than the time that it takes. So
+//! No later packet reveals a gap behind those, so losing one costs a probe timeout. A copy
+//! is sent when the delay that it is expected to save exceeds the time that it takes to send. So
 //! there are none without loss, on a LAN only at high loss, and on a WAN from the first loss on.
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::packet::{Reason, Segment};
+use super::packet::{Segment, SegmentKind};
 
-/// The expected wait from which a copy pays.
-const WORTHWHILE: Duration = Duration::from_micros(50);
-/// Only so many of a flight's packets are copied. Gaps show the loss of earlier ones.
+/// A copy is sent if it is expected to save more than this.
+const MIN_EXPECTED_SAVING: Duration = Duration::from_micros(50);
+/// Only this many of a flight's packets are copied. Gaps show the loss of earlier ones.
 const TAIL_PACKETS: usize = 8;
-/// The share of loss is a mean over about so many packets.
-const MEMORY_PACKETS: f64 = 512.0;
+/// The loss rate is a moving average over about this many packets.
+const LOSS_WINDOW_PACKETS: f64 = 512.0;
 
 #[derive(Debug, Default)]
 pub struct Redundancy {
-    most_copies: u8,
-    /// Of both directions together, so that the quieter one learns from the busier.
+    max_copies: u8,
+    /// Counted over both directions, so that the quieter one learns from the busier.
     packets: f64,
     lost: f64,
     tail: VecDeque<Vec<Segment>>,
@@ -26,9 +26,9 @@ pub struct Redundancy {
 }
 
 impl Redundancy {
-    pub fn new(most_copies: u8) -> Self {
+    pub fn new(max_copies: u8) -> Self {
         Self {
-            most_copies,
+            max_copies,
             ..Self::default()
         }
     }
@@ -37,19 +37,19 @@ impl Redundancy {
         // An outage says little of the time after it.
         let lost = f64::from(lost).min(TAIL_PACKETS as f64);
         let packets = self.packets + f64::from(arrived) + lost;
-        self.packets = packets.min(MEMORY_PACKETS);
-        self.lost = (self.lost + lost) * MEMORY_PACKETS / packets.max(MEMORY_PACKETS);
+        self.packets = packets.min(LOSS_WINDOW_PACKETS);
+        self.lost = (self.lost + lost) * LOSS_WINDOW_PACKETS / packets.max(LOSS_WINDOW_PACKETS);
     }
 
-    fn copies_that_pay(&self, probe_timeout: Duration) -> usize {
+    fn worthwhile_copies(&self, pto: Duration) -> usize {
         let loss = self.lost / self.packets.max(1.0);
-        let pays = |copy: &u8| probe_timeout.mul_f64(loss.powi((*copy).into())) > WORTHWHILE;
-        (1..=self.most_copies).take_while(pays).count()
+        let pays = |copy: &u8| pto.mul_f64(loss.powi((*copy).into())) > MIN_EXPECTED_SAVING;
+        (1..=self.max_copies).take_while(pays).count()
     }
 
-    /// Notes a packet's segments. After the last of a flight, the copies are ready.
-    pub fn on_sent(&mut self, segments: &[Segment], is_last: bool, probe_timeout: Duration) {
-        let count = self.copies_that_pay(probe_timeout);
+    /// Records a packet's segments. After the last of a flight, the copies are ready.
+    pub fn on_sent(&mut self, segments: &[Segment], is_last: bool, pto: Duration) {
+        let count = self.worthwhile_copies(pto);
         if count == 0 {
             return;
         }
@@ -57,7 +57,7 @@ impl Redundancy {
             self.tail.pop_front();
         }
         let copy = |segment: &Segment| Segment {
-            reason: Reason::Copy,
+            kind: SegmentKind::Copy,
             ..segment.clone()
         };
         self.tail.push_back(segments.iter().map(copy).collect());
@@ -71,7 +71,7 @@ impl Redundancy {
         self.copies.pop_front()
     }
 
-    /// Copies leave right behind their flight, or not at all.
+    /// Copies are sent right behind their flight, or not at all.
     pub fn start_flight(&mut self) {
         self.tail.clear();
         self.copies.clear();

@@ -1,4 +1,7 @@
 //! The messages that a session has begun to send, until they are acknowledged.
+//!
+//! A *pass* over a message sends each of its unacknowledged segments once. The first pass is the
+//! original transmission. The retransmission timer runs from the end of one pass to the next.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -7,43 +10,50 @@ use std::{
 };
 
 use bytes::Bytes;
+use tracing::debug;
 
 use super::{
-    Settings,
-    packet::{MAX_OVERHEAD_BYTES, Piece, Reason, SEGMENT_HEADER_BYTES, Segment, Shape},
-    path::{Path, Verdict},
+    packet::{
+        Layout, MAX_OVERHEAD_BYTES, Packet, SEGMENT_HEADER_BYTES, Segment, SegmentId, SegmentKind,
+    },
+    recovery::{Outcome, Recovery},
+    settings::Settings,
 };
 use crate::queue::SendQueue;
 
-/// After so many timeouts without a word from the peer, only the oldest message is resent.
-const SILENT_TIMEOUTS: u32 = 2;
+/// After this many RTOs without a packet from the peer, only the oldest message is retransmitted.
+const MAX_SILENT_TIMEOUTS: u32 = 2;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Cause {
+    Rto,
+    FastRetransmit,
+    Probe,
+    Nack,
+}
 
 #[derive(Debug)]
 struct Outgoing {
     data: Bytes,
-    shape: Shape,
-    resends: u64,
-    /// How many segments of the current pass have gone.
+    layout: Layout,
+    retransmissions: u64,
+    /// How many segments the current pass has sent.
     sent: u16,
-    /// Which segments are known to have arrived. It stays empty until one is.
-    arrived: Vec<bool>,
-    /// Once a pass is through: when that was, and when the next is due.
-    waiting: Option<Range<Instant>>,
+    /// Which segments are acknowledged. It stays empty until one is.
+    acked: Vec<bool>,
+    /// Between passes: when the retransmission timer started, and when it fires.
+    timer: Option<Range<Instant>>,
 }
 
 impl Outgoing {
-    fn has_arrived(&self, index: u16) -> bool {
-        self.arrived.get(usize::from(index)) == Some(&true)
-    }
-
     /// `None` unless it fits into `room` bytes with its header.
-    fn segment(&self, piece: Piece, reason: Reason, room: usize) -> Option<Segment> {
-        let range = self.shape.range(piece.index);
+    fn segment(&self, id: SegmentId, kind: SegmentKind, room: usize) -> Option<Segment> {
+        let range = self.layout.range(id.index);
         (SEGMENT_HEADER_BYTES + range.len() <= room).then(|| Segment {
-            message: piece.message,
-            shape: self.shape,
-            index: piece.index,
-            reason,
+            message: id.message,
+            layout: self.layout,
+            index: id.index,
+            kind,
             data: Some(self.data.slice(range)),
         })
     }
@@ -51,23 +61,23 @@ impl Outgoing {
     /// Each pass starts elsewhere, so that a buffer that always overflows at the same point of a
     /// burst does not always lose the same segments. The step is the golden ratio's.
     fn next_index(&self) -> u16 {
-        let count = u64::from(self.shape.count);
-        ((self.resends * count * 618 / 1000 + u64::from(self.sent)) % count) as u16
+        let count = u64::from(self.layout.count);
+        ((self.retransmissions * count * 618 / 1000 + u64::from(self.sent)) % count) as u16
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Sender {
     settings: Settings,
-    unacknowledged: BTreeMap<u64, Outgoing>,
-    bytes: usize,
+    unacked: BTreeMap<u64, Outgoing>,
+    unacked_bytes: usize,
     next_message: u64,
     /// The messages that are in a pass.
-    to_send: VecDeque<u64>,
-    /// Single segments to resend. They go first.
-    singles: VecDeque<Piece>,
+    sending: VecDeque<u64>,
+    /// Single segments to retransmit. They go first.
+    lost_segments: VecDeque<SegmentId>,
     timers: BTreeSet<(Instant, u64)>,
-    last_back_off: Option<Instant>,
+    last_backoff: Option<Instant>,
     silent_timeouts: u32,
 }
 
@@ -75,43 +85,36 @@ impl Sender {
     pub fn new(settings: Settings) -> Self {
         Self {
             settings,
-            unacknowledged: BTreeMap::new(),
-            bytes: 0,
-            next_message: 0,
-            to_send: VecDeque::new(),
-            singles: VecDeque::new(),
-            timers: BTreeSet::new(),
-            last_back_off: None,
-            silent_timeouts: 0,
+            ..Self::default()
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.unacknowledged.is_empty()
+        self.unacked.is_empty()
     }
 
     pub fn has_segments(&self, queue: &SendQueue) -> bool {
-        !self.singles.is_empty()
-            || !self.to_send.is_empty()
-            || (!queue.is_empty() && self.has_room())
+        !self.lost_segments.is_empty()
+            || !self.sending.is_empty()
+            || (!queue.is_empty() && self.is_window_open())
     }
 
     pub fn deadline(&self) -> Option<Instant> {
         self.timers.first().map(|(at, _)| *at)
     }
 
-    pub fn needs(&self, piece: &Piece) -> bool {
-        let message = self.unacknowledged.get(&piece.message);
-        message.is_some_and(|message| !message.has_arrived(piece.index))
+    pub fn is_unacked(&self, id: &SegmentId) -> bool {
+        let message = self.unacked.get(&id.message);
+        message.is_some_and(|message| message.acked.get(usize::from(id.index)) != Some(&true))
     }
 
-    /// Moves past the segments that were to be sent next, but have arrived meanwhile.
-    pub fn skip_arrived(&mut self, timeout: Duration, now: Instant) {
-        while self.singles.front().is_some_and(|piece| !self.needs(piece)) {
-            self.singles.pop_front();
+    /// Skips the segments that were to be sent next, but have been acknowledged meanwhile.
+    pub fn skip_acked(&mut self, rto: Duration, now: Instant) {
+        while matches!(self.lost_segments.front(), Some(id) if !self.is_unacked(id)) {
+            self.lost_segments.pop_front();
         }
-        while self.next_of_pass().is_some_and(|piece| !self.needs(&piece)) {
-            self.advance_pass(timeout, now);
+        while self.next_of_pass().is_some_and(|id| !self.is_unacked(&id)) {
+            self.advance_pass(rto, now);
         }
     }
 
@@ -120,188 +123,177 @@ impl Sender {
         &mut self,
         queue: &mut SendQueue,
         room: usize,
-        timeout: Duration,
+        rto: Duration,
         now: Instant,
     ) -> Option<Segment> {
-        self.skip_arrived(timeout, now);
-        if let Some(&piece) = self.singles.front() {
-            let message = self.unacknowledged.get(&piece.message)?;
-            let segment = message.segment(piece, Reason::Resent, room)?;
-            self.singles.pop_front();
-            if self.stop_waiting(piece.message).is_some() {
-                self.wait(piece.message, now..now + timeout);
+        self.skip_acked(rto, now);
+        if let Some(&id) = self.lost_segments.front() {
+            let message = self.unacked.get(&id.message)?;
+            let segment = message.segment(id, SegmentKind::Retransmission, room)?;
+            self.lost_segments.pop_front();
+            if self.stop_timer(id.message).is_some() {
+                self.start_timer(id.message, now..now + rto);
             }
             return Some(segment);
         }
-        if self.to_send.is_empty() && self.has_room() {
+        if self.sending.is_empty() && self.is_window_open() {
             self.begin(queue.pop()?);
         }
-        let piece = self.next_of_pass()?;
-        let message = self.unacknowledged.get(&piece.message)?;
-        let reason = if message.resends > 0 {
-            Reason::Resent
-        } else {
-            Reason::New
+        let id = self.next_of_pass()?;
+        let message = self.unacked.get(&id.message)?;
+        let kind = match message.retransmissions {
+            0 => SegmentKind::New,
+            _ => SegmentKind::Retransmission,
         };
-        let segment = message.segment(piece, reason, room)?;
-        self.advance_pass(timeout, now);
+        let segment = message.segment(id, kind, room)?;
+        self.advance_pass(rto, now);
         Some(segment)
     }
 
-    fn next_of_pass(&self) -> Option<Piece> {
-        let message = *self.to_send.front()?;
-        let index = self.unacknowledged.get(&message)?.next_index();
-        Some(Piece { message, index })
+    fn next_of_pass(&self) -> Option<SegmentId> {
+        let message = *self.sending.front()?;
+        let index = self.unacked.get(&message)?.next_index();
+        Some(SegmentId { message, index })
     }
 
-    fn advance_pass(&mut self, timeout: Duration, now: Instant) {
-        let number = self.to_send[0];
-        let Some(message) = self.unacknowledged.get_mut(&number) else {
+    fn advance_pass(&mut self, rto: Duration, now: Instant) {
+        let number = self.sending[0];
+        let Some(message) = self.unacked.get_mut(&number) else {
             return;
         };
         message.sent += 1;
-        if message.sent == message.shape.count {
-            self.to_send.pop_front();
-            match self.settings.is_reliable {
-                true => self.wait(number, now..now + timeout),
-                false => self.forget(number..number + 1),
+        if message.sent == message.layout.count {
+            self.sending.pop_front();
+            if self.settings.is_reliable {
+                self.start_timer(number, now..now + rto);
+            } else {
+                self.remove(number..number + 1);
             }
         }
     }
 
-    /// Learns what became of the packet that had `pieces`.
-    pub fn on_verdict(&mut self, verdict: Verdict, pieces: &[Piece]) {
-        let Settings {
-            is_selective,
-            heeds_gaps,
-            ..
-        } = self.settings;
-        match verdict {
-            Verdict::Arrived if is_selective => {
-                pieces.iter().for_each(|piece| self.note_arrival(piece))
-            }
-            Verdict::Arrived => {}
-            _ if !heeds_gaps => {}
-            _ if is_selective => self.resend_singly(pieces),
-            _ => pieces.iter().for_each(|piece| self.resend(piece.message)),
-        }
-    }
-
-    fn note_arrival(&mut self, piece: &Piece) {
-        if let Some(message) = self.unacknowledged.get_mut(&piece.message) {
-            message.arrived.resize(message.shape.count.into(), false);
-            message.arrived[usize::from(piece.index)] = true;
-        }
-    }
-
-    pub fn resend_singly(&mut self, pieces: &[Piece]) {
-        for piece in pieces {
-            // A packet and its copy, lost together, are resent once.
-            if self.needs(piece)
-                && !self
-                    .singles
-                    .iter()
-                    .rev()
-                    .take(256)
-                    .any(|other| other == piece)
-            {
-                self.singles.push_back(*piece);
+    pub fn on_outcome(&mut self, outcome: Outcome, segments: &[SegmentId]) {
+        for id in segments {
+            match outcome {
+                Outcome::Acked if self.settings.is_selective => self.mark_acked(id),
+                Outcome::Missing if self.settings.fast_retransmit => self.fast_retransmit(id),
+                Outcome::Acked | Outcome::Missing => {}
             }
         }
     }
 
-    /// Takes what any packet from the peer says.
-    pub fn on_report(&mut self, mark: u64, delivered: &[Range<u64>], damaged: &[u64]) {
+    fn mark_acked(&mut self, id: &SegmentId) {
+        if let Some(message) = self.unacked.get_mut(&id.message) {
+            message.acked.resize(message.layout.count.into(), false);
+            message.acked[usize::from(id.index)] = true;
+        }
+    }
+
+    fn fast_retransmit(&mut self, id: &SegmentId) {
+        if self.settings.is_selective {
+            self.retransmit_segment(id, Cause::FastRetransmit);
+        } else if self.stop_timer(id.message).is_some() {
+            self.retransmit_message(id.message, Cause::FastRetransmit);
+        }
+    }
+
+    pub fn retransmit_segment(&mut self, id: &SegmentId, cause: Cause) {
+        // A packet and its copy, lost together, are retransmitted once.
+        let mut recent = self.lost_segments.iter().rev().take(256);
+        if self.is_unacked(id) && !recent.any(|other| other == id) {
+            debug!(seq = id.message, id.index, ?cause, "retransmitting");
+            self.lost_segments.push_back(*id);
+        }
+    }
+
+    /// Starts another pass over a message whose timer has been stopped.
+    fn retransmit_message(&mut self, number: u64, cause: Cause) {
+        if let Some(message) = self.unacked.get_mut(&number) {
+            debug!(seq = number, ?cause, "retransmitting");
+            message.retransmissions += 1;
+            message.sent = 0;
+            self.sending.push_back(number);
+        }
+    }
+
+    /// Acts on the cumulative ACK, the SACK ranges and the NACKs, which every packet carries.
+    pub fn on_packet(&mut self, packet: &Packet) {
         self.silent_timeouts = 0;
-        self.forget(0..mark);
-        delivered
-            .iter()
-            .for_each(|range| self.forget(range.clone()));
-        damaged.iter().for_each(|number| self.resend(*number));
+        self.remove(0..packet.cumulative_ack);
+        for range in &packet.sack_ranges {
+            self.remove(range.clone());
+        }
+        for &number in &packet.nacks {
+            if self.stop_timer(number).is_some() {
+                self.retransmit_message(number, Cause::Nack);
+            }
+        }
     }
 
-    pub fn on_timeout(&mut self, path: &mut Path, now: Instant) {
+    pub fn handle_timeouts(&mut self, recovery: &mut Recovery, now: Instant) {
         while let Some(&(_, number)) = self.timers.first().filter(|(at, _)| *at <= now) {
-            let Some(waited) = self.stop_waiting(number) else {
+            let Some(timer) = self.stop_timer(number) else {
                 return;
             };
-            // Messages that were under way together are lost to one cause, and back off once.
-            if self.last_back_off.is_none_or(|last| last <= waited.start) {
-                self.last_back_off = Some(now);
+            // Messages that were in flight together are lost to one cause, and back off once.
+            if self.last_backoff.is_none_or(|last| last <= timer.start) {
+                self.last_backoff = Some(now);
                 self.silent_timeouts += 1;
-                path.back_off(now);
+                recovery.on_rto(now);
             }
-            if self.silent_timeouts <= SILENT_TIMEOUTS || self.oldest() == number {
-                self.start_pass(number);
+            if self.silent_timeouts <= MAX_SILENT_TIMEOUTS || self.oldest() == number {
+                self.retransmit_message(number, Cause::Rto);
             } else {
-                self.wait(number, waited.start..now + path.round_trip.timeout());
+                self.start_timer(number, timer.start..now + recovery.rtt.rto());
             }
         }
     }
 
     fn oldest(&self) -> u64 {
-        self.unacknowledged
-            .keys()
-            .next()
-            .copied()
-            .unwrap_or(self.next_message)
+        *self.unacked.keys().next().unwrap_or(&self.next_message)
     }
 
-    fn has_room(&self) -> bool {
+    fn is_window_open(&self) -> bool {
         let window = self.settings.message_window;
-        self.bytes < window.bytes && self.next_message - self.oldest() < window.messages
+        self.unacked_bytes < window.bytes && self.next_message - self.oldest() < window.messages
     }
 
     fn begin(&mut self, data: Bytes) {
-        let shape = Shape::new(data.len(), self.settings.packet_bytes - MAX_OVERHEAD_BYTES);
-        self.bytes += data.len();
+        self.unacked_bytes += data.len();
         let message = Outgoing {
+            layout: Layout::new(data.len(), self.settings.packet_bytes - MAX_OVERHEAD_BYTES),
             data,
-            shape,
-            resends: 0,
+            retransmissions: 0,
             sent: 0,
-            arrived: Vec::new(),
-            waiting: None,
+            acked: Vec::new(),
+            timer: None,
         };
-        self.unacknowledged.insert(self.next_message, message);
-        self.to_send.push_back(self.next_message);
+        self.unacked.insert(self.next_message, message);
+        self.sending.push_back(self.next_message);
         self.next_message += 1;
     }
 
-    fn wait(&mut self, number: u64, time: Range<Instant>) {
-        if let Some(message) = self.unacknowledged.get_mut(&number) {
-            self.timers.insert((time.end, number));
-            message.waiting = Some(time);
+    fn start_timer(&mut self, number: u64, timer: Range<Instant>) {
+        if let Some(message) = self.unacked.get_mut(&number) {
+            self.timers.insert((timer.end, number));
+            message.timer = Some(timer);
         }
     }
 
     /// `None` for a message that is in a pass, or acknowledged.
-    fn stop_waiting(&mut self, number: u64) -> Option<Range<Instant>> {
-        let waited = self.unacknowledged.get_mut(&number)?.waiting.take()?;
-        self.timers.remove(&(waited.end, number));
-        Some(waited)
+    fn stop_timer(&mut self, number: u64) -> Option<Range<Instant>> {
+        let timer = self.unacked.get_mut(&number)?.timer.take()?;
+        self.timers.remove(&(timer.end, number));
+        Some(timer)
     }
 
-    fn resend(&mut self, number: u64) {
-        if self.stop_waiting(number).is_some() {
-            self.start_pass(number);
-        }
-    }
-
-    fn start_pass(&mut self, number: u64) {
-        if let Some(message) = self.unacknowledged.get_mut(&number) {
-            (message.resends, message.sent) = (message.resends + 1, 0);
-            self.to_send.push_back(number);
-        }
-    }
-
-    fn forget(&mut self, numbers: Range<u64>) {
-        while let Some((&number, message)) = self.unacknowledged.range(numbers.clone()).next() {
-            self.bytes -= message.data.len();
-            if self.stop_waiting(number).is_none() {
-                self.to_send.retain(|other| *other != number);
+    fn remove(&mut self, numbers: Range<u64>) {
+        while let Some((&number, message)) = self.unacked.range(numbers.clone()).next() {
+            self.unacked_bytes -= message.data.len();
+            if self.stop_timer(number).is_none() {
+                self.sending.retain(|other| *other != number);
             }
-            self.unacknowledged.remove(&number);
+            self.unacked.remove(&number);
         }
     }
 }

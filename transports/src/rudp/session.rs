@@ -1,49 +1,49 @@
-//! The exchange between two incarnations: what goes into a packet, and when one is due.
+//! A session between two incarnations: what goes into a packet, and when one is due.
 
 use std::time::Instant;
 
 use bytes::Bytes;
-use profiles::rto::RudpCongestion;
 
 use super::{
-    MessageWindow, Settings,
-    arrivals::Arrivals,
-    packet::{Packet, Reason, SEGMENT_HEADER_BYTES},
-    path::{Path, Verdict},
+    packet::{Packet, SEGMENT_HEADER_BYTES, SegmentKind},
+    received::ReceivedPackets,
     receiver::{Arrival, Receiver},
+    recovery::{Outcome, Recovery},
     redundancy::Redundancy,
-    sender::Sender,
+    sender::{Cause, Sender},
+    settings::{MessageWindow, Settings},
 };
-use crate::queue::SendQueue;
+use crate::{output::Handled, queue::SendQueue};
 
-/// A stream is acknowledged at least every so many packets, so that the sender's window moves.
-const ACK_EVERY_PACKETS: usize = 64;
-/// Within the least congestion window.
-const ACK_EVERY_PACKETS_UNDER_CONTROL: usize = 6;
+/// This many ack-eliciting packets trigger an ACK at once, so that the sender's window moves.
+const ACK_THRESHOLD: usize = 64;
+/// The same under congestion control, where it must be below the minimum `cwnd`.
+const ACK_THRESHOLD_WITH_CWND: usize = 6;
 const MAX_NACKS: usize = 32;
 
-/// What the peer has not been told yet.
+/// What has arrived since this end last sent a packet.
 #[derive(Debug, Default)]
-struct Owed {
+struct PendingAck {
     due: Option<Instant>,
     packets: usize,
     segments: u64,
     nacks: Vec<u64>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Session {
     settings: Settings,
+    /// The nonces of the two ends.
     pub local: u32,
     pub remote: u32,
-    path: Path,
+    recovery: Recovery,
     pub sender: Sender,
     receiver: Receiver,
-    arrivals: Arrivals,
+    received: ReceivedPackets,
     redundancy: Redundancy,
     /// Whether the next packet is a probe, which no window holds back.
     is_probing: bool,
-    owed: Owed,
+    pending_ack: PendingAck,
 }
 
 impl Session {
@@ -52,154 +52,156 @@ impl Session {
             settings,
             local,
             remote,
-            path: Path::new(settings),
+            recovery: Recovery::new(settings),
             sender: Sender::new(settings),
             receiver: Receiver::new(settings.is_reliable, settings.message_window),
-            arrivals: Arrivals::default(),
             redundancy: Redundancy::new(settings.copies),
-            is_probing: false,
-            owed: Owed::default(),
+            ..Self::default()
         }
     }
 
-    pub fn has_estimate(&self) -> bool {
-        self.path.round_trip.has_estimate()
+    pub fn has_rtt_sample(&self) -> bool {
+        self.recovery.rtt.estimate.is_some()
     }
 
-    /// Takes a packet of this session. False if part of it had to be dropped.
-    pub fn handle(&mut self, packet: Packet, now: Instant, mut deliver: impl FnMut(Bytes)) -> bool {
-        self.sender
-            .on_report(packet.mark, &packet.ranges, &packet.nacks);
+    /// Plain UDP acknowledges only pings.
+    fn is_acknowledged(&self, packet: &Packet) -> bool {
+        packet.is_ping || (self.settings.is_reliable && packet.is_ack_eliciting())
+    }
+
+    pub fn handle(
+        &mut self,
+        packet: Packet,
+        now: Instant,
+        mut deliver: impl FnMut(Bytes),
+    ) -> Handled {
+        self.sender.on_packet(&packet);
         if let Some(ack) = packet.ack {
-            self.path.on_ack(ack, now, |verdict, pieces| {
+            self.recovery.on_ack(ack, now, |outcome, segments| {
                 self.redundancy.observe(1, 0);
-                self.sender.on_verdict(verdict, pieces);
+                self.sender.on_outcome(outcome, segments);
             });
         }
-        let is_acknowledged =
-            packet.is_ping || (self.settings.is_reliable && packet.asks_for_ack());
-        let is_copy = packet.has(Reason::Copy);
-        let (mut is_sound, mut is_urgent) = (true, packet.is_ping);
+        let needs_ack = self.is_acknowledged(&packet);
+        let is_copy = packet.has(SegmentKind::Copy);
+        let mut ack_now = packet.is_ping;
+        let mut result = Ok(());
         for segment in packet.segments {
             let number = segment.message;
-            self.owed.segments += 1;
-            match self.receiver.take(segment) {
+            self.pending_ack.segments += 1;
+            match self.receiver.insert(segment) {
                 Arrival::Complete(message) => deliver(message),
                 Arrival::Partial => {}
                 // The sender has timed out, or is about to.
-                Arrival::Duplicate => is_urgent |= !is_copy,
+                Arrival::Duplicate => ack_now |= !is_copy,
                 Arrival::Damaged => {
-                    (is_sound, is_urgent) = (false, true);
-                    self.ask_for(number);
+                    result = Err("damaged segment");
+                    ack_now = true;
+                    self.nack(number);
                 }
-                Arrival::Refused => is_sound = false,
+                Arrival::Refused => result = Err("segment outside the window"),
             }
         }
-        if is_acknowledged {
-            // To acknowledge a packet is to say that all its segments are here.
-            if is_sound {
-                let skipped = self.arrivals.note(packet.number, now);
+        if needs_ack {
+            // The ACK of a packet covers all its segments.
+            if result.is_ok() {
+                let skipped = self.received.insert(packet.number, now);
                 self.redundancy.observe(1, skipped.unwrap_or(0));
-                is_urgent |= self.settings.heeds_gaps && skipped != Some(0);
+                ack_now |= self.settings.fast_retransmit && skipped != Some(0);
             }
-            self.owe_ack(is_urgent, now);
+            self.schedule_ack(ack_now, now);
         }
-        is_sound
+        result
     }
 
-    /// Readies what the time calls for to be resent.
-    pub fn run_timers(&mut self, now: Instant) {
+    /// Queues the retransmissions that are due: by loss detection, by a probe, then by the RTO.
+    pub fn handle_timeouts(&mut self, now: Instant) {
         self.redundancy.start_flight();
-        while let Some(pieces) = self.path.take_lost(now) {
+        while let Some(segments) = self.recovery.detect_loss(now) {
             self.redundancy.observe(0, 1);
-            self.sender.on_verdict(Verdict::Lost, &pieces);
+            self.sender.on_outcome(Outcome::Missing, &segments);
         }
-        if let Some(pieces) = self.path.take_probe(now, |piece| self.sender.needs(piece)) {
-            self.sender.resend_singly(pieces);
+        let is_needed = |id: &_| self.sender.is_unacked(id);
+        if let Some(segments) = self.recovery.take_probe(now, is_needed) {
+            for id in segments {
+                self.sender.retransmit_segment(id, Cause::Probe);
+            }
             self.is_probing = true;
         }
-        self.sender.on_timeout(&mut self.path, now);
+        self.sender.handle_timeouts(&mut self.recovery, now);
     }
 
-    fn ask_for(&mut self, message: u64) {
-        let nacks = &mut self.owed.nacks;
+    fn nack(&mut self, message: u64) {
+        let nacks = &mut self.pending_ack.nacks;
         if self.settings.is_reliable && nacks.len() < MAX_NACKS && !nacks.contains(&message) {
             nacks.push(message);
         }
     }
 
-    fn owe_ack(&mut self, is_urgent: bool, now: Instant) {
-        let every = match self.settings.congestion {
-            RudpCongestion::None => ACK_EVERY_PACKETS,
-            _ => ACK_EVERY_PACKETS_UNDER_CONTROL,
+    fn schedule_ack(&mut self, mut ack_now: bool, now: Instant) {
+        let threshold = match self.settings.initial_window {
+            None => ACK_THRESHOLD,
+            Some(_) => ACK_THRESHOLD_WITH_CWND,
         };
-        self.owed.packets += 1;
-        let is_piling_up = self.owed.packets >= every.min(self.settings.window_packets / 2)
-            || self.owed.segments >= MessageWindow::LEAST.messages / 4;
-        let due = if is_urgent || is_piling_up {
-            now
-        } else {
-            now + self.settings.ack_delay
-        };
-        self.owed.due = Some(self.owed.due.map_or(due, |earlier| earlier.min(due)));
+        let pending = &mut self.pending_ack;
+        pending.packets += 1;
+        ack_now |= pending.packets >= threshold.min(self.settings.max_in_flight / 2);
+        ack_now |= pending.segments >= MessageWindow::MIN.messages / 4;
+        let latest = now + self.settings.ack_delay;
+        let due = if ack_now { now } else { latest };
+        pending.due = Some(pending.due.map_or(due, |earlier| earlier.min(due)));
     }
 
-    /// A packet with nothing but what this end has to acknowledge.
-    pub fn bare_packet(&mut self, now: Instant) -> Packet {
-        let (mark, ranges) = match self.settings.is_reliable {
-            true => self.receiver.report(),
-            false => (0, Vec::new()),
-        };
-        Packet {
+    /// A packet without segments, which acknowledges all that has arrived.
+    pub fn ack_packet(&mut self, now: Instant) -> Packet {
+        let mut packet = Packet {
             from: self.local,
             to: self.remote,
-            ack: self.arrivals.ack(now),
-            mark,
-            ranges,
-            nacks: std::mem::take(&mut self.owed).nacks,
+            ack: self.received.ack(now),
+            nacks: std::mem::take(&mut self.pending_ack).nacks,
             ..Packet::default()
+        };
+        if self.settings.is_reliable {
+            self.receiver.acknowledge(&mut packet);
         }
+        packet
     }
 
-    /// The next packet, if there is a reason for one.
+    /// The next packet, if data, a copy, a ping or an ACK is due.
     pub fn next_packet(
         &mut self,
         queue: &mut SendQueue,
         is_ping: bool,
         now: Instant,
     ) -> Option<Packet> {
-        self.sender
-            .skip_arrived(self.path.round_trip.timeout(), now);
+        self.sender.skip_acked(self.recovery.rtt.rto(), now);
         let has_data = self.data_due(queue, now).is_some_and(|due| due <= now);
         self.is_probing = false;
-        let may_copy = !has_data && self.path.blocked_until().is_none();
-        let copy = may_copy.then(|| self.redundancy.next_copy()).flatten();
-        let is_ack_due = self.owed.due.is_some_and(|due| due <= now);
+        let mut copy = None;
+        if !has_data && self.recovery.blocked_until().is_none() {
+            copy = self.redundancy.next_copy();
+        }
+        let is_ack_due = self.pending_ack.due.is_some_and(|due| due <= now);
         if !has_data && copy.is_none() && !is_ping && !is_ack_due {
             return None;
         }
-        let mut packet = Packet {
-            is_ping,
-            segments: copy.unwrap_or_default(),
-            ..self.bare_packet(now)
-        };
+        let mut packet = self.ack_packet(now);
+        packet.is_ping = is_ping;
+        packet.segments = copy.unwrap_or_default();
         if has_data {
             self.fill(&mut packet, queue, now);
         }
-        if is_ping || (self.settings.is_reliable && packet.asks_for_ack()) {
-            self.path.on_sent(&mut packet, now);
+        if self.is_acknowledged(&packet) {
+            self.recovery.on_packet_sent(&mut packet, now);
         }
         Some(packet)
     }
 
     fn fill(&mut self, packet: &mut Packet, queue: &mut SendQueue, now: Instant) {
-        let round_trip = &self.path.round_trip;
-        let (mut room, timeout) = (
-            self.settings.packet_bytes - packet.header_bytes(),
-            round_trip.timeout(),
-        );
-        while let Some(segment) = self.sender.next_segment(queue, room, timeout, now) {
-            room -= SEGMENT_HEADER_BYTES + segment.shape.range(segment.index).len();
+        let rto = self.recovery.rtt.rto();
+        let mut room = self.settings.packet_bytes - packet.header_bytes();
+        while let Some(segment) = self.sender.next_segment(queue, room, rto, now) {
+            room -= SEGMENT_HEADER_BYTES + segment.layout.range(segment.index).len();
             packet.segments.push(segment);
             // Their count is one byte, and a jumbo frame has room for more.
             if packet.segments.len() == u8::MAX.into() {
@@ -208,25 +210,27 @@ impl Session {
         }
         if !packet.segments.is_empty() {
             let is_last = !self.sender.has_segments(queue);
-            self.redundancy
-                .on_sent(&packet.segments, is_last, round_trip.probe_timeout());
+            let pto = self.recovery.rtt.pto();
+            self.redundancy.on_sent(&packet.segments, is_last, pto);
         }
     }
 
-    /// When segments can go, if there are any: at `now`, unless a window is full.
+    /// When segments can be sent, if there are any: at `now`, unless a window is full.
     fn data_due(&self, queue: &SendQueue, now: Instant) -> Option<Instant> {
-        let is_held_back = self.settings.is_reliable && !self.is_probing;
-        let blocked_until = self.path.blocked_until().filter(|_| is_held_back);
-        self.sender
-            .has_segments(queue)
-            .then(|| blocked_until.unwrap_or(now))
+        if !self.sender.has_segments(queue) {
+            None
+        } else if self.settings.is_reliable && !self.is_probing {
+            self.recovery.blocked_until().or(Some(now))
+        } else {
+            Some(now)
+        }
     }
 
     pub fn deadline(&self, queue: &SendQueue, now: Instant) -> Option<Instant> {
         let deadlines = [
-            self.owed.due,
+            self.pending_ack.due,
             self.sender.deadline(),
-            self.path.deadline(),
+            self.recovery.deadline(),
             self.data_due(queue, now),
         ];
         deadlines.into_iter().flatten().min()

@@ -1,7 +1,6 @@
-//! Tells a packet that the network doubled from one that is forged or damaged. quinn and OpenSSL
-//! drop both in silence.
+//! Distinguishes a packet that the network duplicated from one that is forged or damaged. quinn
+//! and OpenSSL drop both silently.
 
-/// The checksums of the last packets that were accepted.
 #[derive(Debug, Default)]
 pub(crate) struct RecentPackets {
     checksums: [u32; 32],
@@ -9,12 +8,12 @@ pub(crate) struct RecentPackets {
 }
 
 impl RecentPackets {
-    pub fn note(&mut self, packet: &[u8]) {
+    pub fn insert(&mut self, packet: &[u8]) {
         self.checksums[self.next] = checksum(packet);
         self.next = (self.next + 1) % self.checksums.len();
     }
 
-    pub fn has(&self, packet: &[u8]) -> bool {
+    pub fn contains(&self, packet: &[u8]) -> bool {
         self.checksums.contains(&checksum(packet))
     }
 }

@@ -1,7 +1,6 @@
 //! One established connection.
 
 use std::{
-    collections::VecDeque,
     io::ErrorKind,
     pin::{Pin, pin},
     task::{Context, Poll, ready},
@@ -11,47 +10,32 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
     net::TcpStream,
 };
-use tokio_rustls::TlsStream;
+use tracing::{Level, debug};
 
 use crate::{
-    Counters, Event, PeerId,
+    Config, Counters, PeerId,
     counters::ethernet_and_ip_bytes,
-    framing::{Deframer, Ended, Framer},
+    framing::{Deframer, Framer, StreamEnd},
+    output::Output,
     queue::SendQueue,
-    sockopt,
+    sockopt::{self, Plain},
 };
 
-/// Offsets into the kernel's `struct tcp_info`, of which libc has only the oldest part.
-mod info {
-    pub const OPTIONS: usize = 5;
-    pub const UNACKED: usize = 24;
-    pub const SND_CWND: usize = 80;
-    pub const TOTAL_RETRANS: usize = 100;
-    pub const BYTES_RECEIVED: usize = 128;
-    pub const SEGS_OUT: usize = 136;
-    pub const SEGS_IN: usize = 140;
-    pub const NOTSENT_BYTES: usize = 144;
-    pub const BYTES_SENT: usize = 200;
-    pub const LENGTH: usize = 208;
-    pub const TIMESTAMPS_OPTION: u8 = 1;
+const TCPI_OPT_TIMESTAMPS: u8 = 1;
+
+pub fn tcp_info(socket: &TcpStream) -> libc::tcp_info {
+    sockopt::get(socket, libc::IPPROTO_TCP, libc::TCP_INFO).unwrap_or(Plain::zeroed())
 }
 
-fn tcp_info(socket: &TcpStream) -> [u8; info::LENGTH] {
-    sockopt::get(socket, libc::IPPROTO_TCP, libc::TCP_INFO).unwrap_or([0; info::LENGTH])
-}
-
-/// In packets.
-pub(super) fn congestion_window(socket: &TcpStream) -> u16 {
-    let packets = u32::from_ne_bytes(sockopt::field(&tcp_info(socket), info::SND_CWND));
-    packets.try_into().unwrap_or(u16::MAX)
-}
-
-/// A TCP stream, bare or under TLS.
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
+/// A TCP stream, plain or under TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
     fn socket(&self) -> &TcpStream;
 
     /// Whether all that was written has reached the kernel.
     fn is_flushed(&self) -> bool;
+
+    /// False if the other end has presented a certificate that is not pinned for `peer`.
+    fn is_with(&self, peer: PeerId, config: &Config) -> bool;
 }
 
 impl Stream for TcpStream {
@@ -62,34 +46,38 @@ impl Stream for TcpStream {
     fn is_flushed(&self) -> bool {
         true
     }
-}
 
-impl Stream for TlsStream<TcpStream> {
-    fn socket(&self) -> &TcpStream {
-        self.get_ref().0
-    }
-
-    fn is_flushed(&self) -> bool {
-        !self.get_ref().1.wants_write()
+    fn is_with(&self, _: PeerId, _: &Config) -> bool {
+        true
     }
 }
 
-pub(super) struct Connection {
+pub struct Connection {
+    pub peer: PeerId,
+    /// It comes from the route, so no socket knows it before it has connected.
+    pub initial_cwnd: u16,
     stream: Box<dyn Stream>,
     framer: Framer,
     deframer: Deframer,
+    logged_retransmissions: u32,
 }
 
 impl Connection {
-    pub fn new(stream: Box<dyn Stream>) -> Self {
+    pub fn new(peer: PeerId, stream: Box<dyn Stream>, initial_cwnd: u32) -> Self {
         Self {
+            peer,
+            initial_cwnd: initial_cwnd.try_into().unwrap_or(u16::MAX),
             stream,
             framer: Framer::default(),
             deframer: Deframer::default(),
+            logged_retransmissions: 0,
         }
     }
 
     pub fn write(&mut self, cx: &mut Context<'_>, queue: &mut SendQueue) {
+        if tracing::enabled!(Level::DEBUG) {
+            self.log_retransmissions();
+        }
         loop {
             let output = self.framer.output(|| queue.pop());
             if output.is_empty() {
@@ -104,55 +92,62 @@ impl Connection {
         }
     }
 
-    /// Reads once, and appends the messages that this completes to `events`.
+    /// The kernel announces no retransmission, so they are found afterwards, in its totals.
+    fn log_retransmissions(&mut self) {
+        let info = tcp_info(self.stream.socket());
+        let logged = std::mem::replace(&mut self.logged_retransmissions, info.tcpi_total_retrans);
+        if info.tcpi_total_retrans != logged {
+            debug!(
+                segments = info.tcpi_total_retrans.wrapping_sub(logged),
+                total_rtos = info.tcpi_total_rto,
+                backoff = info.tcpi_backoff,
+                cwnd = info.tcpi_snd_cwnd,
+                srtt_us = info.tcpi_rtt,
+                rto_us = info.tcpi_rto,
+                "the kernel retransmitted"
+            );
+        }
+    }
+
+    /// Reads once, and delivers the messages that this completes.
     pub fn poll_read(
         &mut self,
         cx: &mut Context<'_>,
-        from: PeerId,
-        events: &mut VecDeque<Event>,
-    ) -> Poll<Result<(), Ended>> {
-        let read = ready!(pin!(self.stream.read_buf(self.deframer.input())).poll(cx));
-        match read {
+        out: &mut Output,
+    ) -> Poll<Result<(), StreamEnd>> {
+        match ready!(pin!(self.stream.read_buf(self.deframer.input())).poll(cx)) {
             Ok(1..) => {}
             // A record that TLS refuses.
             Err(error) if error.kind() == ErrorKind::InvalidData => {
-                return Poll::Ready(Err(Ended::Garbage));
+                return Poll::Ready(Err(StreamEnd::Malformed));
             }
-            _ => return Poll::Ready(Err(Ended::Closed)),
+            _ => return Poll::Ready(Err(StreamEnd::Closed)),
         }
-        while let Some(message) = self.deframer.next_message().map_err(|_| Ended::Garbage)? {
-            events.push_back(Event::Message { from, message });
+        while let Some(message) = self.deframer.next_message()? {
+            out.deliver(self.peer, message);
         }
         Poll::Ready(Ok(()))
     }
 
     pub fn is_drained(&self) -> bool {
         let info = tcp_info(self.stream.socket());
-        let is_zero = |offset| sockopt::field(&info, offset) == [0; 4];
-        self.framer.is_empty()
-            && self.stream.is_flushed()
-            && is_zero(info::UNACKED)
-            && is_zero(info::NOTSENT_BYTES)
+        let is_acked = info.tcpi_unacked == 0 && info.tcpi_notsent_bytes == 0;
+        self.framer.is_empty() && self.stream.is_flushed() && is_acked
     }
 
     /// The kernel's counts of segments and payload, with the headers added.
     pub fn wire_counters(&self) -> Counters {
-        let info = tcp_info(self.stream.socket());
-        let narrow = |offset| u64::from(u32::from_ne_bytes(sockopt::field(&info, offset)));
-        let wide = |offset| u64::from_ne_bytes(sockopt::field(&info, offset));
-        let timestamps = info[info::OPTIONS] & info::TIMESTAMPS_OPTION != 0;
-        let below_tcp = self
-            .stream
-            .socket()
-            .local_addr()
-            .map_or(0, ethernet_and_ip_bytes);
-        let headers = below_tcp + if timestamps { 32 } else { 20 };
+        let socket = self.stream.socket();
+        let info = tcp_info(socket);
+        let has_timestamps = info.tcpi_options & TCPI_OPT_TIMESTAMPS != 0;
+        let below_tcp = socket.local_addr().map_or(0, ethernet_and_ip_bytes);
+        let headers = below_tcp + if has_timestamps { 32 } else { 20 };
         Counters {
-            packets_sent: narrow(info::SEGS_OUT),
-            packets_received: narrow(info::SEGS_IN),
-            bytes_sent: wide(info::BYTES_SENT) + headers * narrow(info::SEGS_OUT),
-            bytes_received: wide(info::BYTES_RECEIVED) + headers * narrow(info::SEGS_IN),
-            retransmissions: narrow(info::TOTAL_RETRANS),
+            packets_sent: info.tcpi_segs_out.into(),
+            packets_received: info.tcpi_segs_in.into(),
+            bytes_sent: info.tcpi_bytes_sent + headers * u64::from(info.tcpi_segs_out),
+            bytes_received: info.tcpi_bytes_received + headers * u64::from(info.tcpi_segs_in),
+            retransmissions: info.tcpi_total_retrans.into(),
             ..Counters::default()
         }
     }

@@ -1,15 +1,14 @@
-//! Opens connections and finds out who is at the other end.
+//! Opens connections and identifies the peer at the other end.
 //!
 //! The peer with the higher id dials. Each end then sends a hello: `TLAB`, a version byte, the
 //! group in 8 bytes, and the sender's and the receiver's id in 2 each, all big-endian.
 //! With TLS, its handshake comes first, and the hello must name the owner of the certificate.
 
 use std::{
-    collections::BTreeMap,
     io::{self, ErrorKind},
     net::SocketAddr,
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -21,19 +20,19 @@ use tokio::{
     net::{TcpSocket, TcpStream},
     time::{sleep, timeout},
 };
-use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+use tracing::debug;
 
 use super::{
-    connection::{Connection, Stream, congestion_window},
-    options,
+    connection::{Connection, Stream, tcp_info},
+    options::SocketOptions,
 };
-use crate::{Config, Effective, PeerId, Protocol, SetupError, security::tls};
+use crate::{Config, Effective, PeerId, Protocol, SetupError};
 
 const MAGIC_AND_VERSION: &[u8] = b"TLAB\x01";
 const HELLO_BYTES: usize = 17;
-const PATIENCE: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(5);
-const LAST_RETRY: Duration = Duration::from_millis(250);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const MIN_REDIAL_DELAY: Duration = Duration::from_millis(5);
+const MAX_REDIAL_DELAY: Duration = Duration::from_millis(250);
 
 fn hello(group: u64, from: PeerId, to: PeerId) -> Vec<u8> {
     let mut hello = MAGIC_AND_VERSION.to_vec();
@@ -43,137 +42,109 @@ fn hello(group: u64, from: PeerId, to: PeerId) -> Vec<u8> {
     hello
 }
 
-async fn read_hello(stream: &mut dyn Stream) -> io::Result<[u8; HELLO_BYTES]> {
-    let mut hello = [0; HELLO_BYTES];
-    stream.read_exact(&mut hello).await?;
-    Ok(hello)
-}
-
 /// What the handshakes of one endpoint share.
-pub(super) struct Greeter {
+pub struct Handshaker {
     config: Config,
-    acceptor: Option<TlsAcceptor>,
-    connectors: BTreeMap<PeerId, TlsConnector>,
-    /// Calls that were answered by someone other than the peer.
-    pub refused_answers: AtomicU64,
-    /// Of the first connection. It comes from the route, so no socket knows it before.
-    initial_window: OnceLock<u16>,
+    options: SocketOptions,
+    #[cfg(feature = "tls")]
+    tls: Option<super::tls::Tls>,
+    /// Dials that were answered by someone other than the peer.
+    pub rejected_answers: AtomicU64,
 }
 
-impl Greeter {
-    pub fn new(config: Config) -> Result<Self, SetupError> {
-        let (mut acceptor, mut connectors) = (None, BTreeMap::new());
-        if let Some(credentials) = &config.credentials {
-            acceptor = Some(tls::server(credentials, config.peers.keys().copied())?.into());
-            for &peer in config.peers.keys() {
-                connectors.insert(peer, tls::client(credentials, peer)?.into());
-            }
-        }
+impl Handshaker {
+    pub fn new(config: Config, options: SocketOptions) -> Result<Self, SetupError> {
         Ok(Self {
+            #[cfg(feature = "tls")]
+            tls: super::tls::Tls::new(&config)?,
             config,
-            acceptor,
-            connectors,
-            refused_answers: AtomicU64::new(0),
-            initial_window: OnceLock::new(),
+            options,
+            rejected_answers: AtomicU64::new(0),
         })
     }
 
-    /// Adds what only a connection can tell.
-    pub fn read_back(&self, effective: &mut Effective) {
+    /// Adds the initial congestion window, which only a connection reveals.
+    pub fn read_back(&self, connection: &Connection, effective: &mut Effective) {
         let asked = self.config.profile.tcp.windows.initial_window;
-        let actual = self.initial_window.get().copied();
+        let first = effective.windows.initial_window;
+        let actual = first.or(Some(connection.initial_cwnd));
         effective.windows.initial_window = actual;
         let why = "only the option initcwnd of a route sets it";
         effective.note(Protocol::Tcp, "initial_window", asked, actual, why);
     }
 
     pub fn dials(&self, peer: PeerId) -> bool {
-        self.config.id.calls(peer)
+        self.config.id.dials(peer)
     }
 
-    /// Calls `peer` until it answers.
-    pub async fn dial(self: Arc<Self>, peer: PeerId) -> Option<(PeerId, Connection)> {
-        let mut pause = FIRST_RETRY;
+    /// Dials `peer` until it answers, with exponential backoff.
+    pub async fn dial(self: Arc<Self>, peer: PeerId) -> io::Result<Connection> {
+        let limit = self.config.handshake_timeout(HANDSHAKE_TIMEOUT);
+        let mut delay = MIN_REDIAL_DELAY;
         loop {
-            let limit = self.config.handshake_timeout(PATIENCE);
-            match timeout(limit, self.dial_once(peer)).await {
-                Ok(Ok(connection)) => return Some((peer, connection)),
-                Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
-                    self.refused_answers.fetch_add(1, Ordering::Relaxed);
-                }
-                _ => {}
+            let error = match timeout(limit, self.dial_once(peer)).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(error)) => error,
+                Err(elapsed) => elapsed.into(),
+            };
+            debug!(%error, retry_in = ?delay, "TCP dial failed");
+            if error.kind() == ErrorKind::InvalidData {
+                self.rejected_answers.fetch_add(1, Ordering::Relaxed);
             }
-            sleep(pause).await;
-            pause = LAST_RETRY.min(2 * pause);
+            sleep(delay).await;
+            delay = MAX_REDIAL_DELAY.min(2 * delay);
         }
     }
 
     async fn dial_once(&self, peer: PeerId) -> io::Result<Connection> {
-        let (config, address) = (&self.config, self.config.peers[&peer]);
+        let address = self.config.peers[&peer];
         let socket = match address {
             SocketAddr::V4(_) => TcpSocket::new_v4()?,
             SocketAddr::V6(_) => TcpSocket::new_v6()?,
         };
-        options::apply(&socket, &config.profile.tcp).map_err(io::Error::other)?;
-        let stream = socket.connect(address).await?;
-        self.initial_window
-            .get_or_init(|| congestion_window(&stream));
-        let mut stream: Box<dyn Stream> = match self.connectors.get(&peer) {
-            Some(tls) => Box::new(TlsStream::from(
-                tls.connect(tls::server_name(), stream).await?,
-            )),
-            None => Box::new(stream),
-        };
-        self.say_hello(&mut *stream, peer).await?;
-        if read_hello(&mut *stream).await? != *hello(config.group, peer, config.id) {
-            return Err(ErrorKind::InvalidData.into());
+        self.options.apply(&socket)?;
+        self.greet(socket.connect(address).await?, Some(peer)).await
+    }
+
+    /// Completes the handshake with a client, which must be a peer with a higher id.
+    pub async fn accept(self: Arc<Self>, stream: TcpStream) -> io::Result<Connection> {
+        let limit = self.config.handshake_timeout(HANDSHAKE_TIMEOUT);
+        self.options.apply(&stream)?;
+        timeout(limit, self.greet(stream, None)).await?
+    }
+
+    /// Runs TLS, if any, and exchanges hellos: as the client of `dialled`, or else as the server.
+    async fn greet(&self, stream: TcpStream, dialled: Option<PeerId>) -> io::Result<Connection> {
+        let Config { id, group, .. } = self.config;
+        let initial_cwnd = tcp_info(&stream).tcpi_snd_cwnd;
+        let mut stream = self.secure(stream, dialled).await?;
+        if let Some(peer) = dialled {
+            stream.write_all(&hello(group, id, peer)).await?;
+            stream.flush().await?;
         }
-        Ok(Connection::new(stream))
+        let mut received = [0; HELLO_BYTES];
+        stream.read_exact(&mut received).await?;
+        let is_sender = |&peer: &PeerId| {
+            let is_expected = dialled.map_or(!self.dials(peer), |dialled| dialled == peer);
+            is_expected && received == *hello(group, peer, id)
+        };
+        let sender = self.config.peers.keys().copied().find(is_sender);
+        let Some(peer) = sender.filter(|&peer| stream.is_with(peer, &self.config)) else {
+            return Err(io::Error::new(ErrorKind::InvalidData, "unexpected hello"));
+        };
+        if dialled.is_none() {
+            stream.write_all(&hello(group, id, peer)).await?;
+            stream.flush().await?;
+        }
+        Ok(Connection::new(peer, stream, initial_cwnd))
     }
 
-    /// Greets a caller, if it is a peer whose turn it is to dial.
-    pub async fn answer(self: Arc<Self>, stream: TcpStream) -> Option<(PeerId, Connection)> {
-        let limit = self.config.handshake_timeout(PATIENCE);
-        timeout(limit, self.answer_in_time(stream)).await.ok()?
-    }
-
-    async fn answer_in_time(&self, stream: TcpStream) -> Option<(PeerId, Connection)> {
-        let config = &self.config;
-        options::apply(&stream, &config.profile.tcp).ok()?;
-        self.initial_window
-            .get_or_init(|| congestion_window(&stream));
-        let mut callers: Vec<_> = config
-            .peers
-            .keys()
-            .copied()
-            .filter(|p| !self.dials(*p))
-            .collect();
-        let mut stream: Box<dyn Stream> =
-            match self.acceptor.as_ref().zip(config.credentials.as_ref()) {
-                Some((tls, credentials)) => {
-                    let stream = tls.accept(stream).await.ok()?;
-                    let shown = stream.get_ref().1.peer_certificates()?.first()?;
-                    callers.retain(|peer| {
-                        credentials
-                            .pinned(*peer)
-                            .is_ok_and(|pinned| **shown == *pinned)
-                    });
-                    Box::new(TlsStream::from(stream))
-                }
-                None => Box::new(stream),
-            };
-        let greeting = read_hello(&mut *stream).await.ok()?;
-        let peer = callers
-            .into_iter()
-            .find(|peer| greeting == *hello(config.group, *peer, config.id))?;
-        self.say_hello(&mut *stream, peer).await.ok()?;
-        Some((peer, Connection::new(stream)))
-    }
-
-    async fn say_hello(&self, stream: &mut dyn Stream, to: PeerId) -> io::Result<()> {
-        stream
-            .write_all(&hello(self.config.group, self.config.id, to))
-            .await?;
-        stream.flush().await
+    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+    async fn secure(&self, stream: TcpStream, to: Option<PeerId>) -> io::Result<Box<dyn Stream>> {
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.tls {
+            return tls.start(stream, to).await;
+        }
+        Ok(Box::new(stream))
     }
 }

@@ -1,10 +1,14 @@
-//! The kernel's TCP: one connection for each pair of peers, with length-prefixed messages.
+//! The kernel's TCP: one connection for each pair of peers, with length-prefixed messages. A lost
+//! segment delays every later message on its connection: head-of-line blocking.
 
-mod buffers;
 mod connection;
 mod handshake;
 mod namespace;
 mod options;
+mod sysctl;
+mod timers;
+#[cfg(feature = "tls")]
+mod tls;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -16,26 +20,28 @@ use std::{
 
 use bytes::Bytes;
 use connection::Connection;
-use handshake::Greeter;
+use handshake::Handshaker;
 pub use namespace::NamespaceSettings;
-use profiles::{Protocol, RtoProfile, Section};
+use options::SocketOptions;
+use profiles::{Protocol, Section};
 use socket2::{Domain, Type};
 use tokio::{
     net::TcpListener,
     task::{AbortHandle, JoinSet},
 };
+use tracing::{Instrument, debug};
 
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, framing::Ended,
-    link::Uplink, queue::SendQueue, security,
+    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, effective::TLS,
+    framing::StreamEnd, link::Uplink, output::Output, queue::SendQueue,
 };
 
-/// Callers who have not said hello yet, beyond one for each peer. The oldest gives way.
-const SPARE_CALLERS: usize = 64;
+/// The most unfinished handshakes with clients, beyond one for each peer. The oldest is evicted.
+const SPARE_HANDSHAKES: usize = 64;
 
 pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     let socket = socket2::Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // A restarted peer takes its port back from the connections of its earlier self.
+    // A restarted peer rebinds its port, which its old connections still hold.
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
@@ -43,10 +49,18 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     Ok(socket.into())
 }
 
-pub(crate) fn preview(profile: &RtoProfile) -> Result<Effective, SetupError> {
-    profile.check(Section::Tcp)?;
-    let socket = socket2::Socket::new(Domain::IPV4, Type::STREAM, None)?;
-    options::apply(&socket, &profile.tcp)
+/// The socket options for `config`, and the settings that they give.
+pub(crate) fn resolve(config: &Config) -> Result<(SocketOptions, Effective), SetupError> {
+    if config.credentials.is_some() && !cfg!(feature = "tls") {
+        return Err(SetupError::NotCompiled("tls"));
+    }
+    config.profile.check(Section::Tcp)?;
+    let (options, mut effective) = SocketOptions::resolve(&config.profile.tcp)?;
+    if config.credentials.is_some() {
+        effective.security = Some(TLS.to_owned());
+    }
+    effective.windows.send_queue = Some(config.send_queue(Section::Tcp));
+    Ok((options, effective))
 }
 
 struct Link {
@@ -55,112 +69,113 @@ struct Link {
 }
 
 pub(crate) struct Tcp {
-    greeter: Arc<Greeter>,
+    handshaker: Arc<Handshaker>,
     listener: TcpListener,
     links: BTreeMap<PeerId, Link>,
-    handshakes: JoinSet<Option<(PeerId, Connection)>>,
-    callers: VecDeque<AbortHandle>,
-    events: VecDeque<Event>,
-    /// Without the packets and bytes of the connections that are open.
-    counters: Counters,
+    handshakes: JoinSet<io::Result<Connection>>,
+    /// The handshakes with clients, oldest first.
+    accepting: VecDeque<AbortHandle>,
+    /// Its counters lack the packets and bytes of the connections that are open.
+    out: Output,
     effective: Effective,
 }
 
 impl Tcp {
     pub fn new(listener: std::net::TcpListener, config: Config) -> Result<Self, SetupError> {
-        config.profile.check(Section::Tcp)?;
-        let mut effective = options::apply(&listener, &config.profile.tcp)?;
-        effective.security = config
-            .credentials
-            .as_ref()
-            .map(|_| security::TLS.to_owned());
-        let send_queue = config.send_queue(Section::Tcp);
-        effective.windows.send_queue = Some(send_queue);
+        let (options, effective) = resolve(&config)?;
+        options.apply(&listener)?;
         let mut tcp = Self {
             effective,
             listener: TcpListener::from_std(listener)?,
-            greeter: Arc::new(Greeter::new(config.clone())?),
+            handshaker: Arc::new(Handshaker::new(config.clone(), options)?),
             links: BTreeMap::new(),
             handshakes: JoinSet::new(),
-            callers: VecDeque::new(),
-            events: VecDeque::new(),
-            counters: Counters::default(),
+            accepting: VecDeque::new(),
+            out: Output::default(),
         };
         for &peer in config.peers.keys() {
-            let queue = SendQueue::new(peer, send_queue);
+            let _span = peer.span();
+            let queue = SendQueue::new(peer, config.send_queue(Section::Tcp));
             let connection = None;
             tcp.links.insert(peer, Link { queue, connection });
-            tcp.dial_if_ours(peer);
+            tcp.dial_if_client(peer);
         }
         Ok(tcp)
     }
 
-    fn dial_if_ours(&mut self, peer: PeerId) {
-        if self.greeter.dials(peer) {
-            self.handshakes.spawn(self.greeter.clone().dial(peer));
+    fn dial_if_client(&mut self, peer: PeerId) {
+        if self.handshaker.dials(peer) {
+            let dial = self.handshaker.clone().dial(peer);
+            self.handshakes.spawn(dial.in_current_span());
         }
     }
 
-    /// Puts `new` in the place of the connection with `peer`, and reports both changes.
-    fn replace_connection(&mut self, peer: PeerId, new: Option<Connection>) {
-        let link = self
-            .links
-            .get_mut(&peer)
-            .expect("only peers get connections");
+    /// Replaces the connection with `peer`. If it had one, that is a reset, for `reason`.
+    fn replace_connection(&mut self, peer: PeerId, new: Option<Connection>, reason: &str) {
+        let link = self.links.get_mut(&peer).expect("only peers connect");
         if let Some(old) = std::mem::replace(&mut link.connection, new) {
-            self.counters += old.wire_counters();
-            self.counters.link_resets += 1;
-            self.events.push_back(Event::LinkReset(peer));
+            self.out.counters += old.wire_counters();
+            self.out.link_reset(peer, reason);
         }
         match link.connection {
-            Some(_) => self.events.push_back(Event::LinkUp(peer)),
-            None => self.dial_if_ours(peer),
+            Some(_) => self.out.link_up(peer),
+            None => self.dial_if_client(peer),
         }
     }
 
     fn poll_handshakes(&mut self, cx: &mut Context<'_>) {
         while let Poll::Ready(accepted) = self.listener.poll_accept(cx) {
             let Ok((stream, _)) = accepted else {
-                // Out of descriptors, or the caller is gone: the next poll tries again.
-                self.counters.rejected += 1;
+                // Out of descriptors, or the client is gone: the next poll tries again.
+                self.out.counters.rejected += 1;
                 cx.waker().wake_by_ref();
                 break;
             };
-            self.callers.retain(|caller| !caller.is_finished());
-            if self.callers.len() >= self.links.len() + SPARE_CALLERS {
-                self.callers.pop_front().inspect(|oldest| oldest.abort());
-            }
-            let answer = self.greeter.clone().answer(stream);
-            self.callers.push_back(self.handshakes.spawn(answer));
-        }
-        while let Poll::Ready(Some(outcome)) = self.handshakes.poll_join_next(cx) {
-            match outcome.ok().flatten() {
-                Some((peer, connection)) => {
-                    self.greeter.read_back(&mut self.effective);
-                    self.replace_connection(peer, Some(connection));
+            self.accepting.retain(|handshake| !handshake.is_finished());
+            if self.accepting.len() >= self.links.len() + SPARE_HANDSHAKES {
+                if let Some(oldest) = self.accepting.pop_front() {
+                    oldest.abort();
                 }
-                None => self.counters.rejected += 1,
+            }
+            let accept = self.handshaker.clone().accept(stream);
+            self.accepting.push_back(self.handshakes.spawn(accept));
+        }
+        while let Poll::Ready(Some(joined)) = self.handshakes.poll_join_next(cx) {
+            match joined.unwrap_or_else(|aborted| Err(aborted.into())) {
+                Ok(new) => {
+                    let _span = new.peer.span();
+                    self.handshaker.read_back(&new, &mut self.effective);
+                    self.replace_connection(new.peer, Some(new), "the peer reconnected");
+                }
+                Err(error) => {
+                    debug!(%error, "TCP client rejected");
+                    self.out.counters.rejected += 1;
+                }
             }
         }
     }
 
-    /// Reads once from each connection, so that no peer crowds out another. True if any had data.
+    /// Reads once from each connection, so that no peer starves another. True if any had data.
     fn read_all(&mut self, cx: &mut Context<'_>) -> bool {
-        let (mut progress, mut ended) = (false, Vec::new());
-        for (peer, link) in &mut self.links {
-            let Some(connection) = &mut link.connection else {
-                continue;
-            };
-            if let Poll::Ready(read) = connection.poll_read(cx, *peer, &mut self.events) {
-                progress = true;
-                ended.extend(read.err().map(|why| (*peer, why)));
+        let mut has_read = false;
+        let mut ended = Vec::new();
+        let links = self.links.values_mut();
+        for connection in links.flat_map(|link| &mut link.connection) {
+            let _span = connection.peer.span();
+            let read = connection.poll_read(cx, &mut self.out);
+            has_read |= read.is_ready();
+            if let Poll::Ready(Err(end)) = read {
+                ended.push((connection.peer, end));
             }
         }
-        for (peer, why) in ended {
-            self.counters.rejected += u64::from(why == Ended::Garbage);
-            self.replace_connection(peer, None);
+        for (peer, end) in ended {
+            let _span = peer.span();
+            if end == StreamEnd::Malformed {
+                self.out.reject("malformed stream");
+            }
+            self.replace_connection(peer, None, "the connection ended");
         }
-        progress
+        has_read
     }
 }
 
@@ -171,36 +186,35 @@ impl Transport for Tcp {
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
-        link.queue.push(message, &mut self.counters)
+        link.queue.push(message, &mut self.out)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let events = self.out.events.len();
         for Link { queue, connection } in self.links.values_mut() {
+            let _span = queue.peer.span();
             if let Some(connection) = connection {
                 connection.write(cx, queue);
             }
-            if let Some(writable) = queue.poll_writable() {
-                self.events.push_back(writable);
-                cx.waker().wake_by_ref();
-            }
+            queue.notify_writable(&mut self.out);
+        }
+        if self.out.events.len() > events {
+            cx.waker().wake_by_ref();
         }
         Ok(())
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
-        while self.events.is_empty() {
+        while self.out.events.is_empty() {
             self.flush(cx)?;
-            let progress = self.read_all(cx);
+            let has_read = self.read_all(cx);
             self.poll_handshakes(cx);
-            if !progress {
+            if !has_read {
                 break;
             }
         }
-        let Some(event) = self.events.pop_front() else {
-            return Poll::Pending;
-        };
-        self.counters.messages_received += u64::from(matches!(event, Event::Message { .. }));
-        Poll::Ready(Ok(event))
+        let event = self.out.events.pop_front();
+        event.map_or(Poll::Pending, |event| Poll::Ready(Ok(event)))
     }
 
     fn drain(&mut self) -> bool {
@@ -215,8 +229,8 @@ impl Transport for Tcp {
 
     fn counters(&self) -> Counters {
         let open = self.links.values().flat_map(|link| &link.connection);
-        let mut counters = self.counters + open.map(Connection::wire_counters).sum();
-        counters.rejected += self.greeter.refused_answers.load(Ordering::Relaxed);
+        let mut counters = self.out.counters + open.map(Connection::wire_counters).sum();
+        counters.rejected += self.handshaker.rejected_answers.load(Ordering::Relaxed);
         counters
     }
 

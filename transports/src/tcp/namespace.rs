@@ -1,11 +1,11 @@
-//! What only a network namespace can set for its TCP: sysctls, and options of a route. Setting them
-//! is up to whoever owns the network.
+//! What only a network namespace can set for its TCP: sysctls, and options of a route. The owner of
+//! the namespace applies them.
 
-use profiles::{ByteSize, Protocol, RtoProfile, Span, rto::TcpSection};
+use profiles::{ByteSize, Span, Timers, rto::TcpSection};
 use serde::{Deserialize, Serialize};
 
-use super::{buffers, options};
-use crate::Effective;
+use super::{options::scratch_socket, sysctl, timers};
+use crate::{Effective, Setting};
 
 /// The part of a profile for a namespace. `None` leaves the kernel's value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,10 +37,9 @@ impl NamespaceSettings {
     /// For this crate's sockets, which set the minimum RTO themselves where they can.
     pub fn for_own_sockets(asked: &TcpSection) -> Self {
         let mut settings = Self::for_any_socket(asked);
-        let mut profile = RtoProfile::default();
-        profile.tcp.timers.min = asked.timers.min;
-        let by_socket = super::preview(&profile).ok().and_then(|it| it.timers.min);
-        settings.min_rto.take_if(|min| Some(*min) == by_socket);
+        if settings.min_rto == socket_timers(asked).min.or(Some(timers::STOCK_MIN)) {
+            settings.min_rto = None;
+        }
         settings
     }
 
@@ -62,13 +61,15 @@ impl NamespaceSettings {
     /// Each sysctl under `net.ipv4`, with its value.
     pub fn sysctls(&self) -> Vec<(&'static str, String)> {
         let mut sysctls = Vec::new();
-        if let Some(buffer) = self.buffer {
-            sysctls.extend(buffers::sysctls(buffer));
+        if let Some(ByteSize(buffer)) = self.buffer {
+            sysctls.push((sysctl::WMEM, format!("4096 16384 {buffer}")));
+            // The receive window is open from the start, as those of SCTP and QUIC are.
+            sysctls.push((sysctl::RMEM, format!("4096 {0} {0}", 2 * buffer)));
         }
         for (name, state, on) in [
-            (options::IDLE_RESTART, self.idle_restart, "1"),
-            (options::FRTO, self.frto, "2"),
-            (options::AUTOCORKING, self.autocorking, "1"),
+            (sysctl::IDLE_RESTART, self.idle_restart, "1"),
+            (sysctl::FRTO, self.frto, "2"),
+            (sysctl::AUTOCORKING, self.autocorking, "1"),
         ] {
             if let Some(is_on) = state {
                 sysctls.push((name, if is_on { on } else { "0" }.to_owned()));
@@ -80,20 +81,23 @@ impl NamespaceSettings {
     /// Corrects what a socket reports, since it cannot see the options of its route.
     pub fn account_for_route(&self, effective: &mut Effective, asked: &TcpSection) {
         if self.min_rto.is_some() {
-            effective.timers.min = self.min_rto;
-            let why = "a route takes 2 to 10,000 whole ticks";
-            effective.note(Protocol::Tcp, "min", asked.timers.min, self.min_rto, why);
-            options::account_for_min(effective, asked);
+            timers::record(effective, &asked.timers, socket_timers(asked), self.min_rto);
         }
         if self.quickack {
-            effective.set_switch("quickack", true);
+            effective.set("quickack", Setting::Switch(true));
             effective.departures.remove("quickack");
         }
     }
 }
 
+/// The timers that a socket on this machine takes.
+fn socket_timers(asked: &TcpSection) -> Timers {
+    let timers = scratch_socket().map(|socket| timers::set(&socket, &asked.timers));
+    timers.unwrap_or_default()
+}
+
 fn in_whole_ticks(asked: Span) -> Span {
-    let tick = options::kernel_tick();
+    let tick = timers::kernel_tick();
     let ticks = asked.0.as_nanos().div_ceil(tick.as_nanos());
     Span(tick * ticks.clamp(2, 10_000) as u32)
 }

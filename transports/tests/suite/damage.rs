@@ -73,6 +73,7 @@ fn replaying_all_that_was_ever_sent_changes_nothing() {
 #[test]
 fn a_duplicate_or_a_record_behind_the_replay_window_is_not_damaged() {
     for (kind, mut pair) in pairs() {
+        let before = pair.ends[1].counters().rejected;
         let overtaken = pair.send(0, message(0, 100));
         for tag in 1..=70 {
             let packets = pair.send(0, message(tag, 100));
@@ -80,7 +81,7 @@ fn a_duplicate_or_a_record_behind_the_replay_window_is_not_damaged() {
             pair.carry(0, &packets);
         }
         pair.carry(0, &overtaken);
-        assert_eq!(pair.ends[1].counters().rejected, 0, "{kind}");
+        assert_eq!(pair.ends[1].counters().rejected, before, "{kind}");
     }
 }
 
@@ -90,8 +91,8 @@ fn a_flood_of_first_packets_costs_one_handshake_and_leaves_the_link_alone() {
         let mut pair = Pair::linked(protocol, "Default", true);
         let mut hellos: Vec<Bytes> = Vec::new();
         for _ in 0..200 {
-            let (mut packets, mut caller) = (Vec::new(), pair.start(1));
-            caller.poll_transmit(pair.now(), &mut packets);
+            let mut packets = Vec::new();
+            pair.start(1).poll_transmit(pair.now(), &mut packets);
             hellos.extend(packets.into_iter().map(|(_, packet)| packet));
         }
         let start = pair.now();
@@ -115,14 +116,18 @@ fn a_flood_of_first_packets_costs_one_handshake_and_leaves_the_link_alone() {
 fn packets_come_near_the_mtu_and_never_pass_it() {
     for mtu in [1_280, 1_500, 9_000] {
         for (kind, mut pair) in pairs() {
-            pair.configs.iter_mut().for_each(|config| config.mtu = mtu);
-            (pair.ends, pair.carried) = (vec![pair.start(0), pair.start(1)], Vec::new());
+            for config in &mut pair.configs {
+                config.mtu = mtu;
+            }
+            pair.change(&[]);
+            pair.carried.clear();
 
             pair.link();
             let tiny = std::iter::repeat_n(Bytes::new(), 400);
             let sent: Vec<_> = tiny.chain([message(1, 50_000)]).collect();
-            sent.iter()
-                .for_each(|one| pair.ends[0].send(PeerId(1), one.clone()).unwrap());
+            for message in &sent {
+                pair.ends[0].send(PeerId(1), message.clone()).unwrap();
+            }
             assert!(sent.iter().all(|one| pair.receive(1) == one), "{kind}");
             let longest = pair
                 .carried
@@ -141,11 +146,13 @@ fn packets_come_near_the_mtu_and_never_pass_it() {
 #[test]
 fn a_dtls_record_too_short_for_its_tag_leaves_the_session_alone() {
     let mut pair = Pair::linked(Protocol::Rudp, "Default", true);
+    // A slow handshake repeats a flight, which the peer rejects as a replay.
+    let before = pair.ends[1].counters().rejected;
     for length in 0..30 {
         let header = [23, 0xfe, 0xfd, 0, 1, 0, 0, 0, 0, 9, length, 0, length];
         pair.carry(0, &[[&header[..], &vec![0; length.into()]].concat().into()]);
     }
-    assert_eq!(pair.ends[1].counters().rejected, 30);
+    assert_eq!(pair.ends[1].counters().rejected - before, 30);
     let packets = pair.send(0, message(1, 9));
     pair.carry(0, &packets);
     assert_eq!(pair.events(1).len(), 1);

@@ -73,7 +73,8 @@ fn poll(driver: &mut Driver) -> Option<Event> {
 }
 
 fn linked() -> [Driver; 2] {
-    let (now, inboxes) = (Instant::now(), Arc::default());
+    let now = Instant::now();
+    let inboxes = Arc::default();
     let mut ends = [0, 1].map(|end| {
         let config = Config::new(IDS[end], IDS.map(|id| (id, address(id))));
         let udp = Rudp::new(Protocol::Udp, &config, 1_472, 1 + end as u32, now).unwrap();
@@ -114,10 +115,8 @@ fn a_backlog_of_messages_does_not_keep_an_endpoint_from_sending() {
 
 #[test]
 fn an_endpoint_is_not_drained_while_its_link_model_holds_a_packet() {
-    let ([mut end, _peer], slow) = (
-        linked(),
-        NetworkProfile::parse("slow", "delay = '1s'").unwrap(),
-    );
+    let [mut end, _peer] = linked();
+    let slow = NetworkProfile::parse("slow", "delay = '1s'").unwrap();
     assert!(end.drain());
     end.impair(Uplink::new(
         7,

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use profiles::NetworkProfile;
 use transports::{
     PeerId,
-    link::{Cause, Fate, Uplink},
+    link::{DropReason, Fate, Uplink},
 };
 
 const MS: Duration = Duration::from_millis(1);
-const LOST: Fate = Fate::Dropped(Cause::Loss);
+const LOST: Fate = Fate::Dropped(DropReason::Loss);
 
 /// `settings` are lines of a network profile, with `;` between them.
 fn uplink(settings: &str, seed: u64, from: u16) -> Uplink {
@@ -68,25 +68,25 @@ fn bursts_have_the_mean_length_and_the_loss_asked_for() {
 }
 
 #[test]
-fn the_tally_knows_how_widely_bursty_losses_scatter() {
+fn the_stats_predict_the_variance_of_bursty_loss() {
     let settings = "loss = '5%'; burst = 10; burst_loss = '50%'; calm_loss = '1%'";
-    let tally = |seed| {
+    let stats = |seed| {
         let mut uplink = uplink(settings, seed, 0);
         fates(&mut uplink, 1, 2_000);
-        uplink.tally()
+        uplink.stats()
     };
-    let tallies: Vec<_> = (0..500).map(tally).collect();
-    let scatter = tallies
+    let runs: Vec<_> = (0..500).map(stats).collect();
+    let scatter = runs
         .iter()
         .map(|t| (t.lost as f64 - 100.0).powi(2))
         .sum::<f64>()
         / 500.0;
     assert!(
-        (0.8..1.2).contains(&(scatter / tallies[0].variance)),
+        (0.8..1.2).contains(&(scatter / runs[0].variance)),
         "{scatter}"
     );
-    assert!(tallies.iter().all(|tally| tally.is_plausible()));
-    let mut doubled = tallies.into_iter().sum::<transports::link::Tally>();
+    assert!(runs.iter().all(|stats| stats.is_plausible()));
+    let mut doubled = runs.into_iter().sum::<transports::link::LinkStats>();
     doubled.lost += doubled.lost / 10;
     assert!(!doubled.is_plausible());
 }
@@ -157,7 +157,7 @@ fn an_uplink_that_takes_over_keeps_the_queue_and_the_order() {
 fn a_queue_is_full_by_bytes_and_holds_a_frame_of_any_mtu() {
     let now = Instant::now();
     let mut uplink = uplink("bandwidth = '8mbit'; queue = '0'", 7, 0).with_mtu(9_000);
-    let fits = |bytes| uplink.admit(PeerId(1), bytes, now) != Fate::Dropped(Cause::Queue);
+    let fits = |bytes| uplink.admit(PeerId(1), bytes, now) != Fate::Dropped(DropReason::Queue);
     assert_eq!(
         [8_000, 2_000, 1_014, 60].map(fits),
         [true, false, true, false]
@@ -165,7 +165,7 @@ fn a_queue_is_full_by_bytes_and_holds_a_frame_of_any_mtu() {
 }
 
 #[test]
-fn packets_overtake_and_double_as_often_as_asked() {
+fn packets_are_reordered_and_duplicated_as_often_as_asked() {
     let settings = "delay = '10ms'; reorder = '10%'; duplicate = '20%'";
     let fates = fates(&mut uplink(settings, 7, 0), 1, 10_000);
     let early = fates.iter().filter(|fate| delay_ms(fate) == 0.0).count();
@@ -185,17 +185,19 @@ fn all_peers_share_one_bounded_queue() {
         [1, 2, 1].map(|to| delay_ms(&send(to, 0))),
         [11.0, 12.0, 13.0]
     );
-    assert_eq!(send(2, 0), Fate::Dropped(Cause::Queue));
+    assert_eq!(send(2, 0), Fate::Dropped(DropReason::Queue));
     assert_eq!([1, 50].map(|at| delay_ms(&send(2, at))), [13.0, 11.0]);
-    assert_eq!((uplink.tally().overflowed, uplink.tally().exposed), (1, 5));
+    assert_eq!((uplink.stats().overflowed, uplink.stats().exposed), (1, 5));
 }
 
 #[test]
 fn an_outage_drops_what_is_sent_over_its_link_while_it_lasts() {
-    let (mut uplink, start) = (uplink("delay = '1s'", 7, 0), Instant::now());
+    let mut uplink = uplink("delay = '1s'", 7, 0);
+    let start = Instant::now();
     uplink.cut(PeerId(1), start + MS..start + 3 * MS);
-    let is_cut =
-        |(to, at)| uplink.admit(PeerId(to), 100, start + at * MS) == Fate::Dropped(Cause::Outage);
+    let is_cut = |(to, at)| {
+        uplink.admit(PeerId(to), 100, start + at * MS) == Fate::Dropped(DropReason::Outage)
+    };
     let sent = [(1, 0), (1, 1), (2, 1), (1, 2), (1, 3)];
     assert_eq!(sent.map(is_cut), [false, true, false, true, false]);
 }

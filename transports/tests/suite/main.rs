@@ -4,6 +4,7 @@
 
 mod damage;
 mod driver;
+mod example;
 mod link;
 mod pair;
 mod quic;

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use profiles::RtoProfile;
 use transports::{
-    Config, Credentials, Event, PeerId, Protocol, datagram::DatagramProtocol, quic::Quic,
-    rudp::Rudp, sctp::Sctp, security::Dtls,
+    Config, Credentials, Event, PeerId, Protocol, datagram::DatagramProtocol, datagram_protocol,
+    rudp::Rudp,
 };
 
 pub const MS: Duration = Duration::from_millis(1);
@@ -19,7 +19,7 @@ pub struct Pair {
     pub ends: Vec<Box<dyn DatagramProtocol>>,
     pub configs: [Config; 2],
     protocol: Protocol,
-    /// usrsctp and OpenSSL read the clock themselves; the others run in virtual time.
+    /// OpenSSL reads the clock itself; the others run in virtual time.
     virtual_now: Option<Instant>,
     starts: u32,
     /// Every packet that was carried, with the end that it came from.
@@ -36,7 +36,7 @@ impl Pair {
             config.credentials = is_secure.then(|| credentials[usize::from(id.0)].clone());
             config
         });
-        let is_virtual = protocol == Protocol::Quic || (protocol != Protocol::Sctp && !is_secure);
+        let is_virtual = matches!(protocol, Protocol::Quic | Protocol::Sctp) || !is_secure;
         let virtual_now = is_virtual.then(Instant::now);
         let mut pair = Self {
             ends: Vec::new(),
@@ -56,7 +56,7 @@ impl Pair {
         pair
     }
 
-    /// Starts both ends anew, with changes to their profile.
+    /// Restarts both ends, with changes to their profile.
     pub fn change(&mut self, changes: &[&str]) {
         let changes: Vec<_> = changes.iter().map(|one| one.parse().unwrap()).collect();
         for config in &mut self.configs {
@@ -74,25 +74,14 @@ impl Pair {
     pub fn start(&mut self, end: usize) -> Box<dyn DatagramProtocol> {
         self.starts += 1;
         let config = &self.configs[end];
-        let rudp = |bytes| {
-            Box::new(
-                Rudp::new(
-                    self.protocol,
-                    config,
-                    bytes,
-                    1_000 * self.starts,
-                    self.now(),
-                )
-                .unwrap(),
-            )
-        };
         match (self.protocol, &config.credentials) {
-            (Protocol::Sctp, _) => Box::new(Sctp::new(config).unwrap()),
-            (Protocol::Quic, _) => Box::new(Quic::new(config, self.now()).unwrap()),
-            (_, Some(keys)) => {
-                Box::new(Dtls::new(rudp(Dtls::packet_bytes(config)), config, keys).unwrap())
+            // With a fixed nonce, so that a test in virtual time is repeatable.
+            (Protocol::Rudp | Protocol::Udp, None) => {
+                let bytes = config.datagram_bytes();
+                let nonce = 1_000 * self.starts;
+                Box::new(Rudp::new(self.protocol, config, bytes, nonce, self.now()).unwrap())
             }
-            (_, None) => rudp(config.datagram_bytes()),
+            _ => datagram_protocol(self.protocol, config, self.now()).unwrap(),
         }
     }
 
@@ -107,14 +96,14 @@ impl Pair {
         }
     }
 
-    /// Waits until `end` has something to do, and says how long that was.
+    /// Waits until `end` has something to do, and returns how long that was.
     pub fn wait_for_deadline(&mut self, end: usize) -> Duration {
         let time = self.ends[end].deadline().unwrap() - self.now();
         self.wait(time);
         time
     }
 
-    /// Sends a message, and gives the packets that leave at once.
+    /// Sends a message, and returns the packets that leave at once.
     pub fn send(&mut self, from: usize, message: Bytes) -> Vec<Bytes> {
         self.ends[from]
             .send(PeerId(1 - from as u16), message)
@@ -123,7 +112,8 @@ impl Pair {
     }
 
     pub fn transmit(&mut self, from: usize) -> Vec<Bytes> {
-        let (mut packets, now) = (Vec::new(), self.now());
+        let mut packets = Vec::new();
+        let now = self.now();
         self.ends[from].poll_transmit(now, &mut packets);
         packets.into_iter().map(|(_, packet)| packet).collect()
     }
@@ -136,7 +126,7 @@ impl Pair {
         }
     }
 
-    /// Carries what each end has to send, and says how many packets that was.
+    /// Carries what each end has to send, and returns how many packets that was.
     pub fn exchange(&mut self) -> usize {
         let before = self.carried.len();
         for from in [0, 1] {

@@ -10,7 +10,7 @@ use transports::{Event, PeerId, Protocol};
 use crate::pair::{MS, Pair, message};
 
 /// On a wire that takes no time, the timeout is the ACK delay and the timers' granularity.
-const TIMEOUT: Duration = Duration::from_millis(10 + 1);
+const RTO: Duration = Duration::from_millis(10 + 1);
 
 fn pair() -> Pair {
     Pair::linked(Protocol::Rudp, "Default", false)
@@ -39,22 +39,23 @@ fn a_bare_ack_goes_out_when_nothing_else_does_and_then_all_is_silent() {
     assert_eq!(pair.exchange(), 1);
     assert!(pair.ends.iter().all(|end| end.deadline().is_none()));
 
-    // The time that the ACK was held is no part of the round trip.
+    // The RTT sample excludes the ACK delay.
     pair.send(0, message(2, 100));
-    assert_eq!(pair.wait_for_deadline(0), TIMEOUT);
+    assert_eq!(pair.wait_for_deadline(0), RTO);
 }
 
 #[test]
-fn the_first_estimate_comes_from_a_ping() {
+fn the_first_rtt_sample_comes_from_a_ping() {
     let mut pair = Pair::new(Protocol::Rudp, "Default", false);
     // Each way takes 2 ms.
     for _ in 0..4 {
         let packets = [0, 1].map(|end| pair.transmit(end));
         pair.wait(2 * MS);
-        (0..2).for_each(|end| pair.carry(end, &packets[end]));
+        pair.carry(0, &packets[0]);
+        pair.carry(1, &packets[1]);
     }
     pair.send(0, message(1, 100));
-    // RTT + 4 × RTT / 2 + the ACK delay.
+    // SRTT + 4 × RTTVAR + the ACK delay, where RTTVAR starts at half the RTT.
     assert_eq!(pair.wait_for_deadline(0), (4 + 8 + 10) * MS);
 }
 
@@ -63,7 +64,7 @@ fn one_lost_segment_resends_the_whole_message_and_the_receiver_keeps_the_rest() 
     let mut pair = pair();
     let first = pair.send(0, message(1, 4_000));
     pair.carry(0, &first[..2]);
-    assert_eq!(pair.wait_for_deadline(0), TIMEOUT);
+    assert_eq!(pair.wait_for_deadline(0), RTO);
     let second = pair.transmit(0);
     assert_eq!(
         (
@@ -80,7 +81,7 @@ fn one_lost_segment_resends_the_whole_message_and_the_receiver_keeps_the_rest() 
     assert_eq!(pair.events(1).len(), 1);
 }
 
-fn gaps_between_resends(profile: &str, count: usize) -> Vec<u128> {
+fn rtos_in_millis(profile: &str, count: usize) -> Vec<u128> {
     let mut pair = Pair::linked(Protocol::Rudp, profile, false);
     pair.send(0, message(1, 100));
     let gap = |_| {
@@ -92,21 +93,21 @@ fn gaps_between_resends(profile: &str, count: usize) -> Vec<u128> {
 }
 
 #[test]
-fn the_timeout_backs_off_within_the_profiles_bounds() {
+fn the_rto_backs_off_within_the_profiles_bounds() {
     assert_eq!(
-        gaps_between_resends("Default", 8),
+        rtos_in_millis("Default", 8),
         [11, 22, 44, 88, 176, 352, 704, 704]
     );
-    assert_eq!(gaps_between_resends("TCPmock", 3), [201, 402, 804]);
-    assert_eq!(gaps_between_resends("S50", 3), [50, 50, 50]);
+    assert_eq!(rtos_in_millis("TCPmock", 3), [201, 402, 804]);
+    assert_eq!(rtos_in_millis("S50", 3), [50, 50, 50]);
 }
 
 #[test]
-fn by_karns_rule_back_off_lasts_until_a_message_gets_through_at_once() {
+fn by_karns_rule_backoff_lasts_until_a_first_transmission_is_acknowledged() {
     let mut pair = pair();
     pair.send(0, message(1, 100));
     pair.wait_for_deadline(0);
-    for timeout in [2 * TIMEOUT, TIMEOUT] {
+    for timeout in [2 * RTO, RTO] {
         pair.exchange();
         let reply = pair.send(1, message(2, 1));
         pair.carry(1, &reply);
@@ -117,7 +118,7 @@ fn by_karns_rule_back_off_lasts_until_a_message_gets_through_at_once() {
 }
 
 #[test]
-fn a_damaged_message_is_asked_for_and_resent_without_a_timeout() {
+fn a_damaged_message_is_nacked_and_retransmitted_without_a_timeout() {
     let mut pair = pair();
     let mut packet = pair.send(0, message(1, 100)).remove(0).to_vec();
     *packet.last_mut().unwrap() ^= 1;
@@ -128,7 +129,7 @@ fn a_damaged_message_is_asked_for_and_resent_without_a_timeout() {
 }
 
 #[test]
-fn a_message_does_not_wait_for_an_earlier_one() {
+fn there_is_no_head_of_line_blocking() {
     let mut pair = pair();
     pair.send(0, message(1, 100));
     let second = pair.send(0, message(2, 100));
@@ -142,7 +143,9 @@ fn a_message_does_not_wait_for_an_earlier_one() {
 #[test]
 fn a_silent_peer_is_resent_only_the_oldest_message() {
     let mut pair = Pair::linked(Protocol::Rudp, "S50", false);
-    (0..5).for_each(|tag| drop(pair.send(0, message(tag, 1_000))));
+    for tag in 0..5 {
+        pair.send(0, message(tag, 1_000));
+    }
     let resent = [(); 4].map(|()| {
         pair.wait_for_deadline(0);
         pair.transmit(0).len()
@@ -151,19 +154,19 @@ fn a_silent_peer_is_resent_only_the_oldest_message() {
 }
 
 #[test]
-fn a_restarted_peer_is_told_from_its_earlier_self() {
+fn a_restarted_peer_gets_a_new_session_and_its_old_packets_are_ignored() {
     let mut pair = pair();
     let packets = pair.send(1, message(1, 100));
     pair.carry(1, &packets);
     assert_eq!(pair.receive(0), message(1, 100));
-    let earlier_self = pair.carried.clone();
+    let old_incarnation = pair.carried.clone();
 
     pair.ends[1] = pair.start(1);
     pair.send(1, message(2, 100));
     assert_eq!(pair.next_event(0), Event::LinkReset(PeerId(1)));
     assert_eq!(pair.next_event(0), Event::LinkUp(PeerId(1)));
     assert_eq!(pair.receive(0), message(2, 100));
-    for (from, packet) in earlier_self {
+    for (from, packet) in old_incarnation {
         pair.carry(from, &[packet]);
         pair.exchange();
     }
@@ -171,7 +174,7 @@ fn a_restarted_peer_is_told_from_its_earlier_self() {
 }
 
 #[test]
-fn a_late_packet_from_an_earlier_self_does_not_take_the_link_for_good() {
+fn a_late_packet_from_an_old_incarnation_does_not_block_the_link() {
     let mut pair = Pair::new(Protocol::Rudp, "Default", false);
     let open_and_hold_back = |pair: &mut Pair| {
         for from in [0, 1] {
@@ -234,7 +237,8 @@ proptest! {
         }
         pair.ends = vec![pair.start(0), pair.start(1)];
         let mut sent: Vec<_> = lengths.iter().zip(0..).map(|(length, tag)| message(tag, *length)).collect();
-        let (mut rng, mut unsent) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), sent.clone());
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        let mut unsent = sent.clone();
         let mut wire: Vec<(usize, Bytes)> = Vec::new();
         let mut events = [Vec::new(), Vec::new()];
         let is_done = (0..200_000).any(|_| {

@@ -14,16 +14,18 @@ fn pair(changes: &[&str], delay: Duration) -> Pair {
     for _ in 0..8 {
         let packets = [0, 1].map(|end| pair.transmit(end));
         pair.wait(delay);
-        (0..2).for_each(|end| pair.carry(end, &packets[end]));
+        pair.carry(0, &packets[0]);
+        pair.carry(1, &packets[1]);
     }
     pair.link();
     pair
 }
 
 #[test]
-fn a_gap_has_its_segment_alone_resent_at_once() {
+fn fast_retransmit_sends_only_the_missing_segment() {
     let mut pair = pair(&["rudp.copies=0"], Duration::ZERO);
-    let (mut packets, start) = (pair.send(0, message(1, 5_000)), pair.now());
+    let start = pair.now();
+    let mut packets = pair.send(0, message(1, 5_000));
     packets.remove(1);
     pair.carry(0, &packets);
     assert_eq!(pair.receive(1), message(1, 5_000));
@@ -34,7 +36,7 @@ fn a_gap_has_its_segment_alone_resent_at_once() {
 }
 
 #[test]
-fn a_packet_that_was_only_overtaken_is_not_resent() {
+fn a_reordered_packet_is_not_retransmitted() {
     let mut pair = pair(&["rudp.copies=0"], 10 * MS);
     let packets = pair.send(0, message(1, 2_000));
     pair.wait(10 * MS);
@@ -52,7 +54,7 @@ fn a_packet_that_was_only_overtaken_is_not_resent() {
 }
 
 #[test]
-fn a_lost_tail_is_probed_for_before_the_timeout() {
+fn tail_loss_probes_come_before_the_rto() {
     let mut pair = pair(&["rudp.probes=2"], Duration::ZERO);
     pair.send(0, message(1, 100));
     let gaps = [(); 4].map(|()| {
@@ -80,8 +82,9 @@ fn packets_for_a_message(delay: Duration, lost: usize) -> usize {
 }
 
 #[test]
-fn copies_are_sent_only_where_the_wait_that_they_spare_is_long() {
-    let (lan, wan) = (MS / 10, 50 * MS);
+fn copies_are_sent_only_where_the_delay_that_they_save_is_long() {
+    let lan = MS / 10;
+    let wan = 50 * MS;
     assert_eq!(
         [0, 2, 60].map(|lost| packets_for_a_message(lan, lost)),
         [1, 1, 2]
@@ -93,10 +96,12 @@ fn copies_are_sent_only_where_the_wait_that_they_spare_is_long() {
 }
 
 /// Streams for 20 s through a link of one packet a millisecond, 20 ms long there and back, with a
-/// queue of 20. Gives the packets that it carried and those that it dropped.
+/// queue of 20. Returns the packets that it carried and those that it dropped.
 fn stream_through_a_bottleneck(congestion: &str) -> (usize, usize) {
     let mut pair = pair(&[congestion], 10 * MS);
-    let (mut queue, mut carried, mut dropped) = (VecDeque::new(), 0, 0);
+    let mut queue = VecDeque::new();
+    let mut carried = 0;
+    let mut dropped = 0;
     let mut wires = [(); 2].map(|()| VecDeque::from(vec![Vec::<Bytes>::new(); 10]));
     let data = message(1, 13_000);
     for _ in 0..20_000 {
@@ -107,7 +112,9 @@ fn stream_through_a_bottleneck(congestion: &str) -> (usize, usize) {
         wires[0].push_back(Vec::from_iter(queue.pop_front()));
         wires[1].push_back(pair.transmit(1));
         pair.wait(MS);
-        (0..2).for_each(|from| pair.carry(from, &wires[from].pop_front().unwrap()));
+        for (from, wire) in wires.iter_mut().enumerate() {
+            pair.carry(from, &wire.pop_front().unwrap());
+        }
         carried += 10
             * pair
                 .events(1)

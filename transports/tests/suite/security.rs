@@ -34,10 +34,11 @@ fn a_message_is_readable_on_the_wire_only_without_security() {
 }
 
 #[test]
-fn secrets_are_logged_for_their_owner_alone() {
+fn secrets_are_logged_to_a_file_of_mode_0600() {
     for protocol in SECURE {
         let folder = tempfile::tempdir().unwrap();
-        let (path, mut pair) = (folder.path().join("keys"), Pair::new(protocol, "S50", true));
+        let path = folder.path().join("keys");
+        let mut pair = Pair::new(protocol, "S50", true);
         pair.configs[0].credentials.as_mut().unwrap().key_logs = vec![path.clone()];
         pair.ends[0] = pair.start(0);
         pair.link();
@@ -114,7 +115,7 @@ impl ServerCertVerifier for TrustsAnyone {
 }
 
 #[test]
-fn quic_refuses_a_caller_without_a_certificate_and_does_not_start_without_one() {
+fn quic_refuses_a_client_without_a_certificate_and_does_not_start_without_one() {
     let mut pair = Pair::new(Protocol::Quic, "S50", true);
     #[allow(deprecated, reason = "the provider is the one that the transports use")]
     let tls = rustls::ClientConfig::builder().dangerous();
@@ -123,18 +124,16 @@ fn quic_refuses_a_caller_without_a_certificate_and_does_not_start_without_one() 
         .with_no_client_auth();
     tls.alpn_protocols = vec![ALPN.to_vec()];
     let config = quinn_proto::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).unwrap()));
-    let (mut endpoint, server) = (
-        Endpoint::new(Arc::default(), None, false, None),
-        ([127, 0, 0, 1], 1).into(),
-    );
-    let (_, mut caller) = endpoint
+    let mut endpoint = Endpoint::new(Arc::default(), None, false, None);
+    let server = ([127, 0, 0, 1], 1).into();
+    let (_, mut client) = endpoint
         .connect(pair.now(), config, server, "0.0.0.0")
         .unwrap();
     let mut rounds = 0..1_000;
-    while !caller.is_closed() {
-        rounds.next().expect("the caller is never refused");
+    while !client.is_closed() {
+        rounds.next().expect("the client is never refused");
         let mut packet = Vec::new();
-        if caller.poll_transmit(pair.now(), 1, &mut packet).is_some() {
+        if client.poll_transmit(pair.now(), 1, &mut packet).is_some() {
             pair.carry(1, &[packet.into()]);
         }
         for packet in pair.transmit(0) {
@@ -147,7 +146,7 @@ fn quic_refuses_a_caller_without_a_certificate_and_does_not_start_without_one() 
                 &mut Vec::new(),
             );
             if let Some(DatagramEvent::ConnectionEvent(_, event)) = event {
-                caller.handle_event(event);
+                client.handle_event(event);
             }
         }
         assert_eq!(pair.events(0), []);

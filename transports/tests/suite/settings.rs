@@ -1,7 +1,10 @@
-//! What a profile comes to in each protocol.
+//! The settings that a profile gives each protocol.
 
 use profiles::{RtoProfile, Span};
-use transports::{Config, Effective, PeerId, Protocol, SetupError, Socket, Stack, rudp::Rudp};
+use transports::{
+    Config, Effective, PeerId, Protocol, SetupError, Socket, Stack, rudp::Rudp,
+    tcp::NamespaceSettings,
+};
 
 fn preview(protocol: Protocol, profile: &str) -> Result<Effective, SetupError> {
     Stack::from(protocol).preview(&RtoProfile::parse("test", profile).unwrap(), false)
@@ -63,6 +66,17 @@ fn tcps_ack_delay_is_below_its_minimum_rto_where_the_socket_takes_that() {
     assert_eq!(timers.ack_delay < Some(Span::from_millis(20)), is_taken);
 }
 
+#[test]
+fn a_routes_minimum_rto_above_200ms_leaves_tcps_ack_delay_alone() {
+    let text = "min = '400ms'\nack_delay = '200ms'";
+    let asked = RtoProfile::parse("test", text).unwrap().tcp;
+    let mut effective = preview(Protocol::Tcp, text).unwrap();
+    NamespaceSettings::for_own_sockets(&asked).account_for_route(&mut effective, &asked);
+    assert_eq!(effective.timers.min, asked.timers.min);
+    assert_eq!(effective.timers.ack_delay, asked.timers.ack_delay);
+    assert_eq!(effective.departures.get("ack_delay"), None);
+}
+
 #[tokio::test]
 async fn a_socket_buffer_that_the_kernel_cuts_names_the_sysctl() {
     let mut config = Config::new(PeerId(0), []);
@@ -113,7 +127,7 @@ fn rudp_refuses_what_it_could_not_work_with() {
         );
         made.err().unwrap().to_string()
     };
-    assert!(refusal(Protocol::Tcp, 1_472, |_| {}).contains("no kind of RUDP"));
+    assert!(refusal(Protocol::Tcp, 1_472, |_| {}).contains("not a variant of RUDP"));
     assert!(refusal(Protocol::Rudp, 999, |_| {}).contains("1,000 bytes or more"));
     assert!(refusal(Protocol::Rudp, 1_472, |it| it.rudp.window = Some(0)).contains("window is 0"));
     assert!(

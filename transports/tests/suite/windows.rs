@@ -109,7 +109,7 @@ fn small_messages_that_are_ready_together_are_one_packet() {
             pair.ends[0].send(PeerId(1), message(tag, 16)).unwrap();
         }
         let mut packets = pair.transmit(0);
-        // SCTP's first message leaves alone, since nothing is under way for it to wait behind.
+        // SCTP's first message leaves alone, since nothing is in flight for it to wait behind.
         packets.retain(|packet| packet.len() > 100);
         assert_eq!(packets.len(), 1, "{protocol}");
     }

@@ -1,6 +1,5 @@
 //! BLS signatures on BLS12-381, by blst, in the IETF draft's suites with proofs of possession.
 
-pub(super) mod bgls;
 pub(super) mod difference;
 pub(super) mod multi;
 pub(super) mod threshold;
@@ -10,12 +9,12 @@ use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use bytes::Bytes;
 use group::{Group, GroupEncoding};
 
-use crate::Digest;
+use crate::{Digest, signature::shamir::repr};
 
 const POSSESSION_TAG: &[u8] = b"BLS_POP_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_";
 
 /// Which of the two groups holds the signatures. The other holds the keys.
-pub(super) trait Placement: 'static {
+pub(super) trait Groups: 'static {
     type Signature: Group<Scalar = Scalar> + GroupEncoding;
     type Key: Group<Scalar = Scalar> + GroupEncoding;
     const TAG: &[u8];
@@ -28,11 +27,11 @@ pub(super) trait Placement: 'static {
     fn weighted_sum(points: &[Self::Signature], weights: &[Scalar]) -> Self::Signature;
 }
 
-macro_rules! placement {
+macro_rules! groups {
     ($name:ident: $module:ident, $signature:ty, $key:ty, $affine_key:ty, $tag:literal) => {
         pub(super) struct $name;
 
-        impl Placement for $name {
+        impl Groups for $name {
             type Signature = $signature;
             type Key = $key;
             const TAG: &[u8] = $tag;
@@ -57,36 +56,25 @@ macro_rules! placement {
     };
 }
 
-placement!(InG1: min_sig, G1Projective, G2Projective, G2Affine, b"BLS_SIG_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_");
-placement!(InG2: min_pk, G2Projective, G1Projective, G1Affine, b"BLS_SIG_BLS12381G2_XMD:SHA-256_SSWU_RO_POP_");
+groups!(InG1: min_sig, G1Projective, G2Projective, G2Affine, b"BLS_SIG_BLS12381G1_XMD:SHA-256_SSWU_RO_POP_");
+groups!(InG2: min_pk, G2Projective, G1Projective, G1Affine, b"BLS_SIG_BLS12381G2_XMD:SHA-256_SSWU_RO_POP_");
 
 fn encode<P: GroupEncoding>(point: &P) -> Bytes {
     Bytes::copy_from_slice(point.to_bytes().as_ref())
 }
 
-fn encoded_bytes<P: GroupEncoding>() -> usize {
-    P::Repr::default().as_ref().len()
-}
-
-fn repr<P: GroupEncoding>(bytes: &[u8]) -> Option<P::Repr> {
-    let mut repr = P::Repr::default();
-    (bytes.len() == encoded_bytes::<P>()).then(|| repr.as_mut().copy_from_slice(bytes))?;
-    Some(repr)
-}
-
 /// A point in the subgroup, and not at infinity.
 fn read_key<P: Group + GroupEncoding>(bytes: &[u8]) -> Option<P> {
-    Option::<P>::from(P::from_bytes(&repr::<P>(bytes)?))
-        .filter(|key| !bool::from(key.is_identity()))
+    Option::<P>::from(P::from_bytes(&repr(bytes)?)).filter(|key| !bool::from(key.is_identity()))
 }
 
-/// A point on the curve. Whether in the subgroup is checked once, of the sum that it goes into.
-fn read_term<P: GroupEncoding>(bytes: &[u8]) -> Option<P> {
-    P::from_bytes_unchecked(&repr::<P>(bytes)?).into()
+/// A point on the curve. The subgroup check is done once, on the sum that it goes into.
+fn read_point<P: GroupEncoding>(bytes: &[u8]) -> Option<P> {
+    P::from_bytes_unchecked(&repr(bytes)?).into()
 }
 
 fn sum<'a>(signatures: impl Iterator<Item = &'a Bytes>) -> Option<Bytes> {
-    let terms = signatures.map(|signature| read_term::<G1Projective>(signature));
+    let terms = signatures.map(|signature| read_point::<G1Projective>(signature));
     terms.sum::<Option<G1Projective>>().map(|sum| encode(&sum))
 }
 
@@ -100,24 +88,21 @@ fn registration(secret: &Scalar) -> Vec<u8> {
     [key, encode(&proof)].concat()
 }
 
-/// The keys, if each one's owner has shown that it has the secret. That rules out a rogue key,
+/// The keys, if each has a valid proof of possession. That rules out a rogue key,
 /// which is made from the others' so as to cancel them in a sum.
-fn admit(registrations: &[u8]) -> Option<Vec<G2Affine>> {
-    let (messages, proofs): (Vec<_>, Vec<_>) = registrations
-        .chunks(REGISTRATION_BYTES)
-        .map(|one| {
-            let (key, proof) = one.split_at_checked(KEY_BYTES)?;
-            Some((key, min_sig::Signature::sig_validate(proof, true).ok()?))
-        })
-        .collect::<Option<_>>()?;
-    let keys = messages
-        .iter()
-        .map(|key| read_key::<G2Projective>(key).map(G2Affine::from));
-    let keys: Vec<_> = keys.collect::<Option<_>>()?;
-    let public: Vec<_> = keys
-        .iter()
-        .map(|key| min_sig::PublicKey::from(*key.as_ref()))
-        .collect();
+fn verify_registrations(registrations: &[u8]) -> Option<Vec<G2Affine>> {
+    let mut messages = Vec::new();
+    let mut proofs = Vec::new();
+    let mut keys = Vec::new();
+    let mut public = Vec::new();
+    for registration in registrations.chunks(REGISTRATION_BYTES) {
+        let (encoded_key, proof) = registration.split_at_checked(KEY_BYTES)?;
+        let key = G2Affine::from(read_key::<G2Projective>(encoded_key)?);
+        messages.push(encoded_key);
+        proofs.push(min_sig::Signature::sig_validate(proof, true).ok()?);
+        keys.push(key);
+        public.push(min_sig::PublicKey::from(*key.as_ref()));
+    }
 
     // Weights that depend on all proofs, so that no two bad ones can be made to cancel.
     let all = Digest::of([registrations]);

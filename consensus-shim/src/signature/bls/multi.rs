@@ -1,6 +1,6 @@
 //! BLS multi-signatures, as Li, Sonnino and Jovanovic use them (§3).
 //!
-//! A certificate names who is absent, so its key is the sum of all keys, made once, less a few.
+//! A QC names who is absent, so its key is the sum of all keys, made once, less a few.
 
 use std::sync::Arc;
 
@@ -10,31 +10,26 @@ use chacha::ChaCha20Rng;
 use ff::PrimeField;
 use group::Group;
 
-use super::{InG1, Placement, admit, registration, sum};
+use super::{Groups, InG1, registration, sum, verify_registrations};
 use crate::{
-    BlockRef, Proof, ReplicaId, Roll, Statement,
+    BlockRef, Proof, ReplicaId, SignerSet, Statement,
     signature::{
         Ballot, KeyPlan, Scheme, Variant,
-        keys::{Dealt, Seats},
+        plan::{Dealt, SchemeFactory},
         shamir,
     },
 };
 
 pub fn deal(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
-    let mut dealt = Dealt::new(plan.size());
-    for own in &mut dealt.secrets {
+    Dealt::each(plan, || {
         let secret: Scalar = shamir::random(rng);
-        own.extend(secret.to_repr());
-        dealt.public.extend(registration(&secret));
-    }
-    dealt
+        (secret.to_repr().into(), registration(&secret))
+    })
 }
 
-pub fn load(plan: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
-    let public: Arc<[_]> = admit(&public)?.into();
-    let all = public
-        .iter()
-        .fold(G2Projective::identity(), |sum, key| sum + key);
+pub fn load(plan: &KeyPlan, public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
+    let public: Arc<[_]> = verify_registrations(&public)?.into();
+    let all = public.iter().map(G2Projective::from).sum();
     let all = (plan.variant != Some(Variant::PlainKeys)).then_some(all);
     Some(Box::new(move |_, secret| {
         let secret = shamir::read(&secret)?;
@@ -49,7 +44,7 @@ pub fn load(plan: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
 struct Multi {
     secret: Scalar,
     public: Arc<[G2Affine]>,
-    /// The sum of all keys, unless it is not to be used.
+    /// The sum of all keys, except in the variant `plain-keys`.
     all: Option<G2Projective>,
 }
 
@@ -66,7 +61,7 @@ impl Multi {
         let everyone = (0..self.public.len() as u16).map(ReplicaId);
         let absent = everyone.filter(|id| signers.binary_search(id).is_err());
         is_distinct.then(|| Proof {
-            roll: Roll::Absent(absent.collect()),
+            signers: SignerSet::Absent(absent.collect()),
             signatures,
         })
     }
@@ -88,13 +83,13 @@ impl Scheme for Multi {
     }
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
-        let signers = proof.roll.signers(self.public.len());
+        let signers = proof.signers.members(self.public.len());
         let Some(signers) = signers.filter(|signers| signers.len() >= quorum) else {
             return false;
         };
-        let key = match (&proof.roll, self.all) {
+        let key = match (&proof.signers, self.all) {
             // Low in a tree, most are absent.
-            (Roll::Absent(absent), Some(all)) if 2 * signers.len() > self.public.len() => {
+            (SignerSet::Absent(absent), Some(all)) if 2 * signers.len() > self.public.len() => {
                 all - self.sum_of_keys(absent.iter())
             }
             _ => self.sum_of_keys(signers.into_iter()),
@@ -103,9 +98,8 @@ impl Scheme for Multi {
     }
 
     fn merge(&self, proofs: &[Proof]) -> Option<Proof> {
-        let signers = proofs
-            .iter()
-            .map(|proof| proof.roll.signers(self.public.len()));
+        let replicas = self.public.len();
+        let signers = proofs.iter().map(|proof| proof.signers.members(replicas));
         let signers = signers.collect::<Option<Vec<_>>>()?.concat();
         self.proof(signers, sum(proofs.iter().map(|proof| &proof.signatures))?)
     }

@@ -8,18 +8,18 @@ use chacha::ChaCha20Rng;
 use ff::PrimeField;
 use group::Group;
 
-use super::{Placement, encode, encoded_bytes, read_key, read_term};
+use super::{Groups, encode, read_key, read_point};
 use crate::{
     BlockRef, Proof, ReplicaId, Statement,
     signature::{
         Ballot, KeyPlan, Scheme, Variant,
-        keys::{Dealt, Seats},
+        plan::{Dealt, SchemeFactory},
         shamir,
     },
 };
 
 /// The public keys are the committee's, then those of the shares.
-pub fn deal<P: Placement>(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
+pub fn deal<P: Groups>(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
     let secret: Scalar = shamir::random(rng);
     let shares = shamir::split(secret, plan, rng);
     let keys = [&secret].into_iter().chain(&shares);
@@ -31,11 +31,11 @@ pub fn deal<P: Placement>(plan: &KeyPlan, rng: &mut ChaCha20Rng) -> Dealt {
     }
 }
 
-pub fn load<P: Placement>(plan: &KeyPlan, public: Bytes) -> Option<Seats<dyn Scheme>> {
-    let mut keys = public
-        .chunks(encoded_bytes::<P::Key>())
-        .map(read_key::<P::Key>);
-    let (committee, plan) = (keys.next()??, *plan);
+pub fn load<P: Groups>(plan: &KeyPlan, public: Bytes) -> Option<SchemeFactory<dyn Scheme>> {
+    let key_bytes = encode(&P::Key::generator()).len();
+    let mut keys = public.chunks(key_bytes).map(read_key::<P::Key>);
+    let committee = keys.next()??;
+    let plan = *plan;
     let public: Arc<[_]> = keys.collect::<Option<_>>()?;
     Some(Box::new(move |_, secret| {
         Some(Box::new(Threshold::<P> {
@@ -48,16 +48,16 @@ pub fn load<P: Placement>(plan: &KeyPlan, public: Bytes) -> Option<Seats<dyn Sch
     }))
 }
 
-struct Threshold<P: Placement> {
+struct Threshold<P: Groups> {
     secret: Scalar,
     committee: P::Key,
     public: Arc<[P::Key]>,
     plan: KeyPlan,
-    /// With its coefficients.
+    /// The last signer set, with its Lagrange coefficients.
     last_set: RefCell<(Vec<ReplicaId>, Vec<Scalar>)>,
 }
 
-impl<P: Placement> Scheme for Threshold<P> {
+impl<P: Groups> Scheme for Threshold<P> {
     fn sign(&self, statement: &Statement) -> Bytes {
         P::sign(&self.secret, &statement.digest().0)
     }
@@ -68,25 +68,23 @@ impl<P: Placement> Scheme for Threshold<P> {
     }
 
     fn combine(&self, _: &Ballot, votes: &[(ReplicaId, Bytes)]) -> Option<Proof> {
-        let read =
-            |(signer, vote): &(ReplicaId, Bytes)| Some((*signer, read_term::<P::Signature>(vote)?));
+        let read = |(signer, vote): &(ReplicaId, Bytes)| {
+            Some((*signer, read_point::<P::Signature>(vote)?))
+        };
         let votes = votes.get(..self.plan.quorum())?;
         let (signers, terms): (Vec<_>, Vec<_>) = votes.iter().map(read).collect::<Option<_>>()?;
         let (set, coefficients) = &mut *self.last_set.borrow_mut();
         if self.plan.variant != Some(Variant::CachedCoefficients) || *set != signers {
-            (*coefficients, *set) = (shamir::coefficients(&signers)?, signers);
+            *coefficients = shamir::coefficients(&signers)?;
+            *set = signers;
         }
-        Some(Proof::of_committee(encode(&P::weighted_sum(
-            &terms,
-            coefficients,
-        ))))
+        let signature = P::weighted_sum(&terms, coefficients);
+        Some(Proof::threshold(encode(&signature)))
     }
 
     fn verify_proof(&self, block: BlockRef, proof: &Proof, quorum: usize) -> bool {
         let message = Statement::Vote(block).digest();
-        let signature = proof
-            .committee_signature()
-            .filter(|_| quorum <= self.plan.quorum());
-        signature.is_some_and(|signature| P::verify(&self.committee, &message.0, signature))
+        let is_quorum = proof.is_threshold() && quorum <= self.plan.quorum();
+        is_quorum && P::verify(&self.committee, &message.0, &proof.signatures)
     }
 }

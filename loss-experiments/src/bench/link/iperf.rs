@@ -3,21 +3,29 @@
 //! iperf3 starts and ends a test over a TCP connection, which heavy loss stalls, and never resends
 //! the packets that open a UDP test. So loss begins once data flows, and a signal ends the test.
 
-use std::time::Duration;
+use std::{fs, io, time::Duration};
 
+use procfs_core::{
+    ExplicitSystemInfo, FromReadSI,
+    net::{TcpNetEntries, TcpState},
+};
 use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Link, Recorded};
-use crate::{LabError, hosts::Hosts, lab::Halt, tools::Tool};
+use super::link_under_test::{Link, Process};
+use crate::{
+    LabError,
+    netlab::{programs::address, runner::Halt},
+    tools::Tool,
+};
 
 pub(super) const NO_ANSWER: &str = "nothing that iperf3 sent got through";
 const PORT: u16 = 5201;
-/// From one of the receiver's reports to the next.
+/// The time between the receiver's reports.
 const INTERVAL: Duration = Duration::from_millis(100);
 const START_UP: Duration = Duration::from_secs(10);
-/// More than iperf3's own connection and the handshake of a TCP test come to.
+/// More segments than iperf3's control connection and the handshake of a TCP test need.
 const SET_UP_SEGMENTS: u64 = 20;
 
 #[derive(Clone, Copy)]
@@ -27,33 +35,33 @@ pub(super) enum Flow {
 }
 
 pub(super) struct Received {
-    /// By how much the highest sequence number grew.
+    /// The packets sent, going by the highest sequence number received.
     pub packets: u64,
     pub lost: u64,
     /// Those of `lost` that crossed the link and found iperf3's socket full.
     pub socket_drops: u64,
-    /// Of payload, while the flow was steady.
+    /// The goodput while the flow was steady.
     pub bits_per_s: f64,
 }
 
 /// Starts a flow, and then the link's loss. `None` if the link is too bad for iperf3.
 pub(super) fn send(link: &mut Link<'_>, flow: Flow) -> Result<Option<Received>, Halt> {
-    let round_trip = link.longest_round_trip();
+    let rtt = link.max_rtt();
     let server = start_server(link)?;
     let _client = start_client(link, flow)?;
-    let has_begun = link.wait_until(2 * START_UP + 10 * round_trip, || {
+    let has_begun = link.wait_until(2 * START_UP + 10 * rtt, || {
         Ok(match flow {
-            Flow::Tcp => link.hosts.count(link.to, "Tcp", &["InSegs"])? > SET_UP_SEGMENTS,
-            Flow::Udp { .. } => link.hosts.count(link.to, "Udp", &["InDatagrams"])? > 1,
+            Flow::Tcp => link.receiver().count("Tcp", &["InSegs"])? > SET_UP_SEGMENTS,
+            Flow::Udp { .. } => link.receiver().count("Udp", &["InDatagrams"])? > 1,
         })
     })?;
     link.hosts.lab.start()?;
     if !has_begun {
         return Ok(None);
     }
-    // Until the packets that ran no chance of loss have arrived, and are reported.
-    link.wait(round_trip + 2 * INTERVAL)?;
-    let socket_drops = || link.hosts.count(link.to, "Udp", &["RcvbufErrors"]);
+    // Wait until the packets that were sent before loss began have arrived, and are reported.
+    link.wait(rtt + 2 * INTERVAL)?;
+    let socket_drops = || link.receiver().count("Udp", &["RcvbufErrors"]);
     let earlier_drops = socket_drops()?;
     link.wait(link.duration)?;
     let socket_drops = socket_drops()? - earlier_drops;
@@ -62,61 +70,55 @@ pub(super) fn send(link: &mut Link<'_>, flow: Flow) -> Result<Option<Received>, 
     Ok(read(&output, link.duration, socket_drops))
 }
 
-fn start_server(link: &Link<'_>) -> Result<Recorded, Halt> {
+fn start_server(link: &Link<'_>) -> Result<Process, Halt> {
     let mut command = link.hosts.command(link.to, Tool::IPERF3.find()?)?;
-    command.args([
-        "--server",
-        "--one-off",
-        "--json",
-        "--interval",
-        &INTERVAL.as_secs_f64().to_string(),
-    ]);
-    command.args([
-        "--port",
-        &PORT.to_string(),
-        "--bind",
-        &Hosts::address(link.to).to_string(),
-    ]);
-    let server = Recorded::start(&mut command)?;
-    let listening = format!(":{PORT:04X} 00000000:0000 0A");
-    let is_listening = || Ok(link.hosts.read_proc(link.to, "tcp")?.contains(&listening));
-    if !link.wait_until(START_UP, is_listening)? {
+    command
+        .args(["--server", "--one-off", "--json"])
+        .args(["--interval", &INTERVAL.as_secs_f64().to_string()])
+        .args(["--port", &PORT.to_string()])
+        .args(["--bind", &address(link.to).to_string()]);
+    let server = Process::start(&mut command)?;
+    if !link.wait_until(START_UP, || Ok(is_listening(link)?))? {
         return Err(LabError::Failed("iperf3's server did not start".to_owned()).into());
     }
     Ok(server)
 }
 
-fn start_client(link: &Link<'_>, flow: Flow) -> Result<Recorded, Halt> {
+fn is_listening(link: &Link<'_>) -> io::Result<bool> {
+    // Only the byte order matters to the table of sockets.
+    let system = ExplicitSystemInfo {
+        boot_time_secs: 0,
+        ticks_per_second: 0,
+        page_size: 0,
+        is_little_endian: cfg!(target_endian = "little"),
+    };
+    let table = link.receiver().read_proc("tcp")?;
+    let sockets = TcpNetEntries::from_read(table.as_bytes(), &system).map_err(io::Error::other)?;
+    let mut sockets = sockets.0.iter();
+    Ok(sockets.any(|it| it.state == TcpState::Listen && it.local_address.port() == PORT))
+}
+
+fn start_client(link: &Link<'_>, flow: Flow) -> Result<Process, Halt> {
     let mut command = link.hosts.command(link.from, Tool::IPERF3.find()?)?;
-    command.args([
-        "--client",
-        &Hosts::address(link.to).to_string(),
-        "--port",
-        &PORT.to_string(),
-    ]);
-    command.args(["--time", "0"]);
+    command
+        .args(["--client", &address(link.to).to_string()])
+        .args(["--port", &PORT.to_string(), "--time", "0"]);
     if let Flow::Udp { bytes, per_second } = flow {
         let rate = (per_second * 8.0 * bytes as f64).ceil();
-        command.args([
-            "--udp",
-            "--length",
-            &bytes.to_string(),
-            "--bitrate",
-            &rate.to_string(),
-        ]);
+        command
+            .args(["--udp", "--length", &bytes.to_string()])
+            .args(["--bitrate", &rate.to_string()]);
         // iperf3 fails unless it gets the buffers that it asks for.
-        let most = |name| {
-            std::fs::read_to_string(format!("/proc/sys/net/core/{name}"))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()
-        };
-        if let Some(bytes) = most("rmem_max").min(most("wmem_max")).min(Some(4u64 << 20)) {
-            command.args(["--window", &bytes.to_string()]);
+        if let (Some(receive), Some(send)) = (sysctl("rmem_max"), sysctl("wmem_max")) {
+            command.args(["--window", &receive.min(send).min(4 << 20).to_string()]);
         }
     }
-    Ok(Recorded::start(&mut command)?)
+    Ok(Process::start(&mut command)?)
+}
+
+fn sysctl(name: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/sys/net/core/{name}")).ok()?;
+    text.trim().parse().ok()
 }
 
 /// One of the receiver's reports. TCP's have no packets.
@@ -131,12 +133,10 @@ struct Interval {
     lost_packets: i64,
 }
 
-/// What the last `duration` of the server's `output` holds.
+/// Sums the server's reports on the last `duration` of the test.
 fn read(output: &str, duration: Duration, socket_drops: u64) -> Option<Received> {
-    let report: Value = serde_json::Deserializer::from_str(output)
-        .into_iter()
-        .next()?
-        .ok()?;
+    let mut values = serde_json::Deserializer::from_str(output).into_iter();
+    let report: Value = values.next()?.ok()?;
     let intervals = report["intervals"].as_array()?.iter();
     let mut intervals: Vec<_> = intervals
         .filter_map(|one| Interval::deserialize(&one["sum"]).ok())
@@ -153,13 +153,10 @@ fn read(output: &str, duration: Duration, socket_drops: u64) -> Option<Received>
 }
 
 fn steady_rate(intervals: &[Interval]) -> f64 {
-    // An interval of another length shows that the machine stood still, as the link then did.
+    // An interval of another length shows that the machine stalled, and the link with it.
     let is_timely = |one: &Interval| (one.seconds / INTERVAL.as_secs_f64() - 1.0).abs() < 0.5;
-    let mut steady: Vec<_> = intervals
-        .windows(3)
-        .filter(|around| around.iter().all(is_timely))
-        .map(|around| &around[1])
-        .collect();
+    let timely = intervals.windows(3).filter(|it| it.iter().all(is_timely));
+    let mut steady: Vec<_> = timely.map(|around| &around[1]).collect();
     if steady.is_empty() {
         steady.extend(intervals);
     }
@@ -175,7 +172,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_start_and_a_time_in_which_the_machine_stood_still_are_left_out() {
+    fn the_start_and_a_stall_of_the_machine_are_left_out() {
         let intervals = [
             vec![(900, 0.1); 3],
             vec![(100, 0.1); 4],

@@ -10,65 +10,17 @@
 use consensus_shim::{Committee, SignatureScheme, Verification};
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::schemes::Row;
 use crate::{
-    config::{MAX_SIMULATED_REPLICAS, usual_verification},
-    result::round,
+    config::{Line, MAX_SIMULATED_REPLICAS, default_verification},
+    numbers::round,
 };
 
 /// 3f + 1, as far as the thesis goes.
 const SHOWN_REPLICAS: [u16; 9] = [4, 7, 10, 13, 16, 25, 40, 64, 97];
 
-/// A time in microseconds, over the quorum.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Line {
-    /// What does not depend on it.
-    pub fixed_us: f64,
-    /// What each signer adds.
-    pub per_signer_us: f64,
-    /// Whether it is flat only for want of a second size.
-    #[serde(skip)]
-    pub(crate) is_from_one_size: bool,
-}
-
-impl Line {
-    /// Least squares of the relative errors, since noise grows with the time. Neither part is negative.
-    pub(crate) fn fit(points: &[(usize, f64)]) -> Option<Self> {
-        let sum = |term: &dyn Fn(f64, f64) -> f64| -> f64 {
-            points
-                .iter()
-                .map(|&(x, y)| term(x as f64, y) / y.max(1e-3).powi(2))
-                .sum()
-        };
-        let (first, _) = points.first()?;
-        let is_from_one_size = points.iter().all(|(x, _)| x == first);
-        let (mean_x, mean_y) = (
-            sum(&|x, _| x) / sum(&|_, _| 1.0),
-            sum(&|_, y| y) / sum(&|_, _| 1.0),
-        );
-        let slope = sum(&|x, y| (x - mean_x) * (y - mean_y)) / sum(&|x, _| (x - mean_x).powi(2));
-        let slope = if is_from_one_size {
-            0.0
-        } else {
-            slope.max(0.0).min(mean_y / mean_x)
-        };
-        Some(Self {
-            fixed_us: round((mean_y - slope * mean_x).max(0.0)),
-            per_signer_us: round(slope),
-            is_from_one_size,
-        })
-    }
-
-    /// Its value for so many signers.
-    pub fn at(&self, quorum: usize) -> f64 {
-        self.fixed_us + self.per_signer_us * quorum as f64
-    }
-}
-
 /// One scheme's model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct HotPath {
     /// The scheme.
     pub scheme: SignatureScheme,
@@ -76,13 +28,13 @@ pub struct HotPath {
     pub verify: Option<Verification>,
     /// σ.
     pub sign: Line,
-    /// For one vote.
+    /// The time to verify one vote.
     pub verify_vote: Line,
     /// ε + γ.
     pub combine: Line,
     /// ν.
     pub verify_certificate: Line,
-    /// The least n, up to 1,000, from which on it is quicker than secp256k1 at ρ = 1.
+    /// The smallest n, up to 1,000, from which it is faster than secp256k1 at ρ = 1.
     pub break_even_replicas: Option<u16>,
     /// The model at some sizes.
     pub points: Vec<HotPathPoint>,
@@ -90,7 +42,6 @@ pub struct HotPath {
 
 /// The model at one size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct HotPathPoint {
     /// n.
     pub replicas: u16,
@@ -98,12 +49,8 @@ pub struct HotPathPoint {
     pub quorum: usize,
     /// ν + σ + ε + γ, and what the leader verifies.
     pub hot_path_us: f64,
-    /// The ρ from which on it is quicker than secp256k1, if its certificate verifies faster at all.
+    /// The ρ from which it is faster than secp256k1, if its certificate verifies faster at all.
     pub break_even_verifications: Option<f64>,
-}
-
-fn quorum(replicas: u16) -> usize {
-    Committee::quorum_of(replicas)
 }
 
 impl HotPath {
@@ -125,57 +72,53 @@ impl HotPath {
         })
     }
 
-    /// All but ν.
-    fn making(&self, quorum: usize) -> f64 {
+    /// The time to form a QC: all of the hot path but ν.
+    fn forming(&self, quorum: usize) -> f64 {
         let verifying = match self.verify {
             None => 0.0,
             Some(Verification::Each) => (quorum - 1) as f64 * self.verify_vote.at(quorum),
-            Some(_) => self.verify_certificate.at(quorum),
+            Some(Verification::Combined) => self.verify_certificate.at(quorum),
         };
         self.sign.at(quorum) + self.combine.at(quorum) + verifying
     }
 
     fn total(&self, quorum: usize) -> f64 {
-        self.verify_certificate.at(quorum) + self.making(quorum)
+        self.verify_certificate.at(quorum) + self.forming(quorum)
     }
 
     fn break_even_verifications(&self, base: &Self, quorum: usize) -> Option<f64> {
         let saving = base.verify_certificate.at(quorum) - self.verify_certificate.at(quorum);
         (saving > 0.0)
-            .then(|| round(((self.making(quorum) - base.making(quorum)) / saving).max(0.0)))
+            .then(|| round(((self.forming(quorum) - base.forming(quorum)) / saving).max(0.0)))
     }
 
     /// Adds its points, and where it breaks even with `base`.
-    fn against(self, base: Option<&Self>) -> Self {
-        let is_quicker =
-            |n: &u16| base.is_some_and(|base| self.total(quorum(*n)) < base.total(quorum(*n)));
-        let point = |replicas| HotPathPoint {
-            replicas,
-            quorum: quorum(replicas),
-            hot_path_us: round(self.total(quorum(replicas))),
-            break_even_verifications: base
-                .and_then(|base| self.break_even_verifications(base, quorum(replicas))),
-        };
-        let break_even_replicas = (4..=MAX_SIMULATED_REPLICAS)
-            .rev()
-            .take_while(is_quicker)
-            .last();
-        Self {
-            break_even_replicas,
-            points: SHOWN_REPLICAS.map(point).into(),
-            ..self
+    fn against(mut self, base: Option<&Self>) -> Self {
+        for replicas in SHOWN_REPLICAS {
+            let quorum = Committee::quorum_of(replicas);
+            let break_even = base.and_then(|base| self.break_even_verifications(base, quorum));
+            self.points.push(HotPathPoint {
+                replicas,
+                quorum,
+                hot_path_us: round(self.total(quorum)),
+                break_even_verifications: break_even,
+            });
         }
+        let is_faster = |replicas: &u16| {
+            let quorum = Committee::quorum_of(*replicas);
+            base.is_some_and(|base| self.total(quorum) < base.total(quorum))
+        };
+        let sizes = (4..=MAX_SIMULATED_REPLICAS).rev();
+        self.break_even_replicas = sizes.take_while(is_faster).last();
+        self
     }
 }
 
 /// Equation 16.1 of the thesis, for each scheme.
 pub(super) fn thesis_hot_paths(rows: &[Row]) -> Vec<HotPath> {
     let base = HotPath::fit(rows, SignatureScheme::Secp256k1, None);
-    SignatureScheme::ALL
-        .iter()
-        .filter_map(|scheme| HotPath::fit(rows, *scheme, None))
-        .map(|path| path.against(base.as_ref()))
-        .collect()
+    let fit = |scheme: &_| Some(HotPath::fit(rows, *scheme, None)?.against(base.as_ref()));
+    SignatureScheme::ALL.iter().filter_map(fit).collect()
 }
 
 /// The same with the leader's verification: a scheme's usual one, and both for BLS.
@@ -185,7 +128,8 @@ pub(super) fn hot_paths(rows: &[Row]) -> Vec<HotPath> {
     let mut paths = Vec::new();
     for &scheme in SignatureScheme::ALL {
         for &verify in Verification::ALL {
-            if verify == usual_verification(scheme) || [BlsMulti, BlsThreshold].contains(&scheme) {
+            if verify == default_verification(scheme) || [BlsMulti, BlsThreshold].contains(&scheme)
+            {
                 let path = HotPath::fit(rows, scheme, Some(verify));
                 paths.extend(path.map(|path| path.against(base.as_ref())));
             }
@@ -229,17 +173,15 @@ mod tests {
     }
 
     #[test]
-    fn the_model_finds_where_a_dear_constant_overtakes_a_cheap_list() {
+    fn the_model_finds_where_an_expensive_constant_overtakes_a_cheap_list() {
         let rows = rows();
         let [list, each, combined] = &hot_paths(rows.as_flattened())[..] else {
             panic!("one model for secp256k1, and two for BLS");
         };
         assert_eq!(list.points[0].hot_path_us, 301.0);
         // 2,301 µs against 100 µs for each signer: from a quorum of 24 on.
-        assert_eq!(
-            (each.break_even_replicas, combined.break_even_replicas),
-            (None, Some(35))
-        );
+        assert_eq!(each.break_even_replicas, None);
+        assert_eq!(combined.break_even_replicas, Some(35));
         // At a quorum of 27, making takes 24,950 µs more, and each verification 350 µs less.
         assert_eq!(each.points[6].break_even_verifications, Some(71.286));
     }

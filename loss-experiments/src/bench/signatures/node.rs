@@ -5,67 +5,41 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
 use consensus_shim::{
     ClientId, ClientMessage, KeyPlan, Keys, Replica, ReplicaId, Request, Settings, SignatureScheme,
     wire::Wire,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{
-    broken,
-    timing::{medians, timed},
-};
-use crate::{LabError, lab::entropy, result::round};
+use super::timing::{invalid, medians, timed};
+use crate::{LabError, config::NodeCosts, numbers::round, workload::consensus::entropy};
 
-/// So many that the block's signatures are a small part of it.
-const BATCH: u64 = 2_000;
+/// Large enough that the block's signatures are a small part of its cost.
+const BATCH: usize = 2_000;
 
-/// In microseconds.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct NodeCosts {
-    /// Half of sending a full datagram on loopback and receiving it.
-    pub packet_us: f64,
-    /// To read an empty request, order it, and reply.
-    pub request_us: f64,
-    /// What a KiB of payload adds to that.
-    pub kib_us: f64,
-}
-
-/// Has a committee of one commit a batch each time.
-fn committing(payload: usize) -> Result<impl FnMut() -> Duration, LabError> {
-    let (mut settings, mut sequences) = (Settings::new(1), 0..);
-    (settings.batch, settings.payload, settings.batch_wait) =
-        (BATCH as usize, payload, Duration::ZERO);
+/// A trial in which a committee of one commits a batch.
+fn commit_trial(payload: usize) -> Result<impl FnMut() -> Duration, LabError> {
+    let settings = Settings {
+        batch: BATCH,
+        payload,
+        batch_wait: Duration::ZERO,
+        ..Settings::new(1)
+    };
     let keys = Keys::deal(KeyPlan::new(SignatureScheme::Ed25519, 1), entropy()?).remove(0);
-    let mut replica = Replica::new(
-        ReplicaId(0),
-        settings,
-        keys.into_signer().map_err(|_| broken("keys"))?,
-    );
-    let (client, payload) = (ClientId(0), Bytes::from(vec![0; payload]));
+    let signer = keys.into_signer().map_err(|_| invalid("keys"))?;
+    let mut replica = Replica::new(ReplicaId(0), settings, signer);
+    let mut requests = (0..).map(move |sequence| Request {
+        client: ClientId(0),
+        sequence,
+        payload: vec![0; payload].into(),
+    });
     Ok(move || {
-        let request = |sequence| {
-            ClientMessage::Request(Request {
-                client,
-                sequence,
-                payload: payload.clone(),
-            })
-            .encode()
-        };
-        let (batch, now): (Vec<_>, _) = (
-            sequences
-                .by_ref()
-                .take(BATCH as usize)
-                .map(request)
-                .collect(),
-            Instant::now(),
-        );
+        let batch = requests.by_ref().take(BATCH).map(ClientMessage::Request);
+        let batch: Vec<_> = batch.map(|request| request.encode()).collect();
+        let now = Instant::now();
         timed(|| {
-            batch
-                .into_iter()
-                .for_each(|request| replica.handle_request(client, request, now));
+            for request in batch {
+                replica.handle_request(ClientId(0), request, now);
+            }
             replica.tick(now);
             std::iter::from_fn(|| replica.poll_action()).count()
         })
@@ -73,21 +47,21 @@ fn committing(payload: usize) -> Result<impl FnMut() -> Duration, LabError> {
 }
 
 pub(super) fn measure(time: Duration) -> Result<NodeCosts, LabError> {
-    let (socket, mut datagram) = (UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?, [0; 1_472]);
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
     socket.connect(socket.local_addr()?)?;
     socket.set_read_timeout(Some(Duration::from_millis(10)))?;
+    let mut datagram = [0; 1_472];
     let mut echo = || {
-        socket
-            .send(&datagram)
-            .and_then(|_| socket.recv(&mut datagram))
+        socket.send(&datagram)?;
+        socket.recv(&mut datagram)
     };
     echo()?;
-    let [both_ways] = medians(time, [&mut || timed(&mut echo)]);
-    let [empty, full] =
-        medians(time, [&mut committing(0)?, &mut committing(1 << 10)?]).map(|us| us / BATCH as f64);
+    let [echo_us] = medians(time, [&mut || timed(&mut echo)]);
+    let batches = medians(time, [&mut commit_trial(0)?, &mut commit_trial(1 << 10)?]);
+    let [empty_us, full_us] = batches.map(|us| us / BATCH as f64);
     Ok(NodeCosts {
-        packet_us: round(both_ways / 2.0),
-        request_us: round(empty),
-        kib_us: round((full - empty).max(0.0)),
+        packet_us: round(echo_us / 2.0),
+        request_us: round(empty_us),
+        kib_us: round((full_us - empty_us).max(0.0)),
     })
 }

@@ -1,19 +1,16 @@
-//! One scheme at one size.
+//! Measures one scheme at one committee size.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use consensus_shim::{
     BlockRef, Committee, Digest, KeyPlan, Keys, Proof, ReplicaId, SignatureScheme, Statement, View,
-    signature::{Ballot, Scheme, baseline::BareCalls},
+    signature::{Ballot, Scheme, baseline::LibraryCalls},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    broken, row_name,
-    timing::{MOST_ROUNDS, medians, timed},
-};
-use crate::{LabError, lab::entropy, result::round};
+use super::timing::{MAX_SAMPLES, invalid, medians, timed};
+use crate::{LabError, config::row_name, numbers::round, workload::consensus::entropy};
 
 const BLOCK: BlockRef = BlockRef {
     view: View(1),
@@ -22,71 +19,66 @@ const BLOCK: BlockRef = BlockRef {
 
 /// What a scheme costs, in microseconds, when just a quorum votes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Row {
-    /// As `--sig` has it; a variant follows a slash.
+    /// Its name for `--sig`; a variant follows a slash.
     pub scheme: String,
     /// n.
     pub replicas: u16,
     /// n − f.
     pub quorum: usize,
-    /// For a vote.
+    /// To sign a vote.
     pub sign_us: f64,
-    /// For one.
+    /// To verify a vote.
     pub verify_vote_us: f64,
-    /// For a quorum's, with the making of their context.
+    /// To make a signing context and combine a quorum's votes.
     pub combine_us: f64,
-    /// For one.
+    /// To verify a QC.
     pub verify_certificate_us: f64,
-    /// Its signatures and its signer set.
+    /// The size of a QC's signatures and signer set.
     pub certificate_bytes: usize,
-    /// What a vote uses up: a replica's commitment in FROST, the dealer's presignature in ECDSA.
+    /// To make what a vote uses up: a replica's commitment in FROST, the dealer's presignature in ECDSA.
     pub preprocess_us: Option<f64>,
-    /// For what is not a vote.
+    /// To sign any other message.
     pub sign_message_us: f64,
-    /// For that.
+    /// To verify such a message.
     pub verify_message_us: f64,
-    /// The library's own call for a vote.
+    /// To sign a vote by the library alone.
     pub bare_sign_us: Option<f64>,
-    /// The same.
+    /// To verify one by the library alone.
     pub bare_verify_us: Option<f64>,
     /// The leader's work for a phase in a star, if it verifies each vote and then combines them.
     pub leader_each_us: f64,
-    /// If it combines them, and verifies that.
+    /// The same if it combines them first, and verifies the QC.
     pub leader_combined_us: f64,
-    /// The root's in a binary tree: it verifies two sums, and adds them to its own vote.
+    /// The same at the root of a binary tree: it verifies two sums, and adds them to its own vote.
     pub leader_tree_us: Option<f64>,
 }
 
 type Votes = Vec<(ReplicaId, Bytes)>;
 
-/// What a quorum has made of one block.
-struct Poll {
+struct Round {
     offers: Votes,
     ballot: Ballot,
     votes: Votes,
     proof: Proof,
 }
 
-impl Poll {
-    fn take(voters: &mut [Box<dyn Scheme>]) -> Option<Self> {
-        let ids = (0..).map(ReplicaId);
-        let offers: Votes = ids
-            .clone()
-            .zip(voters.iter_mut().map(|voter| voter.offer()))
-            .collect();
+impl Round {
+    fn run(voters: &mut [Box<dyn Scheme>]) -> Option<Self> {
+        let ids = || (0..).map(ReplicaId);
+        let offers: Votes = ids().zip(voters.iter_mut().map(|it| it.offer())).collect();
         let ballot = Ballot {
             block: BLOCK,
             context: voters[0].context(&offers).ok()?,
         };
-        let votes: Votes = ids
-            .zip(voters.iter_mut().map(|voter| voter.vote(&ballot)))
-            .collect();
-        let (leader, (last, vote)) = (&voters[0], votes.last()?);
+        let votes = voters.iter_mut().map(|voter| voter.vote(&ballot));
+        let votes: Votes = ids().zip(votes).collect();
+        let leader = &voters[0];
+        let (last, vote) = votes.last()?;
         let proof = leader.combine(&ballot, &votes)?;
-        let is_sound = leader.verify_vote(*last, &ballot, vote)
+        let is_valid = leader.verify_vote(*last, &ballot, vote)
             && leader.verify_proof(BLOCK, &proof, votes.len());
-        is_sound.then_some(Self {
+        is_valid.then_some(Self {
             offers,
             ballot,
             votes,
@@ -101,11 +93,11 @@ impl Poll {
 
     /// The time that `voter`, which is r1, takes for one more vote, unless it refuses.
     fn vote_again(&self, voter: &mut dyn Scheme) -> Option<Duration> {
-        let (mut offers, offer) = (self.offers.clone(), voter.offer());
-        // Offers that were all alike are a presignature's number, which goes on for all.
-        let are_alike = offers[0].1 == offers[1].1;
-        for (_, own) in offers.iter_mut().filter(|(id, _)| id.0 == 1 || are_alike) {
-            own.clone_from(&offer);
+        let mut offers = self.offers.clone();
+        offers[1].1 = voter.offer();
+        // Equal offers are the number of a presignature, which advances for all.
+        if self.offers[0].1 == self.offers[1].1 {
+            offers = vec![offers[1].clone(); offers.len()];
         }
         let ballot = Ballot {
             block: BLOCK,
@@ -116,54 +108,50 @@ impl Poll {
         (!vote.is_empty()).then_some(time)
     }
 
-    /// The root's own vote and its children's sums, if the scheme has sums.
-    fn subtotals(&self, leader: &dyn Scheme) -> Option<Vec<Proof>> {
+    /// The root's own vote and its two children's aggregates, if the scheme can merge them.
+    fn aggregates(&self, leader: &dyn Scheme) -> Option<Vec<Proof>> {
         let (own, others) = self.votes.split_at(1);
-        let parts = [own]
-            .into_iter()
-            .chain(others.chunks(others.len().div_ceil(2)));
-        let sums: Vec<_> = parts
-            .map(|votes| leader.combine(&self.ballot, votes))
-            .collect::<Option<_>>()?;
-        leader.merge(&sums).map(|_| sums)
+        let mut aggregates = vec![leader.combine(&self.ballot, own)?];
+        for subtree in others.chunks(others.len().div_ceil(2)) {
+            aggregates.push(leader.combine(&self.ballot, subtree)?);
+        }
+        leader.merge(&aggregates)?;
+        Some(aggregates)
     }
 }
 
 pub(super) fn measure(mut plan: KeyPlan, time: Duration) -> Result<Row, LabError> {
-    plan.presignatures = MOST_ROUNDS as u32 + 1;
-    let (entropy, mut keys) = (entropy()?, Vec::new());
+    plan.presignatures = MAX_SAMPLES as u32 + 1;
+    let entropy = entropy()?;
+    let mut keys = Vec::new();
     let dealing = timed(|| keys = Keys::deal(plan, entropy));
     let quorum = Committee::quorum_of(plan.replicas);
-    let roster = keys[0].roster().map_err(|_| broken("keys"))?;
-    let voters = keys
-        .into_iter()
-        .take(quorum)
-        .map(|keys| roster.signer(keys).map(|signer| signer.scheme));
-    let mut voters: Vec<_> = voters
-        .collect::<Result<_, _>>()
-        .map_err(|_| broken("keys"))?;
-    let poll = Poll::take(&mut voters).ok_or_else(|| broken("certificate"))?;
-    let (mut voter, leader, bare) = (voters.swap_remove(1), &*voters[0], BareCalls::of(&plan));
-    let (statement, sums) = (Statement::Proposal(BLOCK), poll.subtotals(leader));
-    let verify =
-        |(signer, vote): &(ReplicaId, Bytes)| leader.verify_vote(*signer, &poll.ballot, vote);
-    let signature = voter.sign(&statement);
+    let public = keys[0].committee_keys().map_err(|_| invalid("keys"))?;
+    let mut voters = Vec::new();
+    for keys in keys.into_iter().take(quorum) {
+        voters.push(public.signer(keys).map_err(|_| invalid("keys"))?.scheme);
+    }
+    let signed = Round::run(&mut voters).ok_or_else(|| invalid("certificate"))?;
+    let mut voter = voters.swap_remove(1);
+    let leader = &*voters[0];
+    let bare = LibraryCalls::of(&plan);
 
     let mut has_refused = false;
     let mut sign = || {
-        let time = poll.vote_again(&mut *voter);
+        let time = signed.vote_again(&mut *voter);
         has_refused |= time.is_none();
         time.unwrap_or_default()
     };
-    let [sign_us, bare_sign_us] = medians(
-        time,
-        [&mut sign, &mut || {
-            timed(|| bare.as_ref().map(|bare| (bare.sign)()))
-        }],
-    );
+    let mut bare_sign = || timed(|| bare.as_ref().map(|bare| (bare.sign)()));
+    let [sign_us, bare_sign_us] = medians(time, [&mut sign, &mut bare_sign]);
     if has_refused {
-        return Err(broken("vote"));
+        return Err(invalid("vote"));
     }
+
+    let verify_vote = |(id, vote): &(_, Bytes)| leader.verify_vote(*id, &signed.ballot, vote);
+    let verify_qc = |proof: &Proof| leader.verify_proof(BLOCK, proof, quorum);
+    let statement = Statement::Proposal(BLOCK);
+    let signature = voter.sign(&statement);
     let [
         verify_vote_us,
         bare_verify_us,
@@ -175,36 +163,31 @@ pub(super) fn measure(mut plan: KeyPlan, time: Duration) -> Result<Row, LabError
     ] = medians(
         time / 2,
         [
-            &mut || timed(|| verify(&poll.votes[1])),
+            &mut || timed(|| verify_vote(&signed.votes[1])),
             &mut || timed(|| bare.as_ref().map(|bare| (bare.verify)())),
-            &mut || timed(|| poll.combine(leader)),
-            &mut || timed(|| leader.verify_proof(BLOCK, &poll.proof, quorum)),
+            &mut || timed(|| signed.combine(leader)),
+            &mut || timed(|| verify_qc(&signed.proof)),
             &mut || timed(|| voter.offer()),
             &mut || timed(|| leader.sign(&statement)),
             &mut || timed(|| leader.verify(ReplicaId(1), &statement, &signature)),
         ],
     );
-    let as_root = |sums: &Vec<Proof>| {
-        (
-            sums[1..]
-                .iter()
-                .all(|sum| leader.verify_proof(BLOCK, sum, 1)),
-            leader.merge(sums),
-        )
+
+    let aggregates = signed.aggregates(leader);
+    let verify_votes = || signed.votes[1..].iter().all(verify_vote);
+    let as_root = |parts: &[Proof]| {
+        let mut children = parts[1..].iter();
+        children.all(|part| leader.verify_proof(BLOCK, part, 1)) && leader.merge(parts).is_some()
     };
     let [leader_each_us, leader_combined_us, leader_tree_us] = medians(
         time,
         [
-            &mut || timed(|| (poll.votes[1..].iter().all(verify), poll.combine(leader))),
-            &mut || {
-                timed(|| {
-                    poll.combine(leader)
-                        .map(|proof| leader.verify_proof(BLOCK, &proof, quorum))
-                })
-            },
-            &mut || timed(|| sums.as_ref().map(as_root)),
+            &mut || timed(|| (verify_votes(), signed.combine(leader))),
+            &mut || timed(|| signed.combine(leader).as_ref().map(verify_qc)),
+            &mut || timed(|| aggregates.as_deref().map(as_root)),
         ],
     );
+    let presignature_us = round(dealing.as_secs_f64() * 1e6 / f64::from(plan.presignatures));
     Ok(Row {
         scheme: row_name(plan.scheme, plan.variant),
         replicas: plan.replicas,
@@ -213,19 +196,17 @@ pub(super) fn measure(mut plan: KeyPlan, time: Duration) -> Result<Row, LabError
         verify_vote_us,
         combine_us,
         verify_certificate_us,
-        certificate_bytes: poll.proof.bytes(),
+        certificate_bytes: signed.proof.bytes(),
         preprocess_us: match plan.scheme {
-            SignatureScheme::ThresholdEcdsa => Some(round(
-                dealing.as_secs_f64() * 1e6 / f64::from(plan.presignatures),
-            )),
+            SignatureScheme::ThresholdEcdsa => Some(presignature_us),
             scheme => scheme.is_preprocessed().then_some(offer_us),
         },
         sign_message_us,
         verify_message_us,
-        bare_sign_us: bare.as_ref().map(|_| bare_sign_us),
-        bare_verify_us: bare.map(|_| bare_verify_us),
+        bare_sign_us: bare.is_some().then_some(bare_sign_us),
+        bare_verify_us: bare.is_some().then_some(bare_verify_us),
         leader_each_us,
         leader_combined_us,
-        leader_tree_us: sums.map(|_| leader_tree_us),
+        leader_tree_us: aggregates.is_some().then_some(leader_tree_us),
     })
 }

@@ -1,4 +1,4 @@
-//! Times several things in turns, so that drift does not change their ratios.
+//! Times several operations alternately, so that the machine's drift does not change their ratios.
 
 use std::{
     hint::black_box,
@@ -8,13 +8,18 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::result::round;
+use crate::{LabError, numbers::round};
 
-const LEAST_ROUNDS: usize = 3;
-pub(super) const MOST_ROUNDS: usize = 200;
+const MIN_SAMPLES: usize = 3;
+pub(super) const MAX_SAMPLES: usize = 200;
 
-/// Does something once, and says how long the part took that counts.
+/// Runs an operation once, and returns how long its measured part took.
 pub(super) type Trial<'a> = &'a mut dyn FnMut() -> Duration;
+
+/// The error for an operation that is not worth timing, which only a bug can cause.
+pub(super) fn invalid(what: &str) -> LabError {
+    LabError::Failed(format!("the benchmark's own {what} did not verify"))
+}
 
 pub(super) fn timed<T>(work: impl FnOnce() -> T) -> Duration {
     let start = Instant::now();
@@ -22,14 +27,14 @@ pub(super) fn timed<T>(work: impl FnOnce() -> T) -> Duration {
     start.elapsed()
 }
 
-/// The median microseconds of each trial, which get about `time` each.
+/// The median of each trial in microseconds. Each runs for about `time`.
 pub(super) fn medians<const N: usize>(time: Duration, mut trials: [Trial<'_>; N]) -> [f64; N] {
-    let (end, mut samples) = (Instant::now() + time * N as u32, [const { Vec::new() }; N]);
-    for _ in (0..MOST_ROUNDS).take_while(|done| *done < LEAST_ROUNDS || Instant::now() < end) {
-        trials
-            .iter_mut()
-            .zip(&mut samples)
-            .for_each(|(trial, samples)| samples.push(trial()));
+    let end = Instant::now() + time * N as u32;
+    let mut samples = [const { Vec::new() }; N];
+    for _ in (0..MAX_SAMPLES).take_while(|done| *done < MIN_SAMPLES || Instant::now() < end) {
+        for (trial, samples) in trials.iter_mut().zip(&mut samples) {
+            samples.push(trial());
+        }
     }
     samples.map(|mut samples| {
         samples.sort_unstable();
@@ -37,18 +42,21 @@ pub(super) fn medians<const N: usize>(time: Duration, mut trials: [Trial<'_>; N]
     })
 }
 
-/// Each figure at its least of two passes. A shared core is slow for seconds at a time, which
-/// would otherwise pass for a difference between rows.
-pub(super) fn least<T: Serialize + DeserializeOwned>(one: T, other: &T) -> T {
+/// The lower of two passes for each figure. A shared core is slow for seconds at a time, which
+/// would otherwise look like a difference between rows.
+pub(super) fn min_of_passes<T: Serialize + DeserializeOwned>(one: T, other: T) -> T {
     fn merge(one: &mut Value, other: &Value) {
         match one {
-            Value::Array(items) => items
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(item, at)| merge(item, &other[at])),
-            Value::Object(fields) => fields
-                .iter_mut()
-                .for_each(|(key, field)| merge(field, &other[key])),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    merge(item, &other[index]);
+                }
+            }
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    merge(field, &other[key]);
+                }
+            }
             _ if other.is_f64() && other.as_f64() < one.as_f64() => one.clone_from(other),
             _ => {}
         }

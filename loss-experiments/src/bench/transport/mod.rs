@@ -2,54 +2,25 @@
 
 mod plan;
 
-use std::{
-    ops::Range,
-    sync::atomic::AtomicBool,
-    time::{Duration, Instant},
-};
+use std::{sync::atomic::AtomicBool, time::Duration};
 
-use consensus_shim::ReplicaId;
 use plan::Case;
-pub use plan::{Baseline, BenchConfig, Subject};
+pub use plan::{BenchConfig, Subject};
 use profiles::Span;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use transports::Io;
 
+pub use crate::workload::ping::Baseline;
 use crate::{
-    Backend, DpdkDevices, LabError, Launcher, Warning, WarningCode, Warnings,
-    lab::{Halt, Lab},
-    node::control::{Name, Part, Report},
-    result::{LatencyRecorder, Machine, round},
+    Backend, DpdkDevices, LabError, Launcher, WarningCode, Warnings,
+    netlab::{LatencyRecorder, Record},
+    numbers::round,
+    result::{LatencyMs, Machine},
+    workload::ping::PingReadings,
 };
-
-/// What the two ends are to do.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Trial {
-    /// `None` is the transport of the settings.
-    pub baseline: Option<Baseline>,
-    pub size: usize,
-    pub duration: Duration,
-    pub longest_round_trip: Duration,
-}
-
-impl Trial {
-    /// The measured times of pinging and of streaming. Each follows a warm-up, in which links fill
-    /// and congestion windows open.
-    pub fn phases(&self, start: Instant) -> [Range<Instant>; 2] {
-        let after = |from: Instant, round_trips: u32| {
-            let begin = from + self.duration / 4 + round_trips * self.longest_round_trip;
-            begin..begin + self.duration
-        };
-        let pings = after(start, 12);
-        // Slow start overfills the queue, and a stream takes as long again to recover from that.
-        let stream = after(pings.end, 40);
-        [pings, stream]
-    }
-}
 
 /// One transport at one message size, over all repeats.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Row {
     /// The protocol, or the baseline.
     pub proto: Subject,
@@ -81,12 +52,13 @@ pub struct Row {
 
 /// A benchmark's rows.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct BenchResult {
     /// For each size, the baselines and then the transports.
     pub rows: Vec<Row>,
     /// Whether the user ended it early, in which case rows may be missing.
     pub interrupted: bool,
+    /// Whether the figures are from virtual time.
+    pub simulated: bool,
     /// Where it took place.
     pub machine: Machine,
     /// Rows that were left out, and settings that did not take effect.
@@ -94,7 +66,6 @@ pub struct BenchResult {
     pub warnings: Warnings,
 }
 
-/// All that the repeats of one case have measured.
 #[derive(Default)]
 struct Totals {
     repeats: u32,
@@ -106,121 +77,104 @@ struct Totals {
 }
 
 impl Totals {
-    /// Why the figures of the row `name` cannot be taken at face value, if they cannot.
-    fn doubt(&self, name: &str) -> Option<Warning> {
-        let (count, waited) = (self.round_trips.count(), self.last_wait);
-        let slowest = self.round_trips.summary().max.unwrap_or(0.0);
-        let doubt = if count < 100 || self.streamed < 20 {
-            format!(
-                "only {count} round trips and {} streamed messages",
-                self.streamed
-            )
+    fn add(&mut self, record: &Record) {
+        self.repeats += 1;
+        self.security = record.effective.as_ref().and_then(|it| it.security.clone());
+        for latencies in &record.latencies {
+            self.round_trips.add(latencies);
+        }
+        let readings = record.intervals().map(|it| &it.last.readings);
+        for end in readings.filter_map(|it| it.workload::<PingReadings>()) {
+            self.lost += end.lost;
+            self.last_wait = self.last_wait.max(end.last_wait);
+            self.streamed += end.streamed;
+        }
+    }
+
+    fn doubt(&self) -> Option<String> {
+        let count = self.round_trips.count();
+        let waited = self.last_wait;
+        let slowest = self.round_trips.max_ms().unwrap_or(0.0);
+        let streamed = self.streamed;
+        if count < 100 || streamed < 20 {
+            Some(format!(
+                "only {count} round trips and {streamed} streamed messages"
+            ))
         } else if Span(waited).millis() > (1.5 * slowest).max(20.0) {
-            format!("the percentiles leave out a ping that had waited {waited:.0?} at the end")
+            Some(format!(
+                "the percentiles leave out a ping that had waited {waited:.0?} at the end"
+            ))
         } else {
-            return None;
-        };
-        let text = format!("{name}: {doubt}; raise --duration");
-        Some(Warning::new(WarningCode::FewSamples, text))
+            None
+        }
     }
 }
 
-/// Measures every case. They take turns, so that drift spreads over all of them. `on_progress` is
-/// told how many trials are done, and of how many.
+/// Measures every case. Their repeats are interleaved, so that drift spreads over all of them.
+/// `on_progress` is told how many trials are done, and of how many.
 pub fn measure(
     config: &BenchConfig,
     launcher: &Launcher,
     interrupt: &AtomicBool,
     mut on_progress: impl FnMut(usize, usize),
 ) -> Result<BenchResult, LabError> {
-    let (cases, mut warnings) = config.plan()?;
-    let mut cases: Vec<_> = cases
-        .into_iter()
-        .map(|case| (case, Totals::default()))
-        .collect();
-    let (count, mut interrupted) = (cases.len(), false);
-    let trials = count * usize::from(config.repeats);
+    let (mut cases, mut warnings) = config.plan()?;
+    let mut totals: Vec<_> = cases.iter().map(|_| Totals::default()).collect();
+    let mut interrupted = false;
+    let trials = cases.len() * usize::from(config.repeats);
     for done in 0..trials {
         on_progress(done, trials);
-        let ((case, totals), mut lab) = (&mut cases[done % count], Lab::new(launcher, interrupt));
-        match run_trial(&mut lab, case, totals) {
-            Ok(()) => {}
-            Err(Halt::Error(error)) => return Err(error),
-            Err(Halt::Interrupted) => {
-                interrupted = true;
-                break;
-            }
-        }
-        warnings.extend(lab.warnings);
+        let index = done % cases.len();
+        let case = &mut cases[index];
+        let Some(record) = case.ping.run(case.spec.clone(), launcher, interrupt)? else {
+            interrupted = true;
+            break;
+        };
+        totals[index].add(&record);
+        warnings.extend(record.warnings);
+        // Later repeats keep its backend.
+        case.spec = record.spec;
     }
-    let measured = cases.into_iter().filter(|(_, totals)| totals.repeats > 0);
     let mut rows = Vec::new();
-    for (case, totals) in measured {
+    let measured = cases.into_iter().zip(totals);
+    for (case, totals) in measured.filter(|(_, it)| it.repeats > 0) {
         let row = row(case, &totals);
-        warnings.extend(totals.doubt(&format!("{} on {}, {} bytes", row.proto, row.io, row.size)));
+        if let Some(doubt) = totals.doubt() {
+            let name = format!("{} on {}, {} bytes", row.proto, row.io, row.size);
+            let text = format!("{name}: {doubt}; raise --duration");
+            warnings.add(WarningCode::FewSamples, text);
+        }
         rows.push(row);
     }
     Ok(BenchResult {
         rows,
         interrupted,
+        simulated: config.network.backend.is_simulated(),
         machine: Machine::this(),
         warnings,
     })
 }
 
-fn run_trial(lab: &mut Lab<'_>, case: &mut Case, totals: &mut Totals) -> Result<(), Halt> {
-    let ends = [0, 1].map(|id| Name::Replica(ReplicaId(id)));
-    let parts = ends.map(|name| (name, Part::Bench(case.trial)));
-    let effective = lab
-        .bring_up(&mut case.config, parts.into())?
-        .unwrap_or_default();
-    for departure in effective.departures.into_values() {
-        lab.warnings.add(WarningCode::SettingChanged, departure);
-    }
-    let now = Instant::now();
-    lab.patience += case.trial.phases(now)[1].end - now;
-    lab.start()?;
-    for report in lab.gather(&ends, "finish", Some)? {
-        match report {
-            Report::RoundTrips {
-                answered,
-                lost,
-                last_wait,
-            } => {
-                totals.round_trips.add(&answered);
-                totals.lost += lost;
-                totals.last_wait = totals.last_wait.max(last_wait);
-            }
-            Report::Streamed(count) => totals.streamed += count,
-            _ => {}
-        }
-    }
-    totals.repeats += 1;
-    totals.security = effective.security;
-    Ok(())
-}
-
-fn row(Case { config, trial }: Case, totals: &Totals) -> Row {
-    let (latency, micros) = (totals.round_trips.summary(), |millis: f64| {
-        round(millis * 1e3)
-    });
-    let seconds = (trial.duration * totals.repeats).as_secs_f64();
+fn row(Case { spec, ping }: Case, totals: &Totals) -> Row {
+    let latency = LatencyMs::of(&totals.round_trips);
+    let micros = |millis: f64| round(millis * 1e3);
+    let seconds = (ping.duration * totals.repeats).as_secs_f64();
     let messages_per_s = (totals.streamed > 0).then(|| totals.streamed as f64 / seconds);
     Row {
-        proto: trial
+        proto: ping
             .baseline
-            .map_or(Subject::Lab(config.proto), Subject::Raw),
-        io: config.stack(0).io,
-        dpdk_device: config.transport.dpdk_device,
+            .map_or(Subject::Lab(spec.transport.protocol), Subject::Raw),
+        io: spec.transport.io,
+        dpdk_device: spec.transport.dpdk_devices,
         security: totals.security.clone(),
-        backend: config.network.backend,
-        size: trial.size,
+        backend: spec.backend,
+        size: ping.size,
         round_trips: totals.round_trips.count(),
         lost_pings: totals.lost,
         unfinished_us: round(totals.last_wait.as_secs_f64() * 1e6),
         rtt_p50_us: latency.p50.map(micros),
         rtt_p99_us: latency.p99.map(micros),
         messages_per_s: messages_per_s.map(round),
-        mbit_per_s: messages_per_s.map(|rate| round(rate * trial.size as f64 * 8e-6)),
+        mbit_per_s: messages_per_s.map(|rate| round(rate * ping.size as f64 * 8e-6)),
     }
 }

@@ -1,30 +1,20 @@
 //! From the flags of a benchmark to its cases.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use clap::Args;
-use profiles::{ByteSize, Override, Span, named_enum, names::UnknownName, serde_as_text};
+use profiles::{ByteSize, Override, Span, names::UnknownName, serde_as_text};
 use transports::{Io, MAX_MESSAGE_BYTES, Protocol, Stack, datagram::datagram_bytes};
 
-use super::Trial;
 use crate::{
-    Backend, LabError, NetworkSettings, RunConfig, TransportSettings, WarningCode, Warnings,
+    Backend, CpuCosts, LabError, NetworkSettings, TransportSettings, WarningCode, Warnings,
     config::within,
+    netlab::{LabSpec, TransportSpec, backend},
+    workload::ping::{Baseline, Ping},
 };
-
-named_enum! {
-    /// A blocking kernel socket with one system call for each message, and nothing on top.
-    pub enum Baseline("baseline") {
-        /// TCP.
-        Tcp = "raw-tcp",
-        /// UDP.
-        Udp = "raw-udp",
-    }
-}
 
 /// What a row measures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Subject {
     /// A baseline.
     Raw(Baseline),
@@ -62,7 +52,6 @@ serde_as_text!(Subject);
 /// The settings of a transport benchmark.
 #[derive(Debug, Clone, Args)]
 #[command(about = None, long_about = None)]
-#[non_exhaustive]
 pub struct BenchConfig {
     /// The transports, with commas; raw-tcp and raw-udp stand beside them [default: all]
     #[arg(long, value_delimiter = ',')]
@@ -88,10 +77,9 @@ pub struct BenchConfig {
     pub network: NetworkSettings,
 }
 
-/// One row to be.
 pub(super) struct Case {
-    pub config: RunConfig,
-    pub trial: Trial,
+    pub spec: LabSpec,
+    pub ping: Ping,
 }
 
 impl BenchConfig {
@@ -99,58 +87,53 @@ impl BenchConfig {
     pub(super) fn plan(&self) -> Result<(Vec<Case>, Warnings), LabError> {
         within("repeats", self.repeats, 1..=1_000)?;
         if let Some(duration) = self.duration {
-            within(
-                "duration",
-                duration,
-                Span::from_millis(1)..=Span::from_millis(3_600_000),
-            )?;
+            let durations = Span::from_millis(1)..=Span::from_millis(3_600_000);
+            within("duration", duration, durations)?;
         }
+        let (mut link, mut warnings) = self.network.clone().resolve_for_link(2)?;
+        link.replicas = 2;
+        link.clients = 0;
         // Whatever is wrong with the shared settings is wrong for all rows.
         let is_quic = self.proto == [Subject::Lab(Protocol::Quic)];
-        let usual = if is_quic {
+        let probe = if is_quic {
             Protocol::Quic
         } else {
             Protocol::Rudp
         };
-        self.case(Subject::Lab(usual), Io::Socket, 0)?;
+        self.case(&link, Subject::Lab(probe), Io::Socket, 0)?;
         let mut cases = Vec::new();
-        let mut warnings = Warnings::default();
         let stacks = self.stacks(&mut warnings)?;
         for &size in &self.size {
             within("size", size, ByteSize(0)..=ByteSize(MAX_MESSAGE_BYTES))?;
             for &(subject, io) in &stacks {
-                match self.case(subject, io, size.0) {
+                match self.case(&link, subject, io, size.0) {
                     Ok(case) => cases.push(case),
                     Err(error) if self.proto.contains(&subject) || self.is_named(subject, io) => {
                         return Err(error);
                     }
-                    Err(error) => warnings.add(
-                        WarningCode::NotMeasured,
-                        format!("no row for {subject} at {size}: {error}"),
-                    ),
+                    Err(error) => {
+                        let text = format!("no row for {subject} at {size}: {error}");
+                        warnings.add(WarningCode::NotMeasured, text);
+                    }
                 }
             }
         }
         if self.transport.dpdk_device.is_some() && stacks.iter().all(|(_, io)| *io != Io::Dpdk) {
-            warnings.add(
-                WarningCode::NoEffect,
-                "--dpdk-device has no effect, since no row uses DPDK",
-            );
+            let text = "--dpdk-device has no effect, since no row uses DPDK";
+            warnings.add(WarningCode::NoEffect, text);
         }
-        let tested = cases.iter().filter(|case| case.trial.baseline.is_none());
-        let sections: Vec<_> = tested.map(|case| case.config.proto.section()).collect();
+        let tested = cases.iter().filter(|case| case.ping.baseline.is_none());
+        let sections: Vec<_> = tested
+            .map(|case| case.spec.transport.protocol.section())
+            .collect();
         let is_idle = |one: &&Override| one.section().is_some_and(|own| !sections.contains(&own));
         for one in self.transport.set.iter().filter(is_idle) {
-            warnings.add(
-                WarningCode::NoEffect,
-                format!("--set {one} has no effect on any row"),
-            );
+            let text = format!("--set {one} has no effect on any row");
+            warnings.add(WarningCode::NoEffect, text);
         }
         if sections.is_empty() && self.transport != TransportSettings::default() {
-            warnings.add(
-                WarningCode::NoEffect,
-                "timers and TLS have no effect on raw sockets",
-            );
+            let text = "timers and TLS have no effect on raw sockets";
+            warnings.add(WarningCode::NoEffect, text);
         }
         Ok((cases, warnings))
     }
@@ -160,91 +143,102 @@ impl BenchConfig {
     }
 
     fn stacks(&self, warnings: &mut Warnings) -> Result<Vec<(Subject, Io)>, LabError> {
-        let mut stacks: Vec<_> = Baseline::ALL
-            .iter()
-            .map(|raw| (Subject::Raw(*raw), Io::Socket))
-            .collect();
+        let baselines = Baseline::ALL.iter().copied().map(Subject::Raw);
+        let mut stacks: Vec<_> = baselines.map(|raw| (raw, Io::Socket)).collect();
         for &protocol in Protocol::ALL {
-            let (subject, mut stack) = (Subject::Lab(protocol), Stack::from(protocol));
-            let ios = match (&self.io[..], self.proto.is_empty(), protocol) {
-                _ if !self.proto.is_empty() && !self.proto.contains(&subject) => continue,
+            let subject = Subject::Lab(protocol);
+            let is_named = self.proto.contains(&subject);
+            if !is_named && !self.proto.is_empty() {
+                continue;
+            }
+            let mut stack = Stack::from(protocol);
+            let ios = if !self.io.is_empty() {
+                self.io.clone()
+            } else if protocol == Protocol::Rudp && !is_named {
                 // The control, without which DPDK's row would claim what polling alone gains.
-                ([], true, Protocol::Rudp) => vec![Io::Socket, Io::Poll],
-                ([], ..) => vec![stack.io],
-                (named, ..) => named.to_vec(),
+                vec![Io::Socket, Io::Poll]
+            } else {
+                vec![stack.io]
             };
-            let (before, mut refusal) = (stacks.len(), Ok(()));
+            let before = stacks.len();
             for io in ios {
                 stack.io = io;
-                refusal = stack.check().map(|()| stacks.push((subject, io)));
-                if let (Err(error), true) = (&refusal, self.proto.contains(&subject)) {
-                    warnings.add(
-                        WarningCode::NotMeasured,
-                        format!("no row for {subject} on {io}: {error}"),
-                    );
+                match stack.check() {
+                    Ok(()) => stacks.push((subject, io)),
+                    Err(error) if is_named => {
+                        let text = format!("no row for {subject} on {io}: {error}");
+                        warnings.add(WarningCode::NotMeasured, text);
+                    }
+                    Err(_) => {}
                 }
             }
-            if stacks.len() == before && self.proto.contains(&subject) {
-                refusal?;
+            if is_named && stacks.len() == before {
+                stack.check()?;
             }
         }
         Ok(stacks)
     }
 
-    fn case(&self, subject: Subject, io: Io, size: usize) -> Result<Case, LabError> {
-        let mut config = RunConfig::of_hosts(2, &self.network);
-        (config.io, config.clients) = (Some(io), 1);
-        config.seat_named_nodes()?;
-        config.resolve_network()?;
-        let baseline = match subject {
+    fn case(
+        &self,
+        link: &LabSpec,
+        subject: Subject,
+        io: Io,
+        size: usize,
+    ) -> Result<Case, LabError> {
+        let mut spec = link.clone();
+        let mut ping = Ping {
+            baseline: None,
+            size,
+            duration: Duration::from_millis(if link.is_impaired() { 2_000 } else { 250 }),
+            max_rtt: link.impairment().max_rtt(0, 1),
+            message_us: 0.0,
+        };
+        if link.backend.is_simulated() {
+            let costs = CpuCosts::built_in()?;
+            spec.packet_us = costs.packet_us;
+            ping.message_us = costs.request_us;
+        }
+        if let Some(duration) = self.duration {
+            ping.duration = duration.0;
+        }
+        match subject {
             Subject::Lab(protocol) => {
-                (config.proto, config.transport) = (protocol, self.transport.clone());
-                config.transport.dpdk_device.take_if(|_| io != Io::Dpdk);
-                None
+                let mut transport = self.transport.clone();
+                transport.dpdk_device.take_if(|_| io != Io::Dpdk);
+                transport.resolve(protocol, io, link.backend)?;
+                spec.transport = transport.spec(protocol, io);
             }
             Subject::Raw(baseline) => {
-                config.proto = if baseline == Baseline::Tcp {
-                    Protocol::Tcp
-                } else {
-                    Protocol::Udp
-                };
-                check_baseline(&config, baseline, size)?;
-                Some(baseline)
+                check_baseline(link, baseline, size)?;
+                ping.baseline = Some(baseline);
+                spec.transport = TransportSpec::new(match baseline {
+                    Baseline::Tcp => Protocol::Tcp,
+                    Baseline::Udp => Protocol::Udp,
+                });
             }
-        };
-        // A switch that has nothing to do would only add its own time to every row.
-        let is_direct = !config.is_impaired() && config.obstacle(Backend::Loopback).is_none();
-        if self.network.backend == Backend::Auto && is_direct {
-            config.network.backend = Backend::Loopback;
         }
-        let trial = Trial {
-            baseline,
-            size,
-            duration: self
-                .duration
-                .unwrap_or(Span::from_millis(if config.is_impaired() {
-                    2_000
-                } else {
-                    250
-                }))
-                .0,
-            longest_round_trip: config.impairment().longest_round_trip(0, 1),
-        };
-        Ok(Case {
-            config: config.resolve()?,
-            trial,
-        })
+        // A switch that has nothing to do would only add its own time to every row.
+        let is_direct = !spec.is_impaired() && Backend::Loopback.obstacle(&spec).is_none();
+        if spec.backend == Backend::Auto && is_direct {
+            spec.backend = Backend::Loopback;
+        }
+        backend::check(&spec)?;
+        Ok(Case { spec, ping })
     }
 }
 
-fn check_baseline(config: &RunConfig, baseline: Baseline, size: usize) -> Result<(), LabError> {
-    let longest = datagram_bytes(config.network.profile().mtu);
-    Err(LabError::BadInput(match baseline {
-        _ if config.is_impaired() && config.network.backend == Backend::Loopback => {
-            "the loopback backend cannot impair a bare socket".to_owned()
+fn check_baseline(link: &LabSpec, baseline: Baseline, size: usize) -> Result<(), LabError> {
+    let longest = datagram_bytes(link.network.mtu);
+    match baseline {
+        _ if link.is_impaired() && link.backend == Backend::Loopback => {
+            refuse!("the loopback backend cannot impair a bare socket")
         }
-        Baseline::Tcp if size == 0 => "a bare stream has no empty messages".to_owned(),
-        Baseline::Udp if size > longest => format!("a bare datagram holds {longest} bytes"),
-        _ => return Ok(()),
-    }))
+        _ if link.backend == Backend::Uml => {
+            refuse!("a bare socket is charged no work, and so has no limit in virtual time")
+        }
+        Baseline::Tcp if size == 0 => refuse!("a bare stream has no empty messages"),
+        Baseline::Udp if size > longest => refuse!("a bare datagram holds {longest} bytes"),
+        _ => Ok(()),
+    }
 }

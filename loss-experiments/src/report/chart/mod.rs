@@ -1,16 +1,16 @@
-//! Charts: what they show, apart from how that is drawn.
+//! Charts: what they show, and how that is drawn.
 
 mod scale;
 mod style;
 mod svg;
 mod text;
 
-pub(super) use scale::{Axis, Scale};
-pub(super) use style::Style;
+pub(crate) use scale::{Axis, Scale};
+pub(crate) use style::Style;
 
 #[derive(Debug, Clone)]
-pub(super) struct Chart {
-    /// Of its files.
+pub(crate) struct Chart {
+    /// The stem of its file names.
     pub name: String,
     pub title: String,
     pub subtitle: String,
@@ -18,12 +18,12 @@ pub(super) struct Chart {
     pub x: Axis,
     pub y: Axis,
     pub series: Vec<Series>,
-    /// A level to draw a line at, and what it is.
+    /// The y value of a horizontal reference line, and its label.
     pub rule: Option<(f64, String)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// Markers with intervals, joined.
     Lines,
     /// The same, not joined.
@@ -31,33 +31,32 @@ pub(super) enum Kind {
     /// A line through many values.
     Curve,
     /// Many small dots.
-    Cloud,
-    /// The data come in pairs: a line with a dot at its end or, if the two are one, a cross.
+    Scatter,
+    /// The data come in pairs: a line with a dot at its end or, if the two are equal, a cross.
     Timeline,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Series {
+pub(crate) struct Series {
     pub name: String,
     pub style: Style,
     pub data: Vec<Datum>,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Datum {
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Datum {
     pub x: f64,
     pub y: f64,
-    /// Of `y`.
     pub interval: Option<(f64, f64)>,
     /// Whether a run behind it stalled or failed.
-    pub has_trouble: bool,
+    pub ended_badly: bool,
     /// Whether one was overloaded, distorted, suspended or unsteady.
     pub is_flawed: bool,
 }
 
 impl Datum {
     fn is_hollow(&self) -> bool {
-        self.has_trouble || self.is_flawed
+        self.ended_badly || self.is_flawed
     }
 
     pub fn at(x: f64, y: f64) -> Self {

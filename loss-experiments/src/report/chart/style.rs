@@ -1,4 +1,4 @@
-//! Colours that readers of every kind of colour vision tell apart, each with a shape of its own.
+//! Colour-blind-safe colours, each with its own marker.
 
 /// Okabe and Ito's, with their yellow darkened to show on white.
 const DISTINCT: [&str; 8] = [
@@ -19,7 +19,7 @@ const MARKERS: [&str; 5] = [
 const DASHES: [&str; 3] = ["none", "6 3", "1.5 2.5"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::report) struct Style {
+pub(crate) struct Style {
     pub colour: &'static str,
     pub marker: &'static str,
     pub dashes: &'static str,
@@ -35,7 +35,7 @@ impl Style {
         }
     }
 
-    /// For the value at `index` of so many in rising order.
+    /// For the value at `index` of `count`, in rising order.
     pub fn ordered(index: usize, count: usize) -> Self {
         let shade = index * (ORDERED.len() - 1) / count.saturating_sub(1).max(1);
         Self {

@@ -1,6 +1,6 @@
-//! Fits text into a width without a font at hand, erring on the wide side.
+//! Fits text into a width without font metrics, by overestimating.
 
-/// At least as wide as Helvetica or DejaVu Sans sets `text` at `size`.
+/// An upper bound on the width of `text` in Helvetica or DejaVu Sans.
 pub(super) fn width(text: &str, size: f64) -> f64 {
     let em = |c: char| match c {
         'i' | 'j' | 'l' | 'f' | 't' | 'r' | 'I' | ' ' | '.' | ',' | ':' | ';' | '(' | ')' | '/'
@@ -13,39 +13,35 @@ pub(super) fn width(text: &str, size: f64) -> f64 {
     size * text.chars().map(em).sum::<f64>()
 }
 
-/// At most `most` lines, broken between words where that can be done. What is left over is cut.
-pub(super) fn wrap(text: &str, size: f64, room: f64, most: usize) -> Vec<String> {
-    let (mut lines, mut rest) = (Vec::new(), text.trim());
-    while !rest.is_empty() && lines.len() < most {
-        if width(rest, size) <= room {
-            lines.push(rest.to_owned());
-            break;
+/// Breaks `text` into lines, between words if possible. An ellipsis replaces what does not fit.
+pub(super) fn wrap(text: &str, size: f64, max_width: f64, max_lines: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut rest = text.trim();
+    while width(rest, size) > max_width && !rest.is_empty() {
+        if lines.len() + 1 == max_lines {
+            let end = longest_prefix(rest, size, max_width - width("…", size));
+            lines.push(format!("{}…", rest[..end].trim_end()));
+            return lines;
         }
-        let is_last = lines.len() + 1 == most;
-        let room = if is_last {
-            room - width("…", size)
-        } else {
-            room
-        };
-        let ends = rest.char_indices().map(|(at, c)| at + c.len_utf8());
-        let first = ends.clone().next().unwrap_or(rest.len());
-        let fits = ends
-            .take_while(|end| width(&rest[..*end], size) <= room)
-            .last()
-            .unwrap_or(first);
-        let fits = fits + usize::from(rest[fits..].starts_with(' '));
-        let gap = rest[..fits]
-            .rfind([' ', '/', ':', '='])
-            .filter(|_| !is_last);
-        let (line, after) = rest.split_at(gap.map_or(fits, |gap| gap + 1));
-        lines.push(format!(
-            "{}{}",
-            line.trim_end(),
-            if is_last { "…" } else { "" }
-        ));
+        let end = longest_prefix(rest, size, max_width);
+        let gap = rest[..end].rfind([' ', '/', ':', '=']);
+        let (line, after) = rest.split_at(gap.map_or(end, |gap| gap + 1));
+        lines.push(line.trim_end().to_owned());
         rest = after.trim_start();
     }
+    if !rest.is_empty() {
+        lines.push(rest.to_owned());
+    }
     lines
+}
+
+/// The length in bytes of what fits: at least one character, and a space that follows.
+fn longest_prefix(text: &str, size: f64, max_width: f64) -> usize {
+    let mut ends = text.char_indices().map(|(at, c)| at + c.len_utf8());
+    let first = ends.next().unwrap_or(0);
+    let fitting = ends.take_while(|end| width(&text[..*end], size) <= max_width);
+    let end = fitting.last().unwrap_or(first);
+    end + usize::from(text[end..].starts_with(' '))
 }
 
 #[cfg(test)]
@@ -53,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lines_break_between_words_and_never_pass_their_room() {
+    fn lines_break_between_words_and_are_never_too_wide() {
         assert_eq!(wrap("sctp TLS S50", 10.0, 55.0, 3), ["sctp TLS", "S50"]);
         for text in ["x".repeat(200), "世界 ".repeat(50)] {
             let lines = wrap(&text, 10.0, 55.0, 2);

@@ -1,170 +1,148 @@
-//! Throughput and latency over each setting that varies, and against each other.
+//! The charts of means: over each setting that varies, against each other, and by role.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::{
-    Section,
-    series::{Layout, datum},
+    layout::{Layout, Panel, datum},
+    section::Section,
 };
-use crate::report::{
-    chart::{Axis, Kind, Scale},
-    corpus::Corpus,
-    measures::{MEAN, P50, P99, THROUGHPUT},
-    point::Point,
-    settings::{Key, Role, Value},
+use crate::{
+    config::dimension::RaisesLoad,
+    report::{
+        chart::{Axis, Chart, Kind, Scale},
+        key::Key,
+        measures::{MEAN, OF_NODE, P50, P99, ROLES, THROUGHPUT},
+        point::Point,
+        result_set::ResultSet,
+        settings::Value,
+    },
 };
 
-const RATE_LABEL: &str = "throughput (requests/s)";
 const LATENCIES: [(&str, &str); 3] = [(P99, "p99"), (P50, "median"), (MEAN, "mean")];
+/// The most values that each get a tick of their own.
+const MAX_TICKS: usize = 12;
 
-/// Over each setting that is a choice, or each that is not.
-pub(super) fn over_each(corpus: &Corpus, is_choice: bool) -> Vec<Section> {
-    let keys = corpus
-        .varying
-        .iter()
-        .filter(|key| (key.role() == Role::Choice) == is_choice);
-    keys.map(|key| over(corpus, key)).collect()
+pub(super) fn throughput_axis() -> Axis {
+    Axis::new("throughput (requests/s)", Scale::Linear)
 }
 
-fn values(points: &[&Point], key: &Key) -> Vec<Value> {
-    points
-        .iter()
-        .map(|point| point.settings.value(key))
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect()
+fn latency_axis(name: &str) -> Axis {
+    Axis::new(format!("{name} latency (ms)"), Scale::Auto)
 }
 
-fn over(corpus: &Corpus, key: &Key) -> Section {
-    let (layout, flag) = (Layout::new(corpus, Some(key)), key.flag());
-    let (panels, count) = layout.panels(|points| values(points, key).len() > 1);
+fn distinct_values(points: &[&Point], key: Key) -> Vec<Value> {
+    let values = points.iter().map(|point| point.settings.value(key));
+    values.sorted().dedup().collect()
+}
+
+pub(super) fn over(results: &ResultSet, key: Key) -> Section {
+    let layout = Layout::new(results, Some(key));
+    let mut panels = layout.panels();
+    panels.retain(|panel| distinct_values(&panel.points, key).len() > 1);
+    let heading = format!("Over {}", key.flag());
     let explanation = "Means across repeats, with 95% intervals.";
-    let mut section = Section::new(format!("Over {flag}"), explanation, count);
-    section.is_in_pairs = true;
-    // The ranking has the other figures of a choice.
-    let latencies = &LATENCIES[..if key.role() == Role::Choice { 1 } else { 3 }];
-    for panel in panels {
-        let values = values(&panel.points, key);
-        let (x, kind) = axis(key, &values);
-        let x_of = |point: &Point| {
-            let value = point.settings.value(key);
-            let step = values.binary_search(&value).unwrap_or(0) as f64;
-            value
-                .number
-                .filter(|_| !matches!(x.scale, Scale::Steps(_)))
-                .unwrap_or(step)
-        };
-        let series = |column| {
-            layout.series(&panel.points, |points| {
-                let mut data: Vec<_> = points
-                    .iter()
-                    .filter_map(|one| datum(one, x_of(one), column))
-                    .collect();
-                data.sort_by(|a, b| a.x.total_cmp(&b.x));
-                data
-            })
-        };
-        let axes = [x.clone(), Axis::new(RATE_LABEL, Scale::Linear)];
-        section.charts.push(panel.chart(
-            &format!("Throughput over {flag}"),
-            kind,
-            axes,
-            series(THROUGHPUT),
-        ));
-        for (column, name) in latencies {
-            let axes = [
-                x.clone(),
-                Axis::new(format!("{name} latency (ms)"), Scale::Either),
-            ];
-            let title = format!("Latency over {flag}: {name}");
-            section
-                .charts
-                .push(panel.latency_chart(&title, kind, axes, series(column)));
-        }
-    }
-    section
+    Section::new(&heading, explanation, &panels, |it| charts_over(it, key)).in_two_columns()
 }
 
-/// To scale if the values leave room for that, else in even steps, as for a doubling loss.
-fn axis(key: &Key, values: &[Value]) -> (Axis, Kind) {
-    let steps = Scale::Steps(values.iter().map(|value| value.or_none(key)).collect());
-    let Some(numbers) = values
-        .iter()
-        .map(|value| value.number)
-        .collect::<Option<Vec<_>>>()
-    else {
-        return (Axis::new(key.with_unit(), steps), Kind::Dots);
-    };
-    let gap = numbers
-        .windows(2)
-        .map(|pair| pair[1] - pair[0])
-        .fold(f64::MAX, f64::min);
-    let axis = match numbers.len() {
-        13.. => Axis::new(
-            key.with_unit(),
-            if numbers[0] > 0.0 {
-                Scale::Either
-            } else {
-                Scale::Linear
-            },
-        ),
-        count if 10.0 * gap >= numbers[count - 1] - numbers[0] => {
-            Axis::new(key.with_unit(), Scale::Marked(numbers))
+fn charts_over(panel: &Panel<'_>, key: Key) -> Vec<Chart> {
+    let values = distinct_values(&panel.points, key);
+    let (x, kind) = setting_axis(key, &values);
+    let x_of = |point: &Point| {
+        let value = point.settings.value(key);
+        match (&x.scale, value.number()) {
+            (Scale::Steps(_), _) | (_, None) => values.binary_search(&value).unwrap_or(0) as f64,
+            (_, Some(number)) => number,
         }
-        _ => Axis::new(format!("{}, in even steps", key.with_unit()), steps),
+    };
+    let chart = |title: String, y, column| {
+        panel.chart(&title, kind, [x.clone(), y], |points| {
+            let data = points.iter().filter_map(|it| datum(it, x_of(it), column));
+            data.sorted_by(|a, b| a.x.total_cmp(&b.x)).collect()
+        })
+    };
+    let title = format!("Throughput over {}", key.flag());
+    let mut charts = vec![chart(title, throughput_axis(), THROUGHPUT)];
+    // The ranking has the other figures of a choice.
+    for (column, name) in &LATENCIES[..if key.is_choice() { 1 } else { 3 }] {
+        let title = format!("Latency over {}: {name}", key.flag());
+        charts.push(panel.with_latency_notes(chart(title, latency_axis(name), column)));
+    }
+    charts
+}
+
+/// To scale if the values leave room for that, and otherwise in even steps, as for a doubling loss.
+fn setting_axis(key: Key, values: &[Value]) -> (Axis, Kind) {
+    let label = key.axis_label();
+    let steps = Scale::Steps(values.iter().map(|value| value.tick_label(key)).collect());
+    let numbers: Option<Vec<_>> = values.iter().map(|value| value.number()).collect();
+    let Some(numbers) = numbers else {
+        return (Axis::new(label, steps), Kind::Dots);
+    };
+    let gaps = numbers.windows(2).map(|pair| pair[1] - pair[0]);
+    let min_gap = gaps.fold(f64::MAX, f64::min);
+    let axis = if numbers.len() > MAX_TICKS && numbers[0] > 0.0 {
+        Axis::new(label, Scale::Auto)
+    } else if numbers.len() > MAX_TICKS {
+        Axis::new(label, Scale::Linear)
+    } else if 10.0 * min_gap >= numbers[numbers.len() - 1] - numbers[0] {
+        Axis::new(label, Scale::Marked(numbers))
+    } else {
+        Axis::new(format!("{label}, in even steps"), steps)
     };
     (axis, Kind::Lines)
 }
 
-/// A line follows the load, if that varies.
-pub(super) fn latency_against_throughput(corpus: &Corpus) -> Option<Section> {
-    let has_numbers = |key: &&Key| {
-        corpus
-            .points
-            .iter()
-            .all(|point| point.settings.value(key).number.is_some())
+/// Each line follows the load if that varies, or else another numeric setting.
+pub(super) fn latency_against_throughput(results: &ResultSet) -> Section {
+    let has_number = |point: &Point, key| point.settings.value(key).number().is_some();
+    let mut numeric = results.varying.clone();
+    numeric.retain(|key| results.points.iter().all(|point| has_number(point, *key)));
+    let is_load = |key: &&Key| key.arg.get::<RaisesLoad>().is_some();
+    let along = numeric.iter().rfind(is_load).or(numeric.first()).copied();
+    let (kind, explanation) = match along {
+        Some(key) => (Kind::Lines, format!("Each line follows {}.", key.flag())),
+        None => (Kind::Dots, "A mark for each point.".to_owned()),
     };
-    let numeric: Vec<_> = corpus.varying.iter().filter(has_numbers).collect();
-    let along = numeric
-        .iter()
-        .rfind(|key| key.is_load())
-        .or(numeric.first())
-        .copied();
-    let layout = Layout::new(corpus, along);
-    let (panels, count) = layout.panels(|_| true);
-    let explanation = along.map_or("A mark for each point.".to_owned(), |key| {
-        format!("Each line follows {}.", key.flag())
-    });
-    let mut section = Section::new("Latency against throughput", &explanation, count);
-    section.is_in_pairs = true;
-    for panel in panels {
-        for (column, name) in &LATENCIES[..2] {
-            let series = layout.series(&panel.points, |points| {
-                points
-                    .iter()
-                    .filter_map(|one| datum(one, one.estimate(THROUGHPUT)?.mean, column))
-                    .collect()
-            });
-            let axes = [
-                Axis::new(RATE_LABEL, Scale::Linear),
-                Axis::new(format!("{name} latency (ms)"), Scale::Either),
-            ];
-            let title = format!("Latency against throughput: {name}");
-            let mut chart = panel.latency_chart(
-                &title,
-                if along.is_some() {
-                    Kind::Lines
-                } else {
-                    Kind::Dots
-                },
-                axes,
-                series,
-            );
+    let layout = Layout::new(results, along);
+    let heading = "Latency against throughput";
+    let section = Section::new(heading, &explanation, &layout.panels(), |panel| {
+        [LATENCIES[0], LATENCIES[1]].map(|(column, name)| {
+            let axes = [throughput_axis(), latency_axis(name)];
+            let mark = |point: &&Point| datum(point, point.estimate(THROUGHPUT)?.mean, column);
+            let data = |points: &[&Point]| points.iter().filter_map(mark).collect();
+            let chart = panel.chart(&format!("{heading}: {name}"), kind, axes, data);
+            let mut chart = panel.with_latency_notes(chart);
+            if let Some(key) = along {
+                chart.subtitle += &format!("; along {}", key.flag());
+            }
             chart
-                .subtitle
-                .extend(along.map(|key| format!("; along {}", key.flag())));
-            section.charts.push(chart);
+        })
+    });
+    section.in_two_columns()
+}
+
+const ROLE_NAMES: [&str; ROLES.len()] = ["r0 (leads first)", "other replicas", "clients"];
+/// The title of each chart, and the label of its axis.
+const CHARTS: [(&str, &str); OF_NODE.len()] = [
+    ("CPU by role", "CPU (% of a core)"),
+    ("Peak bandwidth by role: sent", "peak sent (Mbit/s)"),
+    ("Peak bandwidth by role: received", "peak received (Mbit/s)"),
+];
+
+pub(super) fn by_role(results: &ResultSet) -> Section {
+    let layout = Layout::new(results, None);
+    let panels = layout.panels();
+    let explanation = "For one node of each role. A peak is the rate in the node's busiest second.";
+    Section::new("CPU and bandwidth", explanation, &panels, |panel| {
+        let mut charts = Vec::new();
+        for ((title, label), (measure, _)) in CHARTS.into_iter().zip(OF_NODE) {
+            let roles = Scale::Steps(ROLE_NAMES.map(String::from).into());
+            let axes = [Axis::new("role", roles), Axis::new(label, Scale::Linear)];
+            charts.push(panel.chart(title, Kind::Dots, axes, |points| {
+                let mark = |(x, role)| datum(points[0], x as f64, &format!("{role}_{measure}"));
+                ROLES.iter().enumerate().filter_map(mark).collect()
+            }));
         }
-    }
-    Some(section)
+        charts
+    })
 }

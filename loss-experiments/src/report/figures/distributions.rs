@@ -1,105 +1,83 @@
-//! The charts that need all of a run: its tail, its seconds, and its plateaus.
+//! The charts that need all of a run: its latency CDF, its throughput over time, and its plateaus.
 
 use std::collections::BTreeMap;
 
-use super::{Panel, Section, series::Layout, spread};
+use super::{axes::throughput_axis, layout::Layout, section::Section};
 use crate::{
     RunResult,
+    numbers::{quantile, total_count},
     report::{
         chart::{Axis, Chart, Datum, Kind, Scale},
-        corpus::Corpus,
         point::Point,
-        statistics::quantile,
+        result_set::ResultSet,
     },
 };
 
-/// The most repeats of a point that are pooled.
 const MAX_REPEATS: usize = 20;
-/// Values in a curve, and cells across a cloud: finer than a chart shows.
+/// The values in a curve, and the cells across a scatter plot: finer than a chart can show.
 const RESOLUTION: usize = 120;
 
-pub(super) fn all(corpus: &Corpus) -> [Section; 3] {
-    let layout = Layout::new(corpus, None);
-    let (panels, count) = layout.panels(|_| true);
-    let explanation = &format!(
+pub(super) fn all(results: &ResultSet) -> [Section; 3] {
+    let layout = Layout::new(results, None);
+    let panels = layout.panels();
+    let explanation = format!(
         "All requests of up to {MAX_REPEATS} repeats. Each step up the axis is a tenfold rarer request."
     );
-    let mut tails = Section::new("Latency distributions", explanation, count);
-    let mut seconds = Section::new(
-        "Throughput over time",
-        "The first repeat of each, since a mean would hide its stalls.",
-        count,
-    );
-    for panel in &panels {
-        let series = layout.series(&panel.points, |points| tail(corpus, points[0]));
-        let axes = [
-            Axis::new("latency (ms)", Scale::Log),
-            Axis::new("percentile, log tail", Scale::Tail),
-        ];
-        tails
-            .charts
-            .push(panel.latency_chart("Latency CDF", Kind::Curve, axes, series));
-        let series = layout.series(&panel.points, |points| {
-            results(corpus, points[0])
-                .next()
-                .map_or(Vec::new(), |run| over_time(&run))
-        });
-        let axes = [
-            Axis::new("time (s)", Scale::Linear),
-            Axis::new("throughput (requests/s)", Scale::Linear),
-        ];
-        seconds
-            .charts
-            .push(panel.chart("Throughput over time", Kind::Curve, axes, series));
-    }
+    let cdfs = Section::new("Latency distributions", &explanation, &panels, |panel| {
+        let x = Axis::new("latency (ms)", Scale::Log);
+        let y = Axis::new("percentile, log tail", Scale::Tail);
+        let data = |points: &[&Point]| cdf(results, points[0]);
+        [panel.with_latency_notes(panel.chart("Latency CDF", Kind::Curve, [x, y], data))]
+    });
+    let explanation = "The first repeat of each, since a mean would hide its stalls.";
+    let timelines = Section::new("Throughput over time", explanation, &panels, |panel| {
+        let axes = [Axis::new("time (s)", Scale::Linear), throughput_axis()];
+        let data = |points: &[&Point]| {
+            let first = repeats(results, points[0]).next();
+            first.as_ref().map(over_time).unwrap_or_default()
+        };
+        [panel.chart("Throughput over time", Kind::Curve, axes, data)]
+    });
     let explanation = "Each dot is requests of one latency, at the throughput of the second in which they \
                        completed. A retransmission timeout shows as a level band.";
-    let mut plateaus = Section::new("Latency plateaus", explanation, corpus.points.len());
-    plateaus.charts.extend(
-        spread(&corpus.points)
-            .into_iter()
-            .map(|point| scatter(corpus, &layout, point)),
-    );
-    [tails, seconds, plateaus]
+    let plateaus = Section::new("Latency plateaus", explanation, &results.points, |point| {
+        [scatter(results, &layout, point)]
+    });
+    [cdfs, timelines, plateaus]
 }
 
-fn results<'a>(corpus: &'a Corpus, point: &'a Point) -> impl Iterator<Item = RunResult> + 'a {
-    point
-        .runs
-        .iter()
-        .take(MAX_REPEATS)
-        .filter_map(|run| corpus.reload(run))
+fn repeats(results: &ResultSet, point: &Point) -> impl Iterator<Item = RunResult> {
+    let runs = point.runs.iter().take(MAX_REPEATS);
+    runs.filter_map(|run| results.reload(run))
 }
 
-/// Up to the percentile that the slowest request alone is above.
-fn tail(corpus: &Corpus, point: &Point) -> Vec<Datum> {
-    let mut pooled: Vec<_> = results(corpus, point)
-        .flat_map(|run| run.latency_histogram)
-        .collect();
+/// Up to the percentile that only the slowest request is above.
+fn cdf(results: &ResultSet, point: &Point) -> Vec<Datum> {
+    let mut pooled = Vec::from_iter(repeats(results, point).flat_map(|run| run.latency_histogram));
     pooled.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let nines = (pooled.iter().map(|(_, count)| count).sum::<u64>() as f64)
-        .log10()
-        .clamp(0.0, 6.0);
-    let shares =
-        (0..=RESOLUTION).map(|step| 1.0 - 0.1f64.powf(nines * step as f64 / RESOLUTION as f64));
-    let mut data: Vec<_> = shares
-        .filter_map(|share| Some(Datum::at(quantile(&pooled, share)?, 100.0 * share)))
-        .collect();
-    data.dedup_by(|a, b| (a.x, a.y) == (b.x, b.y));
+    let nines = (total_count(&pooled) as f64).log10().clamp(0.0, 6.0);
+    let mut data = Vec::new();
+    for step in 0..=RESOLUTION {
+        let share = 1.0 - 0.1f64.powf(nines * step as f64 / RESOLUTION as f64);
+        if let Some(ms) = quantile(&pooled, share) {
+            data.push(Datum::at(ms, 100.0 * share));
+        }
+    }
+    data.dedup();
     data
 }
 
-/// Requests a second in each second. A last part of one is too short for a rate, unless it is all.
+/// The throughput in each second. A last part under half a second is left out, unless it is all.
 fn rates(run: &RunResult) -> Vec<f64> {
-    let length = |second: usize| (run.measured_s - second as f64).min(1.0);
-    let seconds = run
-        .per_second
-        .iter()
-        .enumerate()
-        .filter(|(second, _)| length(*second) >= if *second == 0 { 1e-9 } else { 0.5 });
-    seconds
-        .map(|(second, count)| *count as f64 / length(second))
-        .collect()
+    let mut rates = Vec::new();
+    for (second, count) in run.per_second.iter().enumerate() {
+        let length = (run.measured_s - second as f64).min(1.0);
+        let min_length = if second == 0 { 1e-9 } else { 0.5 };
+        if length >= min_length {
+            rates.push(*count as f64 / length);
+        }
+    }
+    rates
 }
 
 /// A long run is drawn by the means of several seconds.
@@ -114,37 +92,32 @@ fn over_time(run: &RunResult) -> Vec<Datum> {
 }
 
 /// As Fig. 11.17 of von Seck's thesis.
-fn scatter(corpus: &Corpus, layout: &Layout<'_>, point: &Point) -> Chart {
-    let (mut all, mut min_rto) = (Vec::new(), None);
-    for run in results(corpus, point) {
+fn scatter(results: &ResultSet, layout: &Layout<'_>, point: &Point) -> Chart {
+    let mut dots = Vec::new();
+    let mut min_rto = None;
+    for run in repeats(results, point) {
         let rates = rates(&run);
-        all.extend(
-            run.latency_by_second
-                .iter()
-                .filter_map(|(second, ms, _)| Some(Datum::at(*rates.get(*second)?, *ms))),
-        );
-        min_rto = run.timers_ms.min.filter(|_| run.network.dropped > Some(0));
+        for (second, ms, _) in run.latency_by_second {
+            if let Some(rate) = rates.get(second) {
+                dots.push(Datum::at(*rate, ms));
+            }
+        }
+        let has_loss = run.network.dropped > Some(0);
+        min_rto = if has_loss { run.timers_ms.min } else { None };
     }
-    let widest = all.iter().map(|datum| datum.x).fold(1.0, f64::max);
-    let cell = |datum: &Datum| {
-        (
-            (datum.x / widest * RESOLUTION as f64) as u32,
-            datum.y.to_bits(),
-        )
-    };
-    let cells: BTreeMap<_, _> = all.iter().map(|datum| (cell(datum), *datum)).collect();
+    // Dots that would cover each other are drawn once.
+    let max_rate = dots.iter().map(|dot| dot.x).fold(1.0, f64::max);
+    let mut cells = BTreeMap::new();
+    for dot in dots {
+        let column = (dot.x / max_rate * RESOLUTION as f64) as u32;
+        cells.insert((column, dot.y.to_bits()), dot);
+    }
 
-    let panel = Panel {
-        corpus,
-        shared: point.settings.clone(),
-        points: vec![point],
-    };
-    let series = layout.series(&panel.points, |_| cells.values().copied().collect());
-    let axes = [
-        Axis::new("throughput in that second (requests/s)", Scale::Linear),
-        Axis::new("latency (ms)", Scale::Log),
-    ];
-    let mut chart = panel.latency_chart("Latency scatter", Kind::Cloud, axes, series);
+    let panel = layout.panel(&point.settings, vec![point]);
+    let x = Axis::new("throughput in that second (requests/s)", Scale::Linear);
+    let y = Axis::new("latency (ms)", Scale::Log);
+    let data = |_: &[&Point]| cells.values().copied().collect();
+    let mut chart = panel.chart("Latency scatter", Kind::Scatter, [x, y], data);
     chart.rule = min_rto.map(|ms| (ms, format!("minimum RTO, {ms} ms")));
-    chart
+    panel.with_latency_notes(chart)
 }

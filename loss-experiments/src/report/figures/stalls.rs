@@ -1,155 +1,149 @@
-//! The worst stalls of traced runs, as messages between the nodes' timelines.
+//! The worst stalls of traced runs, drawn as messages between the nodes' timelines.
 
-use std::collections::BTreeSet;
+use std::ops::Range;
 
-use consensus_shim::wire;
+use consensus_shim::wire::Kind::{Proposal, Vote};
+use itertools::Itertools;
 
-use super::Section;
+use super::section::Section;
 use crate::{
-    explain::{History, Stall},
+    explain::{Explanation, History, Message, Micros, PacketDrop, Stall},
+    numbers::figure,
     report::{
         chart::{Axis, Chart, Datum, Kind, Scale, Series, Style},
-        corpus::Corpus,
-        numbers::figure,
+        measures::MAX,
+        point::{Point, Run},
+        result_set::ResultSet,
     },
 };
 
-/// Each takes a second or so to read.
+/// Each trace takes about a second to read.
 const MAX_RUNS: usize = 3;
-const STALLS_OF_A_RUN: usize = 4;
+const MAX_STALLS_PER_RUN: usize = 4;
 const MAX_LANES: usize = 10;
 const MAX_MARKS: usize = 150;
 
-pub(super) fn worst(corpus: &Corpus) -> Section {
+pub(super) fn worst(results: &ResultSet) -> Section {
     let explanation = "A line is a message, from when it was sent to when it was read. The command explain lists every stall.";
-    let mut section = Section::new("Worst stalls", explanation, 0);
-    section.is_in_pairs = true;
-    let mut traced: Vec<_> = corpus.runs().filter(|(_, run)| run.is_traced).collect();
-    traced.sort_by(|(_, a), (_, b)| {
-        b.values
-            .get("max_ms")
-            .unwrap_or(f64::MAX)
-            .total_cmp(&a.values.get("max_ms").unwrap_or(f64::MAX))
+    let max_latency = |run: &Run| run.values.get(MAX).unwrap_or(f64::MAX);
+    let mut traced: Vec<_> = results.runs().filter(|(_, run)| run.is_traced).collect();
+    traced.sort_by(|(_, a), (_, b)| max_latency(b).total_cmp(&max_latency(a)));
+    traced.truncate(MAX_RUNS);
+    let section = Section::new("Worst stalls", explanation, &traced, |(point, run)| {
+        charts(results, point, run).unwrap_or_default()
     });
-    for (point, run) in traced.into_iter().take(MAX_RUNS) {
-        let Some(history) = corpus
-            .reload(run)
-            .and_then(|result| History::load(&run.folder, &result).ok())
-        else {
-            continue;
-        };
-        let mut stalls = history.explain().stalls;
-        stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
-        let charts = stalls
-            .iter()
-            .take(STALLS_OF_A_RUN)
-            .map(|stall| timeline(&history, stall, &point.settings.label()));
-        section.charts.extend(charts);
-    }
-    section
+    section.in_two_columns()
 }
 
-fn timeline(history: &History, stall: &Stall, label: &str) -> Chart {
-    let (start, length) = (
-        (stall.start_s * 1e6) as i64,
-        (stall.duration_ms * 1e3) as i64,
-    );
-    let window = start - length / 20..start + length + length / 20;
-    let messages = || {
-        let all = history.links.values().flat_map(|link| &link.messages);
-        all.filter(|it| it.sent < window.end && it.received.unwrap_or(it.sent) >= window.start)
-    };
-    let drops = || {
-        history
-            .links
-            .values()
-            .flat_map(|link| &link.drops)
-            .filter(|it| window.contains(&it.at))
-    };
-    let is_blamed = |host: &u16| {
-        stall
-            .link
-            .iter()
-            .flat_map(|link| link.split("->"))
-            .any(|name| history.name(*host).to_string() == name)
-    };
-    let active: BTreeSet<_> = messages()
-        .flat_map(|it| [it.from, it.to])
-        .chain(drops().flat_map(|it| [it.from, it.to]))
-        .collect();
-    let mut lanes: Vec<_> = active.into_iter().collect();
-    lanes.sort_by_key(|host| !is_blamed(host));
-    lanes.truncate(MAX_LANES);
-    lanes.sort_by(|a, b| b.cmp(a));
+/// `None` if the run or its trace cannot be read.
+fn charts(results: &ResultSet, point: &Point, run: &Run) -> Option<Vec<Chart>> {
+    let result = results.reload(run)?;
+    let history = History::load(&run.folder, &result).ok()?;
+    let mut stalls = Explanation::new(&history, &result).stalls;
+    stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
+    let label = point.settings.label();
+    let worst = stalls.iter().take(MAX_STALLS_PER_RUN);
+    Some(worst.map(|stall| chart(&history, stall, &label)).collect())
+}
 
-    let lane = |host| Some(lanes.iter().position(|it| *it == host)? as f64);
-    let at = |time: i64, lane: f64| {
-        Datum::at(
-            (time.clamp(window.start, window.end) - window.start) as f64 / 1e3,
-            lane,
-        )
-    };
-    let kind_of = |kind| {
-        [wire::Kind::Proposal, wire::Kind::Vote]
-            .iter()
-            .position(|it| *it == kind)
-            .unwrap_or(2)
-    };
-    let lines = |slot: usize| {
-        let line = |it: &crate::explain::Message| {
-            Some([
-                at(it.sent, lane(it.from)?),
-                at(it.received.filter(|at| *at <= window.end)?, lane(it.to)?),
-            ])
-        };
-        let mut lines: Vec<_> = messages()
-            .filter(|it| kind_of(it.kind) == slot)
-            .filter_map(line)
-            .collect();
-        lines.sort_by(|a, b| (b[1].x - b[0].x).total_cmp(&(a[1].x - a[0].x)));
-        lines.into_iter().take(MAX_MARKS).flatten().collect()
-    };
-    // Beside the sender's lane, on the side of the receiver.
-    let beside = |from: f64, to: f64| from + 0.25 * (to - from).signum();
-    let marks = drops().filter_map(|it| Some([at(it.at, beside(lane(it.from)?, lane(it.to)?)); 2]));
+fn chart(history: &History, stall: &Stall, label: &str) -> Chart {
+    let timeline = Timeline::around(history, stall);
     let series = |name: &str, slot, data| Series {
         name: name.to_owned(),
         style: Style::distinct(slot),
         data,
     };
-    let names = lanes
-        .iter()
-        .map(|host| history.name(*host).to_string())
-        .collect();
+    let others = timeline.lines(|it| !matches!(it.kind, Proposal | Vote));
+    let duration = figure(Some(stall.duration_ms));
+    let at = stall.start_s;
+    let start_s = timeline.window.start as f64 / 1e6;
+    let name = |host: &u16| history.name(*host).to_string();
+    let names = timeline.lanes.iter().map(name);
     Chart {
         name: "stall".to_owned(),
-        title: format!(
-            "Stall of {} ms at {:.3} s: {}",
-            figure(Some(stall.duration_ms)),
-            stall.start_s,
-            stall.cause
-        ),
+        title: format!("Stall of {duration} ms at {at:.3} s: {}", stall.cause),
         subtitle: if label.is_empty() {
             stall.detail.clone()
         } else {
             format!("{label}: {}", stall.detail)
         },
         kind: Kind::Timeline,
-        x: Axis::new(
-            format!("time from {:.3} s on (ms)", window.start as f64 / 1e6),
-            Scale::Linear,
-        ),
-        y: Axis::new("node", Scale::Steps(names)),
+        x: Axis::new(format!("time from {start_s:.3} s on (ms)"), Scale::Linear),
+        y: Axis::new("node", Scale::Steps(names.collect())),
         series: vec![
-            series("proposal", 0, lines(0)),
-            series("vote", 2, lines(1)),
-            series("other message", 4, lines(2)),
-            series(
-                "dropped packet",
-                1,
-                marks.take(MAX_MARKS).flatten().collect(),
-            ),
+            series("proposal", 0, timeline.lines(|it| it.kind == Proposal)),
+            series("vote", 2, timeline.lines(|it| it.kind == Vote)),
+            series("other message", 4, others),
+            series("dropped packet", 1, timeline.crosses()),
         ],
         rule: None,
+    }
+}
+
+/// What happened during a stall, and just before and after it.
+struct Timeline<'a> {
+    window: Range<Micros>,
+    messages: Vec<&'a Message>,
+    drops: Vec<&'a PacketDrop>,
+    /// The host of each lane, from the bottom up.
+    lanes: Vec<u16>,
+}
+
+impl<'a> Timeline<'a> {
+    fn around(history: &'a History, stall: &Stall) -> Self {
+        let start = (stall.start_s * 1e6) as Micros;
+        let length = (stall.duration_ms * 1e3) as Micros;
+        let window = start - length / 20..start + length + length / 20;
+        let links = || history.links.values();
+        let messages: Vec<_> = links()
+            .flat_map(|link| &link.messages)
+            .filter(|it| it.sent < window.end && it.received.unwrap_or(it.sent) >= window.start)
+            .collect();
+        let drops = links().flat_map(|link| &link.drops);
+        let drops: Vec<_> = drops.filter(|it| window.contains(&it.at)).collect();
+
+        let mut lanes: Vec<_> = messages.iter().flat_map(|it| [it.from, it.to]).collect();
+        lanes.extend(drops.iter().flat_map(|it| [it.from, it.to]));
+        // The two ends of the link that is to blame always get a lane.
+        let is_blamed = |host| stall.ends.is_some_and(|it| host == it.0 || host == it.1);
+        lanes.sort_by_key(|&host| (!is_blamed(host), host));
+        lanes.dedup();
+        lanes.truncate(MAX_LANES);
+        lanes.sort_by(|a, b| b.cmp(a));
+        Self {
+            window,
+            messages,
+            drops,
+            lanes,
+        }
+    }
+
+    fn datum(&self, time: Micros, host: u16) -> Option<Datum> {
+        let lane = self.lanes.iter().position(|it| *it == host)?;
+        let offset = time.clamp(self.window.start, self.window.end) - self.window.start;
+        Some(Datum::at(offset as f64 / 1e3, lane as f64))
+    }
+
+    /// The two ends of each message that `is_wanted`, slowest first.
+    fn lines(&self, is_wanted: impl Fn(&Message) -> bool) -> Vec<Datum> {
+        let line = |it: &&Message| {
+            let received = it.received.filter(|at| *at <= self.window.end)?;
+            Some([self.datum(it.sent, it.from)?, self.datum(received, it.to)?])
+        };
+        let wanted = self.messages.iter().filter(|message| is_wanted(message));
+        let lines = wanted.filter_map(line);
+        let lines = lines.sorted_by(|a, b| (b[1].x - b[0].x).total_cmp(&(a[1].x - a[0].x)));
+        lines.take(MAX_MARKS).flatten().collect()
+    }
+
+    /// A cross for each drop, beside the sender's lane and on the receiver's side of it.
+    fn crosses(&self) -> Vec<Datum> {
+        let cross = |it: &&PacketDrop| {
+            let mut mark = self.datum(it.at, it.from)?;
+            mark.y += 0.25 * (self.datum(it.at, it.to)?.y - mark.y).signum();
+            Some([mark; 2])
+        };
+        let crosses = self.drops.iter().filter_map(cross);
+        crosses.take(MAX_MARKS).flatten().collect()
     }
 }

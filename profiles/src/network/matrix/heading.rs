@@ -47,12 +47,11 @@ pub(super) enum Path {
 }
 
 pub(super) struct Heading {
-    /// Of a bare number.
+    /// The unit of a bare number.
     pub unit: Duration,
     pub path: Path,
 }
 
-/// A word, with what separates it from its neighbours.
 struct Word<'a> {
     before: &'a str,
     text: &'a str,
@@ -91,7 +90,7 @@ impl Heading {
 }
 
 /// The one thing that `find` finds, or two that contradict each other. The corner picks among
-/// what the titles mention. Notes may be about anything, and count only if both are silent.
+/// what the titles mention. Notes may be about anything, and count only if neither says anything.
 fn stated<T: Ord + Copy>(
     find: fn(&str) -> BTreeSet<T>,
     corner: &str,
@@ -125,10 +124,8 @@ fn is_about_another_quantity(note: &str) -> bool {
 }
 
 fn paths(text: &str) -> BTreeSet<Path> {
-    let text = text
-        .to_lowercase()
-        .replace(" / ", "/")
-        .replace("rtt/2", "owd");
+    let text = text.to_lowercase().replace(" / ", "/");
+    let text = text.replace("rtt/2", "owd");
     let words: Vec<_> = words(&text).iter().map(|word| word.text).collect();
     let mut text = format!(" {} ", words.join(" "));
     for (phrase, meaning) in [
@@ -170,12 +167,10 @@ fn units(text: &str) -> BTreeSet<Duration> {
     let mut previous = String::new();
     for (index, word) in words.iter().enumerate() {
         // As in `seconds 10 to 70`.
-        let is_counted = word.after == " "
-            && words
-                .get(index + 1)
-                .is_some_and(|next| is_number(next.text));
-        if let Some(unit) = word.unit().filter(|_| !is_counted) {
-            if is_alone || word.is_placed_as_unit(&previous) {
+        let next = words.get(index + 1);
+        let is_counted = word.after == " " && next.is_some_and(|next| is_number(next.text));
+        if let Some(unit) = word.unit() {
+            if !is_counted && (is_alone || word.is_placed_as_unit(&previous)) {
                 units.insert(unit);
             }
         }

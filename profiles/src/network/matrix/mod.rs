@@ -1,12 +1,13 @@
 //! Round-trip times between sites, from CSV as a spreadsheet saves it.
 
-mod file;
+mod grid;
 mod heading;
 mod number;
 mod sheet;
+mod sites;
 mod summary;
 
-pub(super) use file::MatrixFile;
+pub(super) use grid::Grid;
 use serde::{Deserialize, Serialize};
 
 use crate::{Span, names};
@@ -18,7 +19,6 @@ type Refusal = (usize, String);
 
 /// The round-trip time from each site to each.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Matrix {
     /// The names of the rows, and of the columns.
     pub sites: Vec<String>,
@@ -27,7 +27,6 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// The row and column of the site `name`.
     pub(super) fn index_of(&self, name: &str) -> Option<usize> {
         let name = names::fold(name);
         self.sites.iter().position(|site| names::fold(site) == name)

@@ -15,7 +15,7 @@ const BLANKS: &[&str] = &[
 
 /// How one file writes its numbers, as far as its cells show it.
 pub(super) struct Notation {
-    /// Of a bare number.
+    /// The unit of a bare number.
     unit: Duration,
     /// The mark for decimals, if the cells agree on one.
     decimal: Option<char>,
@@ -23,7 +23,6 @@ pub(super) struct Notation {
     thousands: Option<char>,
 }
 
-/// A cell that is a number, and perhaps a unit.
 struct Number {
     /// With its points and commas.
     digits: String,
@@ -53,7 +52,7 @@ fn other(mark: char) -> char {
 }
 
 impl Notation {
-    pub fn of<'a>(cells: impl Iterator<Item = &'a str>, delimiter: u8, unit: Duration) -> Self {
+    pub fn infer<'a>(cells: impl Iterator<Item = &'a str>, delimiter: u8, unit: Duration) -> Self {
         let mut decimals = Vec::new();
         let mut thousands = None;
         for number in cells.filter_map(Number::parse) {
@@ -89,7 +88,7 @@ impl Notation {
             return Ok(None);
         }
         let Some(number) = Number::parse(cell) else {
-            return cell.parse().map(Some).map_err(|error| format!("{error}"));
+            return cell.parse().map(Some);
         };
         let decimal = match number.marks() {
             Marks::None => '.',
@@ -146,24 +145,19 @@ impl Number {
         let digits = self.digits.as_str();
         let (whole, fraction) = digits.split_once(other(mark)).unwrap_or((digits, ""));
         let joined = join_thousands(&whole.replace(mark, " "));
-        joined
-            .chars()
-            .chain(fraction.chars())
-            .all(|c| c.is_ascii_digit())
+        (joined + fraction).chars().all(|c| c.is_ascii_digit())
     }
 
-    /// ping prints `12.345`, and nobody means 12 s by it. A comma is the lab's decimal mark only by
-    /// the file's word, so there the other reading must be more than any link can be given.
+    /// ping prints `12.345`, and nobody means 12 s by it. A comma is taken for a decimal mark
+    /// only if the other reading is longer than any link's RTT can be.
     fn is_too_long_as_thousands(&self, mark: char, unit: Duration) -> bool {
         let longest_s = if mark == '.' { 10.0 } else { 120.0 };
         self.nanos(other(mark), unit) > longest_s * 1e9
     }
 
     fn nanos(&self, decimal: char, unit: Duration) -> f64 {
-        let plain = self
-            .digits
-            .replace(other(decimal), "")
-            .replace(decimal, ".");
+        let ungrouped = self.digits.replace(other(decimal), "");
+        let plain = ungrouped.replace(decimal, ".");
         let value: f64 = plain.parse().expect("`parse` checked the digits");
         value * self.unit.unwrap_or(unit).as_nanos() as f64
     }

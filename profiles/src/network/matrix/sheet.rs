@@ -34,7 +34,6 @@ impl Row {
     }
 }
 
-/// A row that is not empty, as the CSV has it.
 struct Record {
     line: usize,
     cells: Vec<String>,
@@ -58,7 +57,6 @@ impl Record {
     }
 }
 
-/// Where the table is among the records.
 #[derive(Clone, Copy)]
 struct Layout {
     header: usize,
@@ -90,17 +88,14 @@ impl Sheet {
 
         let (titles, table) = records.split_at(layout.header);
         check_shape(table, layout)?;
-        let (header, below) = (&table[0], &table[1..]);
+        let header = &table[0];
         let row = |record: &Record| Row {
             line: record.line,
             name: record.cell(layout.name_column).to_owned(),
             cells: Vec::from_iter(record.cells.iter().skip(layout.name_column + 1).cloned()),
         };
-        let rows: Vec<_> = below
-            .iter()
-            .filter(|record| record.cells != header.cells)
-            .map(row)
-            .collect();
+        let body = table[1..].iter().filter(|it| it.cells != header.cells);
+        let rows: Vec<_> = body.map(row).collect();
         Ok(Self {
             delimiter,
             titles: titles.iter().map(Record::text).collect(),
@@ -177,7 +172,7 @@ impl Layout {
     }
 }
 
-/// Refuses the tables of times that are no matrix with named sites.
+/// Refuses a table of times that is not a matrix with named sites.
 fn check_shape(table: &[Record], layout: Layout) -> Result<(), Refusal> {
     let header = &table[0];
     let names = &header.cells[layout.name_column.min(header.cells.len())..];
@@ -199,7 +194,8 @@ fn check_shape(table: &[Record], layout: Layout) -> Result<(), Refusal> {
 
 /// Such as `from,to,rtt_ms`, with or without that header.
 fn is_list_of_pairs(table: &[Record], layout: Layout) -> bool {
-    let (from, to) = (layout.name_column, layout.name_column + 1);
+    let from = layout.name_column;
+    let to = from + 1;
     let is_name = |cell: &str| cell.contains(char::is_alphabetic) && !is_number(cell);
     let is_pair = |record: &Record| is_name(record.cell(to)) && is_number(record.cell(to + 1));
     let header = &table[0];
@@ -251,10 +247,9 @@ fn split_unit(name: &str) -> (&str, &str) {
 
 /// A tab beside a comma or a semicolon only aligns the columns.
 fn lines_with(csv: &str, delimiter: u8) -> usize {
+    let has_tab = |cell: &str| cell.trim().contains('\t');
     let has_delimiter = |line: &&str| match delimiter {
-        b'\t' => line
-            .split([',', ';'])
-            .any(|cell| cell.trim().contains('\t')),
+        b'\t' => line.split([',', ';']).any(has_tab),
         _ => line.as_bytes().contains(&delimiter),
     };
     csv.lines().filter(has_delimiter).count()
@@ -270,16 +265,15 @@ fn records(csv: &str, delimiter: u8) -> Vec<Record> {
         .from_reader(csv.as_bytes());
     let mut records = Vec::new();
     for record in reader.into_records().flatten() {
-        let mut cells: Vec<_> = record
-            .iter()
-            .map(|cell| cell.trim_matches('"').to_owned())
-            .collect();
+        let unquote = |cell: &str| cell.trim_matches('"').to_owned();
+        let mut cells: Vec<_> = record.iter().map(unquote).collect();
         while cells.last().is_some_and(String::is_empty) {
             cells.pop();
         }
-        let Some(position) = record.position().filter(|_| !cells.is_empty()) else {
+        if cells.is_empty() {
             continue;
-        };
+        }
+        let position = record.position().expect("the reader sets it");
         // A record's position is before the blank lines that the reader skips to reach it.
         let from_there = csv.as_bytes().iter().skip(position.byte() as usize);
         let skipped = from_there.take_while(|byte| **byte == b'\n').count();
@@ -291,7 +285,7 @@ fn records(csv: &str, delimiter: u8) -> Vec<Record> {
     records
 }
 
-/// The reader takes a quote for one only if it directly follows the delimiter.
+/// The reader recognises a quote only if it directly follows the delimiter.
 fn unpad_quotes(csv: &str, delimiter: char) -> String {
     let mut unpadded = String::new();
     for piece in csv.split_inclusive([delimiter, '\n']) {

@@ -1,4 +1,4 @@
-//! Tells the averages, totals and notes that a spreadsheet gathers from sites.
+//! Distinguishes a spreadsheet's averages, totals and notes from sites.
 
 const SUMMARIES: &[&str] = &[
     "average",
@@ -54,19 +54,19 @@ pub(super) fn is_mean_or_sum(samples: &[Sample]) -> bool {
     let mean: Statistic = |times| times.iter().sum::<f64>() / times.len() as f64;
     // Where all times are alike, any site is at their mean.
     let summaries = Vec::from_iter(samples.iter().map(|sample| sample.summary));
-    let varies = most(&summaries) > 1.2 * least(&summaries);
+    let varies = max(&summaries) > 1.2 * min(&summaries);
     samples.len() > 2 && varies && (follows(samples, sum) || follows(samples, mean))
 }
 
-pub(super) fn is_least_or_most(samples: &[Sample]) -> bool {
-    follows(samples, least) || follows(samples, most)
+pub(super) fn is_min_or_max(samples: &[Sample]) -> bool {
+    follows(samples, min) || follows(samples, max)
 }
 
-fn least(times: &[f64]) -> f64 {
+fn min(times: &[f64]) -> f64 {
     times.iter().copied().fold(f64::INFINITY, f64::min)
 }
 
-fn most(times: &[f64]) -> f64 {
+fn max(times: &[f64]) -> f64 {
     times.iter().copied().fold(0.0, f64::max)
 }
 

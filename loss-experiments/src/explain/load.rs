@@ -1,0 +1,235 @@
+//! Builds a [`History`] from a run's trace.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    path::Path,
+    time::Duration,
+};
+
+use consensus_shim::wire::Kind;
+
+use super::{
+    history::{History, Input, Message, NodeHistory, Packet, PacketDrop, Proposal},
+    time::{Micros, micros, seconds},
+};
+use crate::{
+    LabError, RunResult, WarningCode,
+    netlab::RoleSpec,
+    netlab::recording::{
+        self,
+        trace::{self, Event, EventKind},
+    },
+    result::RunStatus,
+    workload::consensus::ConsensusNode,
+};
+
+impl History {
+    pub fn load(folder: &Path, result: &RunResult) -> Result<Self, LabError> {
+        let names = trace::Names {
+            nodes: result.config.network_spec().nodes(),
+            messages: ConsensusNode::message_names(),
+        };
+        let trace = trace::read(folder, &names)?;
+        let mut builder = Builder::new(result);
+        for (at, event) in trace.events {
+            builder.add(at, event);
+        }
+        let mut history = builder.history;
+
+        let mut warnings = result.warnings.to_vec();
+        warnings.retain(|warning| warning.code == WarningCode::TraceIncomplete);
+        let defect = match trace.damaged_line {
+            Some(line) => Some(format!("is damaged from line {line} on")),
+            None if warnings.is_empty() => builder.totals.shortfall(result),
+            None => None,
+        };
+        // The silence after the end of a trace is no stall.
+        if defect.is_some() || !warnings.is_empty() {
+            history.end = history.end.min(builder.totals.complete_until());
+        }
+        history.warnings.extend(warnings);
+        if let Some(defect) = defect {
+            let path = folder.join(recording::Kind::Trace.to_string());
+            let path = path.display();
+            let end = seconds(history.end);
+            let text = format!("{path} {defect}; only the first {end} are explained");
+            history.warnings.add(WarningCode::TraceIncomplete, text);
+        }
+        if result.config.replicas == 1 {
+            let text = "a single replica sends no message, so no slow view can be seen";
+            history.warnings.add(WarningCode::NotMeasured, text);
+        }
+        Ok(history)
+    }
+}
+
+#[derive(Default)]
+struct Builder {
+    history: History,
+    /// The indices of the messages not yet read, by sender, receiver, kind and view.
+    in_flight: HashMap<(u16, u16, Kind, u64), VecDeque<usize>>,
+    totals: Totals,
+}
+
+impl Builder {
+    fn new(result: &RunResult) -> Self {
+        let config = &result.config;
+        let warmup = micros(config.warmup().as_secs_f64());
+        let spec = config.network_spec();
+        let time = |time: Duration| micros(time.as_secs_f64());
+        let mut builder = Self::default();
+        let history = &mut builder.history;
+        history.names = spec.nodes();
+        let count = history.names.len();
+        history.nodes.resize_with(count, NodeHistory::default);
+        history.quorum = config.committee().quorum();
+        history.batch_wait = micros(config.batch_wait.0.as_secs_f64());
+        history.end = micros(result.measured_s);
+        for outage in spec.faults.outages {
+            let during = time(outage.during.start)..time(outage.during.end);
+            history.outages.push((outage.side, during));
+        }
+        // The genesis block, so that the wait for the first proposal can be a stall too.
+        if config.replicas > 1 {
+            history.proposals.push(Proposal {
+                at: -warmup,
+                view: 0,
+                leader: 0,
+            });
+        }
+        builder
+    }
+
+    fn add(&mut self, at: Micros, event: Event) {
+        self.totals.last_event = at;
+        let links = &mut self.history.links;
+        let ends = (event.node, event.peer);
+        let node = &mut self.history.nodes[usize::from(event.node)];
+        let duration = event.number as Micros;
+        match (event.kind, event.message.and_then(Kind::from_tag)) {
+            (EventKind::Sent, Some(kind)) => self.add_sent(at, event, kind),
+            (EventKind::Received, Some(kind)) => self.add_received(at, event, kind),
+            (EventKind::Sent | EventKind::Received, None) => {}
+            (EventKind::Requests, _) => node.inputs.push(Input {
+                at,
+                from: event.peer,
+                message: None,
+            }),
+            (EventKind::Certified, _) => {
+                node.certified.insert(event.number, at);
+            }
+            (EventKind::Batching, _) => node.batching.push(at),
+            (EventKind::Busy, _) => node.busy.push(at - duration..at),
+            (EventKind::Paused, _) => node.paused.push(at..at + duration),
+            (EventKind::Crashed, _) => node.crashed = Some(at),
+            (EventKind::Waiting, _) => self.add_waiting(at, event.number > 0),
+            (EventKind::Passed, _) => links.entry(ends).or_default().packets.push(Packet {
+                sent: at,
+                due: at + duration,
+            }),
+            (kind @ (EventKind::Lost | EventKind::Cut | EventKind::Overflowed), _) => {
+                links.entry(ends).or_default().drops.push(PacketDrop {
+                    at,
+                    from: event.node,
+                    to: event.peer,
+                    kind,
+                    frame: (event.number > 0).then_some(event.number),
+                });
+            }
+        }
+    }
+
+    fn add_sent(&mut self, at: Micros, event: Event, kind: Kind) {
+        let from = event.node;
+        let to = event.peer;
+        let view = event.number;
+        let history = &mut self.history;
+        let messages = &mut history.links.entry((from, to)).or_default().messages;
+        let in_flight = self.in_flight.entry((from, to, kind, view)).or_default();
+        in_flight.push_back(messages.len());
+        messages.push(Message {
+            from,
+            to,
+            kind,
+            view,
+            sent: at,
+            received: None,
+        });
+        self.totals.sent += 1;
+        if kind == Kind::Proposal && history.proposals.last().is_none_or(|it| it.view < view) {
+            history.proposals.push(Proposal {
+                at,
+                view,
+                leader: from,
+            });
+        } else if kind == Kind::Timeout {
+            history.timeouts.push(at);
+        }
+    }
+
+    fn add_received(&mut self, at: Micros, event: Event, kind: Kind) {
+        let from = event.peer;
+        let key = (from, event.node, kind, event.number);
+        let mut in_flight = self.in_flight.remove(&key).unwrap_or_default();
+        let message = in_flight.pop_front();
+        if !in_flight.is_empty() {
+            self.in_flight.insert(key, in_flight);
+        }
+        let Some((index, link)) = message.zip(self.history.links.get_mut(&(from, event.node)))
+        else {
+            self.totals.first_unsent.get_or_insert(at);
+            return;
+        };
+        link.messages[index].received = Some(at);
+        let node = &mut self.history.nodes[usize::from(event.node)];
+        node.inputs.push(Input { at, from, message });
+    }
+
+    fn add_waiting(&mut self, at: Micros, is_waiting: bool) {
+        // The count is briefly negative if a sort has swapped two rows of one microsecond.
+        let clients = &mut self.totals.waiting_clients;
+        *clients += if is_waiting { 1 } else { -1 };
+        match (is_waiting, *clients, self.history.waiting.last_mut()) {
+            (true, 1, _) => self.history.waiting.push(at..Micros::MAX),
+            (false, 0, Some(last)) => last.end = at,
+            _ => {}
+        }
+    }
+}
+
+/// If a trace is cut at a line end, only these totals against the result show that.
+#[derive(Default)]
+struct Totals {
+    sent: u64,
+    waiting_clients: i64,
+    last_event: Micros,
+    /// When a message was first read that no row has as sent.
+    first_unsent: Option<Micros>,
+}
+
+impl Totals {
+    /// What the trace lacks compared with the result, as the rest of a sentence about the file.
+    fn shortfall(&self, result: &RunResult) -> Option<String> {
+        let counts = result.consensus.messages_sent.values();
+        let sent = counts.fold(0_u64, |sum, count| sum.saturating_add(*count));
+        if self.sent < sent {
+            let why = format!("it has {} of the run's {sent} messages", self.sent);
+            return Some(format!("is cut short: {why}"));
+        }
+        // The nodes of any other run may have gone on after their last report.
+        let ended_normally = matches!(result.status, RunStatus::Ok | RunStatus::Stalled);
+        if ended_normally && self.waiting_clients > 0 && result.requests.unfinished == Some(0) {
+            return Some("is cut short: it ends before the run's last request does".to_owned());
+        }
+        None
+    }
+
+    /// The time up to which a truncated trace is complete. If it was sorted by node and then cut, it
+    /// lacks them from the start.
+    fn complete_until(&self) -> Micros {
+        if self.sent == 0 {
+            return 0;
+        }
+        self.first_unsent.unwrap_or(self.last_event).max(0)
+    }
+}

@@ -1,0 +1,162 @@
+//! The TCP of other people's programs, which is set from outside: by each host's route and sysctls.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use profiles::{Protocol, RtoProfile, rto::TcpSection};
+use serde::{Deserialize, Serialize};
+use transports::{Effective, Setting, SetupError, Stack, tcp::NamespaceSettings};
+
+use super::host::address;
+use crate::{LabError, WarningCode, Warnings, tools::Tool};
+
+/// As for the lab's own sockets. The default differs from machine to machine.
+const DEFAULT_CONGESTION_CONTROL: &str = "cubic";
+
+/// What the programs' TCP had, unless they set otherwise on their sockets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TcpInForce {
+    /// The name of the profile.
+    pub rto: String,
+    /// Such as `cubic`.
+    pub congestion_control: String,
+    /// The minimum RTO. `None` is the kernel's own.
+    pub min_ms: Option<f64>,
+    /// By the keys of a profile. `None` is the kernel's own, where that cannot be read.
+    pub settings: BTreeMap<String, Option<Setting>>,
+}
+
+fn congestion_control(asked: &TcpSection) -> &str {
+    let name = asked.congestion.as_deref();
+    name.unwrap_or(DEFAULT_CONGESTION_CONTROL)
+}
+
+pub(super) fn check(profile: &RtoProfile) -> Result<(), LabError> {
+    let name = congestion_control(&profile.tcp);
+    let mut profile = profile.clone();
+    profile.tcp.congestion = Some(name.to_owned());
+    let loaded = fs::read_to_string("/proc/sys/net/ipv4/tcp_available_congestion_control");
+    let is_loaded = loaded.is_ok_and(|all| all.split_whitespace().any(|one| one == name));
+    match Stack::from(Protocol::Tcp).preview(&profile, false) {
+        Ok(_) => Ok(()),
+        // A route may name one that a socket may not.
+        Err(SetupError::Unavailable(_)) if is_loaded => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Applies the `tcp` section of `profile` through a shell on each host. Warns of what has no effect.
+pub(super) fn apply(
+    shells: Vec<Command>,
+    profile: &RtoProfile,
+) -> Result<(TcpInForce, Warnings), LabError> {
+    let asked = &profile.tcp;
+    let namespace = NamespaceSettings::for_any_socket(asked);
+    let congestion = congestion_control(asked);
+    let route = format!("{} congctl {congestion}", namespace.route_options());
+    let mut sysctls = Sysctls::default();
+    for (shell, host) in shells.into_iter().zip(0..) {
+        sysctls = configure(shell, host, &route, &namespace.sysctls())?;
+    }
+
+    let mut warnings = without_effect(asked);
+    let mut by_route = Effective::default();
+    namespace.account_for_route(&mut by_route, asked);
+    if let Some(departure) = by_route.departures.get("min") {
+        warnings.add(WarningCode::SettingChanged, departure);
+    }
+    for (name, value) in namespace.sysctls() {
+        if sysctls.0.get(name) != Some(&value) {
+            let text = format!("the hosts may not set the sysctl net.ipv4.{name} to {value}");
+            warnings.add(WarningCode::NoEffect, text);
+        }
+    }
+    let initial_window = asked.windows.initial_window.map(usize::from);
+    let settings = [
+        ("buffer", sysctls.buffer().map(Setting::Count)),
+        ("initial_window", initial_window.map(Setting::Count)),
+        ("idle_restart", sysctls.switch("tcp_slow_start_after_idle")),
+        ("frto", sysctls.switch("tcp_frto")),
+        ("autocorking", sysctls.switch("tcp_autocorking")),
+        ("quickack", Some(Setting::Switch(asked.quickack))),
+    ];
+    let in_force = TcpInForce {
+        rto: profile.name.clone(),
+        congestion_control: congestion.to_owned(),
+        min_ms: by_route.timers.min.map(|min| min.millis()),
+        settings: settings.map(|(key, value)| (key.to_owned(), value)).into(),
+    };
+    Ok((in_force, warnings))
+}
+
+/// The keys that only a program can set, on its own sockets, or nobody.
+fn without_effect(asked: &TcpSection) -> Warnings {
+    let keys = [
+        ("initial", asked.timers.initial.is_some()),
+        ("max", asked.timers.max.is_some()),
+        ("ack_delay", asked.timers.ack_delay.is_some()),
+        ("send_queue", asked.windows.send_queue.is_some()),
+        ("nodelay", !asked.nodelay),
+    ];
+    let mut warnings = Warnings::default();
+    for (key, is_set) in keys {
+        if is_set {
+            let text = format!("tcp: {key} has no effect on other programs' sockets");
+            warnings.add(WarningCode::NoEffect, text);
+        }
+    }
+    warnings
+}
+
+/// Its arguments are `ip`, an address on the route, and the route's options; then each sysctl to
+/// set, with its value. It prints the sysctls that are then in force.
+const CONFIGURE: &str = r#"
+"$0" route change "${1%.*}.0/24" dev lab0 $2 || exit
+shift 2
+cd /proc/sys/net/ipv4 || exit 0
+while [ $# -gt 0 ]; do echo "$2" >"$1"; shift 2; done
+grep . tcp_wmem tcp_rmem tcp_slow_start_after_idle tcp_frto tcp_autocorking
+exit 0
+"#;
+
+fn configure(
+    mut command: Command,
+    host: u16,
+    route_options: &str,
+    sysctls: &[(&str, String)],
+) -> Result<Sysctls, LabError> {
+    command.args(["-c", CONFIGURE]).arg(Tool::IP.find()?);
+    command.args([&address(host).to_string(), route_options]);
+    for (name, value) in sysctls {
+        command.args([*name, value]);
+    }
+    let output = command.output()?;
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let cause = format!("cannot set TCP up on r{host}: {}", stderr.trim());
+        return Err(LabError::Failed(cause));
+    }
+    let text = String::from_utf8_lossy(&output.stdout);
+    let lines = text.lines().filter_map(|line| line.split_once(':'));
+    let values = lines.map(|(name, value)| (name.to_owned(), value.replace('\t', " ")));
+    Ok(Sysctls(values.collect()))
+}
+
+/// By their names under `net.ipv4`.
+#[derive(Default)]
+struct Sysctls(BTreeMap<String, String>);
+
+impl Sysctls {
+    fn last_number(&self, name: &str) -> Option<usize> {
+        self.0.get(name)?.split(' ').next_back()?.parse().ok()
+    }
+
+    fn switch(&self, name: &str) -> Option<Setting> {
+        Some(Setting::Switch(self.last_number(name)? != 0))
+    }
+
+    /// Half of a receive buffer goes to the kernel's bookkeeping.
+    fn buffer(&self) -> Option<usize> {
+        let send = self.last_number("tcp_wmem")?;
+        Some(send.min(self.last_number("tcp_rmem")? / 2))
+    }
+}

@@ -1,0 +1,165 @@
+//! Measures a role, and makes the reports of its node. Processes and the simulator share it.
+
+use std::{
+    io,
+    task::Context,
+    time::{Duration, Instant},
+};
+
+use transports::{Clock, Effective};
+use transports_sim::{Phases, Role, Step};
+
+use super::{
+    control::Report,
+    readings::{Sample, Usage},
+    recording::{
+        Kind, Recorder,
+        trace::{Event, EventKind},
+    },
+    role::NodeRole,
+    spec::{LabSpec, Subnet},
+};
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// A poll that takes longer is traced.
+const LONG_POLL: Duration = Duration::from_millis(2);
+
+/// When the report after the one at `last` is due. One falls on each end of the measured time.
+pub(super) fn next_report(phases: &Phases, last: Instant) -> Instant {
+    let phase_end = if last < phases.measured.start {
+        phases.measured.start
+    } else {
+        phases.measured.end
+    };
+    phase_end.min(last + REPORT_INTERVAL)
+}
+
+pub(super) struct Reporter<'a> {
+    role: Box<dyn NodeRole>,
+    /// `None` for the switch and the host agents.
+    host: Option<u16>,
+    spec: &'a LabSpec,
+    recorder: Recorder,
+    pub clock: Box<dyn Clock>,
+    phases: Option<Phases>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(
+        role: Box<dyn NodeRole>,
+        host: Option<u16>,
+        spec: &'a LabSpec,
+        recorder: Recorder,
+        clock: Box<dyn Clock>,
+    ) -> Self {
+        Self {
+            role,
+            host,
+            spec,
+            recorder,
+            clock,
+            phases: None,
+        }
+    }
+
+    /// The settings in force of the transport under test, if this node is a replica.
+    pub fn effective(&mut self) -> Option<Effective> {
+        Some(self.role.transport(Subnet::Replicas)?.effective().clone())
+    }
+
+    pub fn on_step(&mut self, step: Step, now: Instant) {
+        match step {
+            Step::Paused {
+                until,
+                is_new: true,
+            } => self.trace(EventKind::Paused, until - now),
+            Step::Crashed => self.trace(EventKind::Crashed, Duration::ZERO),
+            Step::Paused { .. } | Step::Ran { .. } => {}
+        }
+    }
+
+    /// Whether the role is to be read at `due`, which is not the end.
+    pub fn reports_at(&self, due: Instant) -> bool {
+        let begins_measuring = |phases: &Phases| due == phases.measured.start;
+        self.role.is_read_each_second() || self.phases.as_ref().is_some_and(begins_measuring)
+    }
+
+    /// A sample, once warm-up is over, and the commits since the last call.
+    pub fn progress(&mut self, now: Instant, usage: Usage) -> io::Result<Vec<Report>> {
+        let mut reports = Vec::new();
+        let measured_from = self.phases.as_ref().map(|phases| phases.measured.start);
+        if let Some(at) = measured_from.and_then(|from| now.checked_duration_since(from)) {
+            let counters = |subnet| self.role.transport(subnet).map(|it| it.counters());
+            reports.push(Report::Sample(Box::new(Sample {
+                at,
+                usage,
+                transports: Subnet::ALL.map(counters).map(Option::unwrap_or_default),
+                readings: self.role.read(now)?,
+                stopped: self.recorder.flush(),
+            })));
+        }
+        let commits = self.role.take_commits();
+        if !commits.is_empty() {
+            reports.push(Report::Committed(commits));
+        }
+        Ok(reports)
+    }
+
+    pub fn finish(&mut self, has_crashed: bool) -> Report {
+        self.recorder.flush();
+        if has_crashed {
+            Report::Crashing
+        } else {
+            Report::Finished(self.role.latencies())
+        }
+    }
+
+    fn trace(&self, kind: EventKind, time: Duration) {
+        if let Some(host) = self.host {
+            self.recorder
+                .event(Event::local(host, kind, time.as_micros() as u64));
+        }
+    }
+
+    /// Has a node that is its own link model begin to lose packets.
+    fn begin_loss(&mut self, host: u16, start: Instant) -> io::Result<()> {
+        let impairment = self.spec.impairment();
+        for subnet in Subnet::ALL.into_iter().filter(|it| self.spec.impairs(*it)) {
+            if let Some(transport) = self.role.transport(subnet) {
+                let mut uplink = impairment.uplink(host);
+                impairment.schedule(host, &mut uplink, start);
+                transport.impair(uplink).map_err(io::Error::other)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Role for Reporter<'_> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        if self.phases.is_none() || !self.recorder.records(Kind::Trace) {
+            return self.role.poll(cx);
+        }
+        let began = self.clock.now();
+        self.role.poll(cx)?;
+        let took = self.clock.now() - began;
+        if took > LONG_POLL {
+            self.trace(EventKind::Busy, took);
+        }
+        Ok(())
+    }
+
+    fn is_linked(&self) -> bool {
+        self.role.is_linked()
+    }
+
+    fn start(&mut self, phases: &Phases) -> io::Result<()> {
+        self.phases = Some(phases.clone());
+        if let Some(host) = self.host {
+            if self.spec.has_no_forwarder() && self.spec.is_impaired() {
+                self.begin_loss(host, phases.start)?;
+            }
+        }
+        self.role.start(phases)
+    }
+}

@@ -1,0 +1,86 @@
+//! What a workload gives the lab: a description of each node, from which its role is built.
+
+use std::{io, time::Instant};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use transports::Transport;
+use transports_sim::Role;
+
+use super::{env::NodeEnv, latency::Latencies, readings::Readings, spec::Subnet};
+use crate::LabError;
+
+pub(crate) trait NodeRole: Role {
+    /// Its transport on `subnet`, whose counters the lab reads.
+    fn transport(&mut self, _subnet: Subnet) -> Option<&mut dyn Transport> {
+        None
+    }
+
+    /// Its totals so far.
+    fn read(&mut self, now: Instant) -> io::Result<Readings>;
+
+    /// Whether it is read every second, and not only when the measurement begins and ends.
+    fn is_read_each_second(&self) -> bool {
+        true
+    }
+
+    /// The positions in a replicated log since the last call, each with the hash up to it.
+    fn take_commits(&mut self) -> Vec<(u64, u64)> {
+        Vec::new()
+    }
+
+    /// Those of its requests, at the end.
+    fn latencies(&self) -> Option<Latencies> {
+        None
+    }
+}
+
+/// One node of a workload. It travels to the node's process, if that has one.
+pub(crate) trait RoleSpec: Serialize + DeserializeOwned {
+    const WORKLOAD: &str;
+
+    /// Makes the node's role, in a process or in the simulator.
+    fn build(&self, env: &mut NodeEnv<'_>) -> Result<Box<dyn NodeRole>, LabError>;
+
+    /// The tags that its roles give messages in a trace, each with its name.
+    fn message_names() -> Vec<(u8, String)> {
+        Vec::new()
+    }
+}
+
+/// The roles of a run, on their way to processes.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Roles {
+    pub(super) workload: String,
+    /// By host number, in JSON.
+    pub(super) specs: Vec<String>,
+}
+
+impl Roles {
+    pub fn of<S: RoleSpec>(roles: &[S]) -> io::Result<Self> {
+        Ok(Self {
+            workload: S::WORKLOAD.to_owned(),
+            specs: roles.iter().map(serde_json::to_string).try_collect()?,
+        })
+    }
+}
+
+type Build = fn(&str, &mut NodeEnv<'_>) -> Result<Box<dyn NodeRole>, LabError>;
+
+/// Builds the roles of one workload in a process, which learns its workload at run time.
+pub(crate) struct RoleFactory {
+    pub(super) workload: &'static str,
+    pub(super) build: Build,
+}
+
+impl RoleFactory {
+    pub const fn of<S: RoleSpec>() -> Self {
+        Self {
+            workload: S::WORKLOAD,
+            build: |spec, env| {
+                let spec: S = serde_json::from_str(spec).map_err(io::Error::from)?;
+                spec.build(env)
+            },
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! From the outcome of a run to its result.
+
+use std::time::Duration;
+
+use consensus_shim::{SignatureScheme, byzantine::Misbehaviour, signature::presignature_bytes};
+use profiles::{Span, network::Node};
+use tracing::level_filters::LevelFilter;
+use transports::{Counters, Effective, Protocol};
+
+use super::{outcome::Outcome, verdict, warnings};
+use crate::{
+    WarningCode, Warnings,
+    netlab::{
+        IntervalSummary, LabSpec, LatencyRecorder, ProcessId, ProcessRecord, Record, Subnet,
+        runner::SUSPENDED_AFTER,
+    },
+    numbers::round,
+    result::{
+        ConsensusTotals, FORMAT, LatencyMs, Machine, NodeResult, NodeSeries, Observed,
+        Presignatures, ProcessUsage, Requests, RunResult, TimersMs, TransportTotals, mib,
+    },
+    workload::consensus,
+};
+
+pub(super) fn assemble(outcome: Outcome) -> RunResult {
+    let record = &outcome.record;
+    let spec = &record.spec;
+    let mut config = outcome.config.clone();
+    config.network.settle(spec);
+    config.transport.dpdk_device = spec.transport.dpdk_devices.clone();
+    if outcome.consensus.keys.scheme == SignatureScheme::ThresholdEcdsa {
+        config.protocol.presignatures = Some(outcome.consensus.keys.presignatures);
+    }
+
+    let latencies = record.all_latencies();
+    let measured_s = measured(record).as_secs_f64();
+    let mut per_second = latencies.per_second();
+    per_second.resize(per_second.len().max(measured_s.ceil() as usize), 0);
+    let has_throughput = record.latencies.len() == usize::from(spec.clients) && measured_s > 0.0;
+    let (status, reason) = verdict::judge(&outcome, &latencies);
+    let (network, distortions) = observed(record)
+        .map(|it| it.check(spec))
+        .unwrap_or_default();
+    let switch = record.processes.get(&ProcessId::Switch);
+    let mut result = RunResult {
+        format: FORMAT,
+        status,
+        reason,
+        started_at: humantime::format_rfc3339_seconds(outcome.began_at).to_string(),
+        setup_s: record
+            .started
+            .map(|at| round((at - outcome.began).as_secs_f64())),
+        measured_s: round(measured_s),
+        simulated: spec.backend.is_simulated(),
+        fingerprint: record.fingerprint.clone(),
+        config,
+        timers_ms: timers(record),
+        requests: requests(record, &latencies),
+        throughput_tps: has_throughput.then(|| round(latencies.count() as f64 / measured_s)),
+        latency_ms: LatencyMs::of(&latencies),
+        per_second,
+        consensus: consensus_totals(&outcome),
+        transport: transport(record),
+        network,
+        nodes: record
+            .nodes()
+            .map(|(node, process)| node_result(node, process, spec))
+            .collect(),
+        hosts: record.hosts.clone(),
+        guest: record.guest.clone(),
+        switch: switch.map(ProcessUsage::of),
+        machine: Machine::this(),
+        warnings: record.warnings.clone(),
+        latency_histogram: latencies.histogram_ms(),
+        latency_by_second: latencies.by_second_ms(),
+        sweep: None,
+    };
+    result.warnings.extend(distortions);
+    result.warnings.extend(warnings_of(&outcome));
+    result.warnings.extend(warnings::about(&result));
+    result
+}
+
+/// The warnings whose causes a result does not keep.
+fn warnings_of(outcome: &Outcome) -> Warnings {
+    let record = &outcome.record;
+    let mut warnings = Warnings::default();
+    let readings = record.intervals().map(|it| &it.last.readings);
+    let uncaptured: u64 = readings.map(|it| it.uncaptured).sum();
+    if uncaptured > 0 {
+        let text = format!("the capture lacks up to {uncaptured} packets, which came too fast");
+        warnings.add(WarningCode::CapturePartial, text);
+    }
+    // Reports are a second apart, unless the process was stopped, as by Ctrl-Z.
+    let seconds = record.nodes().flat_map(|(_, process)| &process.seconds);
+    let overrun = seconds
+        .map(|second| second.seconds - 1.0)
+        .fold(0.0, f64::max);
+    let stopped = Duration::from_secs_f64(overrun).max(record.runner_suspended);
+    if stopped > SUSPENDED_AFTER {
+        let text = format!(
+            "the lab was stopped for {stopped:.1?} during the run, which its figures include"
+        );
+        warnings.add(WarningCode::Suspended, text);
+    }
+    if !record.spec.backend.is_simulated() && LevelFilter::current() >= LevelFilter::DEBUG {
+        let text = "the nodes wrote logs, and the figures include the time for that";
+        warnings.add(WarningCode::Logging, text);
+    }
+    warnings.add_any(WarningCode::SocketBuffer, small_socket_buffer(record));
+    warnings.add_any(WarningCode::NoEffect, idle_adversary(outcome));
+    warnings
+}
+
+/// A warning if replicas were to misbehave as leaders, and none of them led.
+fn idle_adversary(outcome: &Outcome) -> Option<String> {
+    let mut adversaries = outcome.consensus.byzantine.clone();
+    adversaries.retain(|(_, misbehaviour)| *misbehaviour != Misbehaviour::Silent);
+    for (id, _) in &adversaries {
+        let process = outcome.record.replica(id.0)?;
+        if consensus::status(process)?.tallies.proposals > 0 {
+            return None;
+        }
+    }
+    let (id, misbehaviour) = adversaries.first()?;
+    Some(format!(
+        "--fault {misbehaviour}:{id} had no effect: it takes a leader, and no Byzantine replica led"
+    ))
+}
+
+fn small_socket_buffer(record: &Record) -> Option<String> {
+    let remedy = record.effective.as_ref()?.socket_buffer?.remedy()?;
+    let drops = traffic(record, Subnet::Replicas).buffer_drops;
+    (drops > 0).then(|| format!("the replicas' sockets dropped {drops} packets: {remedy}"))
+}
+
+fn measured(record: &Record) -> Duration {
+    let last = record.intervals().map(|it| it.last);
+    let clients = last.filter(|it| it.readings.requests.is_some());
+    let longest = clients.map(|it| it.at).max();
+    longest.unwrap_or_default().min(record.spec.duration)
+}
+
+fn timers(record: &Record) -> TimersMs {
+    let effective = record.effective.as_ref();
+    let timers = effective.map(|it| it.timers).unwrap_or_default();
+    TimersMs {
+        initial: timers.initial.map(Span::millis),
+        min: timers.min.map(Span::millis),
+        max: timers.max.map(Span::millis),
+        ack_delay: timers.ack_delay.map(Span::millis),
+    }
+}
+
+fn requests(record: &Record, latencies: &LatencyRecorder) -> Requests {
+    let oldest = record.requests().map(|it| it.oldest_unfinished).max();
+    let unfinished = record.requests().map(|it| it.unfinished);
+    Requests {
+        completed: latencies.count(),
+        unfinished: unfinished.reduce(u64::saturating_add),
+        oldest_unfinished_ms: oldest.map(|oldest| round(Span(oldest).millis())),
+    }
+}
+
+fn consensus_totals(outcome: &Outcome) -> ConsensusTotals {
+    let keys = &outcome.consensus.keys;
+    let fork = &outcome.agreement.fork;
+    let dealing = outcome
+        .dealing
+        .filter(|_| keys.scheme == SignatureScheme::ThresholdEcdsa);
+    ConsensusTotals {
+        agreement: outcome.record.started.map(|_| fork.is_none()),
+        fork: fork.clone().map(|(_, chains)| chains),
+        presignatures: dealing.map(|time| Presignatures {
+            source: "dealer".to_owned(),
+            count: keys.presignatures,
+            dealer_s: round(time.as_secs_f64()),
+            mib_per_replica: round(presignature_bytes(keys) as f64 / f64::from(1 << 20)),
+        }),
+        ..consensus::totals(&outcome.record)
+    }
+}
+
+fn traffic(record: &Record, subnet: Subnet) -> Counters {
+    record.intervals().map(|it| it.traffic(subnet)).sum()
+}
+
+fn transport(record: &Record) -> TransportTotals {
+    let replicas = traffic(record, Subnet::Replicas);
+    let clients = traffic(record, Subnet::Clients);
+    let is_rudp = [Protocol::Rudp, Protocol::Dpdk].contains(&record.spec.transport.protocol);
+    // A client keeps what its queue refuses.
+    let repliers = record
+        .intervals()
+        .filter(|it| it.last.readings.requests.is_none());
+    let refused_replies: u64 = repliers
+        .map(|it| it.traffic(Subnet::Clients).queue_full)
+        .sum();
+    let effective = record.effective.as_ref();
+    TransportTotals {
+        retransmissions: replicas.retransmissions,
+        packets: replicas.packets_sent,
+        bare_acks: is_rudp.then_some(replicas.bare_acks),
+        copies: is_rudp.then_some(replicas.copies),
+        client_retransmissions: clients.retransmissions,
+        link_resets: replicas.link_resets,
+        queue_full: replicas.queue_full + refused_replies,
+        rejected: replicas.rejected + clients.rejected,
+        congestion_control: effective.and_then(|it| it.congestion_control.clone()),
+        settings: effective.map(Effective::settings).unwrap_or_default(),
+        security: effective.and_then(|it| it.security.clone()),
+    }
+}
+
+fn observed(record: &Record) -> Option<Observed> {
+    record.intervals().next()?;
+    let spec = &record.spec;
+    let impaired = Subnet::ALL.into_iter().filter(|it| spec.impairs(*it));
+    let ends: Counters = impaired.map(|subnet| traffic(record, subnet)).sum();
+    if spec.host_netem || spec.backend.has_namespaces() {
+        return Observed::by_forwarders(record, Some(ends.buffer_drops));
+    }
+    let mut links = ends.link;
+    links.packets = ends.packets_sent;
+    links.bytes = ends.bytes_sent;
+    links.exposed = links.packets.saturating_sub(links.cut + links.overflowed);
+    Some(Observed {
+        links,
+        // The kernel does not tell what it drops of its own transports on loopback.
+        socket_drops: (!spec.is_in_kernel(Subnet::Replicas)).then_some(ends.buffer_drops),
+        ..Observed::default()
+    })
+}
+
+fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResult {
+    let total = process.measured().map(|it| it.summary());
+    let seconds = || process.seconds.iter();
+    NodeResult {
+        name: node.to_string(),
+        usage: ProcessUsage::of(process),
+        tx_bytes: total.map(|it| it.tx_bytes),
+        rx_bytes: total.map(|it| it.rx_bytes),
+        peak_tx_mbit_per_s: peak_tx_mbit_per_s(node, process, spec),
+        peak_rx_mbit_per_s: peak_mbit_per_s(process, |it| it.rx_bytes),
+        height: consensus::status(process).map(|status| status.height),
+        crashed: process.crashed,
+        lost: process.is_lost,
+        per_second: NodeSeries {
+            cpu_percent: seconds().map(|it| round(it.cpu_percent)).collect(),
+            rss_mib: seconds().map(|it| it.rss_kib.map(mib)).collect(),
+            tx_bytes: seconds().map(|it| it.tx_bytes).collect(),
+            rx_bytes: seconds().map(|it| it.rx_bytes).collect(),
+        },
+    }
+}
+
+/// A fraction of a second at the end could show any rate, so it does not count.
+fn peak_mbit_per_s(process: &ProcessRecord, bytes: fn(&IntervalSummary) -> u64) -> Option<f64> {
+    let long_enough = process.seconds.iter().filter(|it| it.seconds >= 0.5);
+    let total = process.measured().map(|it| it.summary());
+    let total = total.filter(|it| it.seconds > 0.0);
+    let rate = |it: &IntervalSummary| bytes(it) as f64 * 8e-6 / it.seconds;
+    long_enough
+        .chain(&total)
+        .map(rate)
+        .reduce(f64::max)
+        .map(round)
+}
+
+/// A limited uplink sends all that it is given up to its rate, and queues or drops the rest.
+/// The clients' links bypass it unless they are impaired.
+fn peak_tx_mbit_per_s(node: Node, process: &ProcessRecord, spec: &LabSpec) -> Option<f64> {
+    let has_uplink = spec.impairs_clients || matches!(node, Node::Replica(_));
+    let limit = spec.network.uplink(node).bandwidth.bits_per_second();
+    let Some(limit) = limit.filter(|_| has_uplink) else {
+        return peak_mbit_per_s(process, |it| it.tx_bytes);
+    };
+    let offered = if spec.impairs_clients {
+        peak_mbit_per_s(process, |it| it.tx_bytes)?
+    } else {
+        peak_mbit_per_s(process, |it| it.replica_tx_bytes)?
+    };
+    Some(offered.min(limit as f64 / 1e6))
+}

@@ -1,0 +1,196 @@
+//! The simulated network: each host's uplink, and the packets in flight to it.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicUsize},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use transports::{
+    Counters, PeerId,
+    link::{DelayLine, Fate, Impairment, Uplink},
+};
+
+/// What any hop takes beside its link's delay, as on a fast LAN.
+const HOP: Duration = Duration::from_micros(25);
+
+/// One of the networks that join the hosts. A host has at most one transport on each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Subnet {
+    /// Counted from 0.
+    pub index: u8,
+    /// Whether its packets cross the link model. Otherwise none is lost, queued or delayed.
+    pub is_impaired: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum SimPacket {
+    Datagram(Bytes),
+    Batch(Arc<Batch>),
+}
+
+/// The messages that an ideal transport has flushed to one peer.
+pub(crate) struct Batch {
+    pub messages: Vec<Bytes>,
+    pub bytes: usize,
+    /// The sender's count of unread bytes, which the receiver lowers.
+    pub backlog: Arc<AtomicUsize>,
+}
+
+struct Port {
+    uplink: Uplink,
+    /// By subnet, with the sender of each packet. Empty once the host has stopped.
+    inboxes: Vec<DelayLine<(PeerId, SimPacket)>>,
+    overflows: u64,
+}
+
+struct State {
+    ports: Vec<Port>,
+    /// The receiver and the arrival time of each packet that the current poll has sent.
+    arrivals: Vec<(PeerId, Instant)>,
+    /// The start of the run, and a hash of every event since.
+    history: Option<(Instant, Sha256)>,
+}
+
+impl State {
+    fn port(&mut self, host: PeerId) -> &mut Port {
+        &mut self.ports[usize::from(host.0)]
+    }
+
+    fn add_to_fingerprint(&mut self, at: Instant, event: [u64; 4]) {
+        if let Some((start, hash)) = &mut self.history {
+            hash.update(((at - *start).as_nanos() as u64).to_be_bytes());
+            hash.update(event.map(u64::to_be_bytes).as_flattened());
+        }
+    }
+}
+
+/// Clones are the same network.
+#[derive(Clone)]
+pub(crate) struct SimNetwork(Arc<Mutex<State>>);
+
+impl SimNetwork {
+    /// With the delay and the bandwidth of `impairment`, and no loss yet.
+    pub fn new(impairment: &Impairment) -> Self {
+        let port = |host| Port {
+            uplink: impairment.linking_uplink(host),
+            inboxes: Vec::new(),
+            overflows: 0,
+        };
+        Self(Arc::new(Mutex::new(State {
+            ports: (0..impairment.nodes.len() as u16).map(port).collect(),
+            arrivals: Vec::new(),
+            history: None,
+        })))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives `host` an inbox on `subnet`. True if it is the host's first.
+    pub fn attach(&self, host: PeerId, subnet: Subnet) -> bool {
+        let mut state = self.state();
+        let inboxes = &mut state.port(host).inboxes;
+        let is_first = inboxes.is_empty();
+        let count = inboxes.len().max(usize::from(subnet.index) + 1);
+        inboxes.resize_with(count, DelayLine::default);
+        is_first
+    }
+
+    /// Discards what is in flight to `host`, and all that is sent to it later.
+    pub fn detach(&self, host: PeerId) {
+        self.state().port(host).inboxes.clear();
+    }
+
+    /// Begins loss, outages and the fingerprint.
+    pub fn start(&self, impairment: &Impairment, start: Instant) {
+        let mut state = self.state();
+        for (port, host) in state.ports.iter_mut().zip(0..) {
+            let mut uplink = impairment.uplink(host);
+            uplink.continue_from(&port.uplink);
+            impairment.schedule(host, &mut uplink, start);
+            port.uplink = uplink;
+        }
+        state.history = Some((start, Sha256::new()));
+    }
+
+    /// Sends a packet that is `bytes` long on the wire. Its fate is `None` on a perfect subnet.
+    pub fn send(
+        &self,
+        subnet: Subnet,
+        [from, to]: [PeerId; 2],
+        packet: SimPacket,
+        bytes: usize,
+        now: Instant,
+    ) -> Option<Fate> {
+        let state = &mut *self.state();
+        let uplink = &mut state.port(from).uplink;
+        let fate = subnet.is_impaired.then(|| uplink.admit(to, bytes, now));
+        let (arrival, copies) = match fate {
+            None => (now + HOP, 1),
+            Some(Fate::Arrives { after, copies }) => (now + HOP + after, copies),
+            Some(Fate::Dropped(_)) => (now, 0),
+        };
+        let event = [from.0.into(), to.0.into(), bytes as u64, copies as u64];
+        state.add_to_fingerprint(arrival, event);
+
+        let buffered = match packet {
+            SimPacket::Datagram(_) => bytes,
+            // Its sender's queue bounds it, and it must not be lost.
+            SimPacket::Batch(_) => 0,
+        };
+        let port = &mut state.ports[usize::from(to.0)];
+        if let Some(inbox) = port.inboxes.get_mut(usize::from(subnet.index)) {
+            for packet in std::iter::repeat_n(packet, copies) {
+                if !inbox.push(arrival, (from, packet), buffered) {
+                    port.overflows += 1;
+                }
+                state.arrivals.push((to, arrival));
+            }
+        }
+        fate
+    }
+
+    /// The next packet that has arrived by `now`, with its sender.
+    pub fn receive(
+        &self,
+        subnet: Subnet,
+        host: PeerId,
+        now: Instant,
+    ) -> Option<(PeerId, SimPacket)> {
+        let mut state = self.state();
+        let inboxes = &mut state.port(host).inboxes;
+        inboxes.get_mut(usize::from(subnet.index))?.pop_due(now)
+    }
+
+    /// Appends whom to wake after a poll of `host`: its receivers, and itself for its next packet.
+    pub fn take_arrivals(&self, host: PeerId, arrivals: &mut Vec<(PeerId, Instant)>) {
+        let mut state = self.state();
+        arrivals.append(&mut state.arrivals);
+        let inboxes = state.port(host).inboxes.iter();
+        arrivals.extend(inboxes.filter_map(DelayLine::deadline).map(|at| (host, at)));
+    }
+
+    /// What the uplink of `host` has done, and how many datagrams its inboxes had no room for.
+    pub fn counters(&self, host: PeerId) -> Counters {
+        let mut state = self.state();
+        let port = state.port(host);
+        Counters {
+            link: port.uplink.stats(),
+            buffer_drops: port.overflows,
+            ..Counters::default()
+        }
+    }
+
+    pub fn add_to_fingerprint(&self, at: Instant, event: [u64; 4]) {
+        self.state().add_to_fingerprint(at, event);
+    }
+
+    pub fn fingerprint(&self) -> String {
+        let history = self.state().history.clone();
+        let hash = history.map(|(_, hash)| hash).unwrap_or_default();
+        format!("{:x}", hash.finalize())
+    }
+}

@@ -1,0 +1,173 @@
+//! One association of usrsctp, from its handshake to its end.
+
+use std::{
+    io::{self, ErrorKind},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use libc::IPPROTO_SCTP;
+use profiles::Timers;
+use tracing::{Level, debug};
+
+use super::{ffi, options, packet::Bundler, stack::Socket};
+use crate::{
+    Config, PeerId,
+    sctp::{
+        channel::{self, Received, SendInfo, Sent, WRITE_BYTES},
+        settings::{RtoInfo, SndInfo},
+    },
+};
+
+/// SRTT is in whole milliseconds, and is not read more often than that.
+const SRTT_INTERVAL: Duration = Duration::from_millis(1);
+
+pub struct Association {
+    pub socket: Socket,
+    bundler: Bundler,
+    /// In bytes, if the congestion window is to shrink after idle, which usrsctp never does itself.
+    restart_window: Option<u32>,
+    /// Since when it has had no data to send or to be acknowledged, if that matters.
+    idle_since: Option<Instant>,
+    /// When the RTO may next be raised.
+    next_srtt_reading: Instant,
+    /// How many RTOs have been logged.
+    logged_rtos: u32,
+}
+
+impl Association {
+    /// Starts the handshake. Both ends do, as SCTP allows, so that neither has to listen.
+    /// `number` counts the link's associations.
+    pub fn open(config: &Config, peer: PeerId, number: u64, now: Instant) -> io::Result<Self> {
+        debug!("SCTP handshake started");
+        let seed = config.seed.map(|seed| {
+            let words = [seed, config.id.0.into(), peer.0.into(), number];
+            std::array::from_fn(|index| words[index / 8].to_le_bytes()[index % 8])
+        });
+        let mut socket = options::connect(config, seed, now)?;
+        let initial_window = socket.get::<ffi::sctp_status>(ffi::SCTP_STATUS)?.cwnd;
+        let restarts = config.profile.sctp.windows.idle_restart == Some(true);
+        Ok(Self {
+            socket,
+            bundler: Bundler::new(config.datagram_bytes()),
+            restart_window: restarts.then_some(initial_window),
+            idle_since: None,
+            next_srtt_reading: now,
+            logged_rtos: 0,
+        })
+    }
+
+    fn status(&mut self) -> Option<ffi::sctp_status> {
+        self.socket.get(ffi::SCTP_STATUS).ok()
+    }
+
+    /// Keeps the RTO at `round_trips` × SRTT or more.
+    pub fn raise_rto_to_srtt(&mut self, stated: &Timers, round_trips: u8, now: Instant) {
+        if round_trips == 0 || now < self.next_srtt_reading {
+            return;
+        }
+        self.next_srtt_reading = now + SRTT_INTERVAL;
+        if let Some(status) = self.status() {
+            let rto = RtoInfo::raised(stated, round_trips, status.srtt);
+            // It fails only for an association that has ended, which `receive` reports.
+            let _ = self.socket.set(IPPROTO_SCTP, ffi::SCTP_RTOINFO, rto);
+        }
+    }
+
+    /// RFC 9260, §7.2.1, in one step as RFC 5681 has it. `has_data` is whether any is queued.
+    pub fn restart_if_idle(&mut self, has_data: bool, now: Instant) {
+        let Some(window) = self.restart_window else {
+            return;
+        };
+        let Some(status) = self.status() else {
+            return;
+        };
+        if !has_data && status.unackdata == 0 {
+            self.idle_since.get_or_insert(now);
+            return;
+        }
+        let rto = Duration::from_millis(status.rto.into());
+        if self
+            .idle_since
+            .take()
+            .is_some_and(|since| now > since + rto)
+        {
+            debug!("slow start after idle");
+            let _ = options::lower_cwnd(&mut self.socket, window);
+        }
+    }
+
+    /// Emits the packets to send, and returns how many of them are retransmissions.
+    pub fn transmit(&mut self, emit: impl FnMut(Bytes)) -> u64 {
+        let retransmissions = self.bundler.bundle(self.socket.take_output(), emit);
+        if retransmissions > 0 && tracing::enabled!(Level::DEBUG) {
+            self.log_retransmissions(retransmissions);
+        }
+        retransmissions
+    }
+
+    /// usrsctp does not say why it retransmits, but it counts its RTOs.
+    fn log_retransmissions(&mut self, packets: u64) {
+        let timeouts = self.socket.get::<ffi::sctp_timeouts>(ffi::SCTP_TIMEOUTS);
+        let rtos = timeouts.map_or(0, |timeouts| timeouts.data);
+        let is_rto = std::mem::replace(&mut self.logged_rtos, rtos) < rtos;
+        let cause = if is_rto { "RTO" } else { "SACK" };
+        let path = self.status().unwrap_or_default();
+        debug!(
+            packets,
+            cause, path.cwnd, path.srtt, path.rto, "retransmitting"
+        );
+    }
+
+    /// Whether all that it was given is acknowledged.
+    pub fn is_drained(&mut self) -> bool {
+        self.status().is_none_or(|status| status.unackdata == 0)
+    }
+}
+
+impl channel::Association for Association {
+    fn send(&mut self, data: &[u8], info: SendInfo) -> Sent {
+        let part = &data[..data.len().min(WRITE_BYTES)];
+        // The record ends only with the call that takes its last byte.
+        let is_last = part.len() == data.len();
+        let end = if is_last { ffi::SCTP_EOR } else { 0 };
+        let order = if info.is_ordered {
+            0
+        } else {
+            ffi::SCTP_UNORDERED
+        };
+        let info = SndInfo {
+            flags: end | order,
+            ppid: info.ppid.to_be(),
+            ..SndInfo::default()
+        };
+        let bytes = self.socket.send(part, info).unwrap_or(0);
+        Sent {
+            bytes,
+            is_full: bytes < part.len(),
+        }
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<Received> {
+        let piece = match self.socket.receive(buffer) {
+            Ok(piece) if piece.length > 0 => piece,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+            _ => return Some(Received::Ended),
+        };
+        if !piece.is_notification {
+            return Some(Received::Data {
+                length: piece.length,
+                ppid: piece.ppid,
+                ends_message: piece.ends_message,
+            });
+        }
+        Some(match channel::association_state(&buffer[..piece.length]) {
+            Some(ffi::SCTP_COMM_UP) => Received::Up,
+            Some(ffi::SCTP_RESTART) => {
+                self.bundler.highest_tsn = None;
+                Received::Restarted
+            }
+            _ => Received::Ended,
+        })
+    }
+}
