@@ -3,5 +3,5 @@ std = "min"
 max_line_length = 100
 read_globals = {
   "ByteArray", "DESEGMENT_ONE_MORE_SEGMENT", "Dissector", "DissectorTable", "Field", "NSTime",
-  "Pref", "Proto", "ProtoExpert", "ProtoField", "base", "expert", "frametype",
+  "Pref", "Proto", "ProtoExpert", "ProtoField", "base", "expert", "frametype", "register_postdissector",
 }

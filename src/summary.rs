@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use loss_experiments::{
     GuestFacts, Impair, NetworkSettings, RunResult,
-    result::{NetworkTotals, NodeResult},
+    result::{ConsensusTotals, NetworkTotals, NodeResult, StepResult},
 };
 use profiles::{
     Bandwidth, ByteSize, Percent, Span,
@@ -17,20 +17,27 @@ use crate::output::{counted, figure, grouped, row, table, warnings};
 const MAX_NODE_ROWS: usize = 10;
 
 pub fn of(result: &RunResult) -> String {
+    let totals = result.consensus.as_ref();
+    let floor = |ms| format!("{} ms on an ideal transport", figure(Some(ms)));
     let lines = [
-        row(&["run", &run(result)]),
-        row(&["signatures", &signatures(result)]),
-        row(&["transport", &transport(result)]),
-        row(&["windows", &windows(result)]),
-        row(&["network", &links(result)]),
-        row(&["status", &status(result)]),
-        row(&["throughput", &throughput(result)]),
-        row(&["latency", &latency(result)]),
-        row(&["consensus", &consensus(result)]),
-        row(&["packets", &traffic(result)]),
+        ("run", Some(run(result))),
+        ("signatures", totals.map(|it| signatures(result, it))),
+        ("transport", Some(transport(result))),
+        ("windows", Some(windows(result))),
+        ("network", Some(links(result))),
+        ("status", Some(status(result))),
+        ("throughput", Some(throughput(result))),
+        ("latency", Some(latency(result))),
+        ("floor", result.floor_ms.map(floor)),
+        ("consensus", totals.map(consensus)),
+        ("packets", Some(traffic(result))),
     ];
+    let lines = lines
+        .into_iter()
+        .filter_map(|(name, text)| Some(row(&[name, &text?])));
     let mut parts = vec![
-        table(&lines, 2),
+        table(&lines.collect_vec(), 2),
+        steps(&result.steps),
         nodes(&result.nodes),
         warnings(&result.warnings),
     ];
@@ -40,12 +47,20 @@ pub fn of(result: &RunResult) -> String {
 
 fn run(result: &RunResult) -> String {
     let config = &result.config;
-    let mut parts = vec![
-        config.protocol.consensus.to_string(),
-        counted(config.replicas, "replica"),
-        format!("{} leader", config.protocol.leader),
-        format!("batch {}", config.batch),
-    ];
+    let mut parts = match &config.traffic.traffic_pattern {
+        Some(pattern) => vec![
+            format!("traffic {}", pattern.name),
+            counted(config.replicas, "node"),
+            format!("{} leader", pattern.leader),
+        ],
+        None => vec![
+            config.protocol.consensus.to_string(),
+            counted(config.replicas, "replica"),
+            format!("{} leader", config.protocol.leader),
+            format!("batch {}", config.batch),
+        ],
+    };
+    parts.extend(config.traffic.traffic_set.iter().map(ToString::to_string));
     if let Some(fanout) = config.protocol.fanout {
         parts.push(format!("tree of fanout {fanout}"));
     }
@@ -53,8 +68,7 @@ fn run(result: &RunResult) -> String {
     parts.join(", ")
 }
 
-fn signatures(result: &RunResult) -> String {
-    let consensus = &result.consensus;
+fn signatures(result: &RunResult, consensus: &ConsensusTotals) -> String {
     let mut text = result.config.protocol.scheme().to_string();
     if let Some(when) = result.config.protocol.verify {
         text += &format!(", verify {when}");
@@ -140,6 +154,7 @@ pub fn network(settings: &NetworkSettings) -> String {
     fn unless<T: PartialEq>(value: Option<T>, neutral: T) -> Option<T> {
         value.filter(|value| *value != neutral)
     }
+    let changes = settings.network_profile.as_ref().map(|it| it.changes.len());
     let parts = [
         Some(format!("{}, {}", settings.backend, settings.name)),
         unless(settings.loss, Percent::ZERO).map(|it| format!("{it} loss")),
@@ -150,6 +165,8 @@ pub fn network(settings: &NetworkSettings) -> String {
         unless(settings.reorder, Percent::ZERO).map(|it| format!("{it} reordered")),
         unless(settings.duplicate, Percent::ZERO).map(|it| format!("{it} duplicated")),
         unless(settings.bandwidth, Bandwidth::UNLIMITED).map(|it| it.to_string()),
+        unless(settings.downlink, Bandwidth::UNLIMITED).map(|it| format!("{it} downlink")),
+        unless(changes, 0).map(|it| counted(it, "change")),
         unless(settings.mtu, ETHERNET_MTU).map(|it| format!("MTU {it}")),
         settings.seed.map(|seed| format!("seed {seed}")),
     ];
@@ -179,12 +196,16 @@ pub fn simulated(guest: Option<&GuestFacts>) -> String {
 fn throughput(result: &RunResult) -> String {
     let config = &result.config;
     let in_flight = config.in_flight.unwrap_or(0) * usize::from(config.clients);
-    let load = match config.rate {
+    let is_traffic = result.consensus.is_none();
+    let load = match config.offered_rate() {
+        Some(rate) if is_traffic => format!("open loop at {}/s", figure(Some(rate))),
         Some(rate) => format!("open loop at {rate}/s"),
+        None if is_traffic => "each after the one before".to_owned(),
         None => format!("closed loop with {} in flight", grouped(in_flight as u64)),
     };
+    let requests = if is_traffic { "rounds" } else { "requests" };
     format!(
-        "{} requests/s ({} in {} s after {} s of warm-up, {load})",
+        "{} {requests}/s ({} in {} s after {} s of warm-up, {load})",
         figure(result.throughput_tps),
         grouped(result.requests.completed),
         result.measured_s,
@@ -202,8 +223,20 @@ fn latency(result: &RunResult) -> String {
     format!("p50 {p50}, p90 {p90}, p99 {p99}, p99.9 {p999}, max {max}, mean {mean} ms")
 }
 
-fn consensus(result: &RunResult) -> String {
-    let consensus = &result.consensus;
+fn steps(steps: &[StepResult]) -> String {
+    if steps.is_empty() {
+        return String::new();
+    }
+    let mut rows = vec![row(&["step", "messages", "bytes", "p50 ms", "p99 ms"])];
+    for step in steps {
+        let [messages, bytes] = [step.messages, step.bytes].map(grouped);
+        let [p50, p99] = [step.p50_ms, step.p99_ms].map(figure);
+        rows.push(vec![step.name.clone(), messages, bytes, p50, p99]);
+    }
+    table(&rows, 1)
+}
+
+fn consensus(consensus: &ConsensusTotals) -> String {
     let mut parts = vec![
         counted(consensus.blocks, "block"),
         counted(consensus.view_changes, "view change"),
@@ -238,7 +271,7 @@ pub fn packets(network: &NetworkTotals) -> String {
         text += &format!(" ({observed}% for {configured}% configured)");
     }
     if let Some(count @ 1..) = network.queue_drops {
-        text += &format!(", {} dropped at a full uplink queue", grouped(count));
+        text += &format!(", {} dropped at a full queue", grouped(count));
     }
     if cut > 0 {
         text += &format!(", {} cut off", grouped(cut));
@@ -270,6 +303,8 @@ fn nodes(all: &[NodeResult]) -> String {
             name += " (lost)";
         } else if node.crashed {
             name += " (crashed)";
+        } else if node.restarts > 0 {
+            name += " (restarted)";
         }
         rows.push(vec![
             name,

@@ -7,6 +7,7 @@ local rudp = require("rudp")
 local rudp_proto = require("rudp_fields").proto
 local rudp_sessions = require("rudp_sessions")
 local stream = require("stream")
+local traffic = require("traffic")
 
 local ALPN = "transport-lab/1"
 local PORTS = "28700-28701"
@@ -23,6 +24,7 @@ local tcp_offset = Field.new("tcp.seq")
 local quic_connection = Field.new("quic.connection.number")
 local quic_stream = Field.new("quic.stream.stream_id")
 local quic_packet = Field.new("quic.packet_number")
+local quic_datagram = Field.new("quic.dg")
 local quic_has_offset = Field.new("quic.stream.off")
 local quic_offset = Field.new("quic.stream.offset")
 
@@ -117,6 +119,21 @@ local function on_last_sctp_part(tvb, pinfo, tree)
   end
   return tvb:len()
 end
+
+-- Wireshark 4.0 hands QUIC's datagrams to no dissector, so they are picked up afterwards.
+local function after_quic(_, pinfo, tree)
+  local dissected = 0
+  for _, datagram in ipairs({ quic_datagram() }) do
+    local tvb = datagram.len > 0 and datagram.range:tvb()
+    if tvb and traffic.is_at(tvb:raw(), 0, tvb:len()) then
+      hotstuff.whole(tvb, pinfo, tree)
+      dissected = dissected + datagram.len
+    end
+  end
+  return dissected
+end
+
+register_postdissector(carrier("datagram", "in QUIC datagrams", after_quic))
 
 local on_tcp = carrier("tcp", "on TCP", dissect_tcp)
 

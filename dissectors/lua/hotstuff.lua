@@ -1,6 +1,7 @@
 -- One HotStuff message, as docs/wire-format.md lays it out.
 local bytes = require("bytes")
 local summary = require("summary")
+local traffic = require("traffic")
 local protocol = require("hotstuff_fields")
 local fields = protocol.fields
 local TYPES = protocol.TYPES
@@ -272,6 +273,9 @@ end
 
 -- Dissects the `length` bytes at `offset` of `tvb`, all of which `raw` holds too.
 function hotstuff.message(tvb, raw, offset, length, tree, wants_detail)
+  if traffic.is_at(raw, offset, length) then
+    return summary.add(traffic.message(tvb, raw, offset, length, tree), "Traffic")
+  end
   local item = tree:add(protocol.proto, tvb(offset, length))
   item:add(fields.length, length):set_generated()
   local version, kind = raw:byte(offset + 1, offset + 2)

@@ -19,6 +19,7 @@ local ACK = 4
 local GAPS = 8
 local RESENT = 1
 local COPY = 2
+local DATAGRAM = 3
 
 local function read_segment(raw, header, offset)
   local length = uint(raw, header + 6, 4)
@@ -29,6 +30,7 @@ local function read_segment(raw, header, offset)
   return index < count and size >= 0 and {
     header = header, offset = offset, size = size, count = count, index = index,
     message = uint(raw, header, 6), reason = raw:byte(header + 15),
+    is_datagram = raw:byte(header + 15) == DATAGRAM,
   }
 end
 
@@ -110,6 +112,8 @@ local function show_segment(tvb, tree, segment, finding)
   item:add(fields.index, tvb(at + 12, 2))
   if segment.reason == COPY then
     item:add(fields.copy, tvb(at + 14, 1))
+  elseif segment.is_datagram then
+    item:add(fields.datagram, tvb(at + 14, 1))
   elseif segment.reason == RESENT then
     item:add(fields.retransmission, tvb(at + 14, 1)):add_proto_expert_info(experts.retransmission)
     if finding.resent_after then
@@ -133,7 +137,9 @@ end
 
 local function describe(packet)
   local first = packet.segments[1]
-  if first then
+  if first and first.is_datagram then
+    return "datagram"
+  elseif first then
     local more = #packet.segments > 1 and " and " .. #packet.segments - 1 .. " more" or ""
     return string.format("%smessage %.0f, segment %d of %d%s",
       ({ [RESENT] = "[Retransmission] ", [COPY] = "[Copy] " })[first.reason] or "",

@@ -31,6 +31,7 @@ local fields = {
   index = ProtoField.uint16("rudp.segment", "Segment"),
   retransmission = ProtoField.bool("rudp.retransmission", "Retransmission"),
   copy = ProtoField.bool("rudp.copy", "A copy, sent in case of loss"),
+  datagram = ProtoField.bool("rudp.datagram", "A datagram, which is sent once"),
   conflict = ProtoField.bool("rudp.conflict", "Another packet was first to carry this segment"),
   resent_after = ProtoField.relative_time("rudp.retransmission_time", "Since it was last sent"),
   data_checksum = ProtoField.uint32("rudp.data_checksum", "Checksum of the data", base.HEX),

@@ -27,7 +27,7 @@ end
 
 local function direction(pinfo, is_reversed, from, to)
   local key = name(pinfo, is_reversed, from, to)
-  by_direction[key] = by_direction[key] or { messages = {}, unacked = {} }
+  by_direction[key] = by_direction[key] or { messages = {}, unacked = {}, datagrams = {} }
   return by_direction[key]
 end
 
@@ -59,6 +59,14 @@ local function acknowledge(session, packet, frame)
 end
 
 local function record_segment(session, packet, segment, raw, pinfo)
+  if segment.is_datagram then
+    -- It has no number of its own. Its packet's tells a duplicate.
+    local key = packet.number .. " " .. segment.header
+    local is_new = not session.datagrams[key]
+    session.datagrams[key] = true
+    local is_truncated = segment.offset + segment.size > #raw
+    return { message = { is_truncated = is_truncated }, completes_message = is_new }
+  end
   -- Plain udp numbers only its pings, and acknowledges no message.
   local is_reliable = packet.number ~= 0 or packet.flags % 2 == 1
   local message = session.messages[segment.message] or { sent = {}, parts = {}, received = 0 }

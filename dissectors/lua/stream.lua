@@ -4,14 +4,22 @@
 local bytes = require("bytes")
 local hotstuff = require("hotstuff")
 local summary = require("summary")
+local traffic = require("traffic")
 local protocol = require("hotstuff_fields")
 local fields = protocol.fields
 
 local stream = {}
 local PREFIX_BYTES = 4
 local MAX_MESSAGE_BYTES = 16 * 1024 * 1024
-local HELLO = "TLAB\1"
+-- The second is for the connection of the priority lane.
+local HELLOS = { "TLAB\1", "TLAB\2" }
 local HELLO_BYTES = 17
+
+-- Whether `raw`, however short, begins as a hello does.
+local function may_be_hello(raw)
+  local start = raw:sub(1, #HELLOS[1])
+  return start == HELLOS[1]:sub(1, #raw) or start == HELLOS[2]:sub(1, #raw)
+end
 
 -- Whether the bytes at `offset`, however few, could be the start of a message.
 local function may_begin(raw, offset)
@@ -22,7 +30,7 @@ local function may_begin(raw, offset)
   local version, kind = raw:byte(offset + PREFIX_BYTES + 1, offset + PREFIX_BYTES + 2)
   return length >= 6 and length <= MAX_MESSAGE_BYTES
     and (version or hotstuff.VERSION) == hotstuff.VERSION
-    and (not kind or protocol.TYPES[kind] ~= nil)
+    and (not kind or protocol.TYPES[kind] ~= nil or traffic.TYPES[kind] ~= nil)
     and (hotstuff.implied_length(raw, offset + PREFIX_BYTES) or length) == length
 end
 
@@ -47,7 +55,8 @@ end
 -- Whether a segment of an unknown connection is beyond doubt of this protocol.
 function stream.is_recognised(raw)
   local start = find_start(raw, 0)
-  return raw:sub(1, #HELLO) == HELLO or (start < #raw and ends_at_boundary(raw, start))
+  return (#raw >= #HELLOS[1] and may_be_hello(raw))
+    or (start < #raw and ends_at_boundary(raw, start))
 end
 
 local function hello(tvb, tree)
@@ -66,7 +75,7 @@ function stream.messages(tvb, pinfo, tree)
   local offset = 0
   local wants_detail = hotstuff.wants_detail(tree)
   summary.begin()
-  if raw:sub(1, #HELLO) == HELLO:sub(1, #raw) then
+  if may_be_hello(raw) then
     if #raw < HELLO_BYTES then
       return 0, HELLO_BYTES - #raw
     end

@@ -21,6 +21,7 @@ const MODULES: &[(&str, &str)] = &modules![
     "bytes",
     "hotstuff_fields",
     "rudp_fields",
+    "traffic",
     "summary",
     "hotstuff",
     "stream",

@@ -24,6 +24,9 @@ pub struct Analysis {
     pub message_bytes: BTreeMap<&'static str, Count>,
     /// Messages by the flows of von Seck's thesis, `F1` to `F4`, and `other`.
     pub consensus_flows: BTreeMap<&'static str, Traffic>,
+    /// The messages of a traffic pattern, by the index of their step. Each piece, fragment and
+    /// forwarded copy is one.
+    pub steps: BTreeMap<u8, Traffic>,
     /// Frames with a malformed message.
     pub malformed: Count,
     /// The time from a view's first proposal until its quorum certificate is first seen.
@@ -65,7 +68,7 @@ pub struct Flow {
     pub payload_efficiency: Option<f64>,
 }
 
-/// The messages of one consensus flow.
+/// The messages of one consensus flow, or of one step.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub struct Traffic {
     /// The number of messages.

@@ -113,6 +113,9 @@ fields! {
     views = "hotstuff.view",
     qc_views = "hotstuff.certificate.view",
     malformed = "hotstuff.malformed",
+    traffic_kinds = "traffic.type",
+    traffic_lengths = "traffic.length",
+    traffic_steps = "traffic.step",
     lua_error = "_ws.lua.error",
     comment = "frame.comment",
 }

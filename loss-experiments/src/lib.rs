@@ -38,13 +38,14 @@ mod run;
 mod serve;
 pub mod sweep;
 mod tools;
+mod traffic;
 mod warning;
 mod workload;
 
 pub use analyze::analyze;
 pub use config::{
     ClientProto, CpuCosts, Fault, Impair, KeyAggregation, NetworkSettings, Plan, ProtocolSettings,
-    RunConfig, Topology, TransportSettings,
+    RunConfig, Topology, TrafficSettings, TransportSettings,
 };
 pub use error::LabError;
 pub use netlab::{Backend, DpdkDevices, GuestFacts, Launcher, network, uml::kernel};

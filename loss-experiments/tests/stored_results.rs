@@ -83,7 +83,7 @@ fn a_trace_and_a_capture_of_format_1_open_whole() {
     let result = RunResult::load(&folder).unwrap();
     assert_eq!(
         analysis.messages["vote"],
-        result.consensus.messages_sent["vote"]
+        result.consensus.as_ref().unwrap().messages_sent["vote"]
     );
 }
 

@@ -3,7 +3,7 @@
 //! Every value is read as the text that a flag would have, so `batch = 50` and `batch = "50"` are
 //! the same, and one parser serves both the flag and the file.
 
-use std::{collections::BTreeSet, fmt::Display, path::Path};
+use std::{collections::BTreeSet, fmt::Display, path::Path, str::FromStr};
 
 use toml::de::{DeTable, DeValue};
 
@@ -161,6 +161,12 @@ impl Document {
             Value::Text(text) => Ok(text),
             _ => Err(self.error_at(entry.line, format!("{} takes a single value", entry.key))),
         }
+    }
+
+    /// The one value of `entry`, as a `T`.
+    pub fn parse<T: FromStr<Err: Display>>(&self, entry: &Entry) -> Result<T> {
+        let value = self.text_of(entry)?.parse();
+        value.map_err(|cause| self.error_at(entry.line, format!("{}: {cause}", entry.key)))
     }
 
     /// The one or more values of `entry`.

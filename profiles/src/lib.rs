@@ -1,4 +1,4 @@
-//! RTO and network profiles, and the names and quantities that users write in flags and files.
+//! RTO and network profiles, traffic patterns, and the names and quantities that users write in flags and files.
 //!
 //! ```
 //! use profiles::{Protocol, RtoProfile};
@@ -18,11 +18,13 @@ pub mod names;
 pub mod network;
 pub mod rto;
 pub mod text;
+pub mod traffic;
 pub mod units;
 
 pub use error::{ProfileError, Result};
 pub use network::NetworkProfile;
 pub use rto::{Override, RtoProfile, Section, Timers, Windows};
+pub use traffic::{TrafficOverride, TrafficPattern};
 pub use units::{Bandwidth, ByteSize, Percent, Span};
 
 #[doc(hidden)]

@@ -41,7 +41,27 @@ fn text(analysis: &Analysis) -> String {
         text += &format!(", without {} duplicates", grouped(analysis.duplicates));
     }
     let flows = flows(&analysis.flows);
-    format!("{text}\n\n{flows}{}", consensus(analysis))
+    format!(
+        "{text}\n\n{flows}{}{}",
+        consensus(analysis),
+        steps(analysis)
+    )
+}
+
+/// Empty if the capture has no messages of a traffic pattern.
+fn steps(analysis: &Analysis) -> String {
+    if analysis.steps.is_empty() {
+        return String::new();
+    }
+    let mut rows = vec![row(&["step", "messages", "bytes"])];
+    for (step, traffic) in &analysis.steps {
+        rows.push(vec![
+            step.to_string(),
+            count(traffic.messages),
+            count(traffic.bytes),
+        ]);
+    }
+    format!("\n{}", output::table(&rows, 1))
 }
 
 fn count(count: Count) -> String {

@@ -40,7 +40,8 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
 fn text(explanation: &Explanation, top: usize) -> String {
     let measured_s = explanation.measured_s;
     let definition = format!(
-        "A view usually takes {} ms, and one of over {} ms is a stall.",
+        "A {} usually takes {} ms, and one of over {} ms is a stall.",
+        explanation.unit,
         figure(explanation.usual_view_ms),
         figure(Some(explanation.threshold_ms))
     );

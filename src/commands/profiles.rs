@@ -1,23 +1,26 @@
 //! `transport-lab profiles`.
 
 use loss_experiments::LabError;
-use profiles::{NetworkProfile, ProfileError, RtoProfile, Section, names::UnknownName};
+use profiles::{
+    NetworkProfile, ProfileError, RtoProfile, Section, TrafficPattern, names::UnknownName,
+};
 
 use crate::{
     exit::Exit,
     output::{self, row},
 };
 
-/// Lists the RTO and network profiles, or prints one as a file to start your own from
+/// Lists the RTO profiles, networks and traffic presets, or prints one as a file to start your own from
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   transport-lab profiles
   transport-lab profiles S50 > mine.toml
   transport-lab profiles wan-aws > my-network.toml
+  transport-lab profiles leader-block > my-traffic.toml
   transport-lab profiles mine.toml          checks the file, and shows how it is read")]
 pub struct Args {
-    /// A built-in name, a profile file or an RTT matrix
+    /// A built-in name, a profile, a traffic file or a table of round trips
     name: Option<String>,
 }
 
@@ -30,12 +33,19 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
 }
 
 fn show_one(name: &str, json: bool) -> Result<(), LabError> {
+    match TrafficPattern::load(name) {
+        Ok(pattern) => return output::show(json, &pattern, || pattern.to_toml()),
+        Err(error) if TrafficPattern::has_steps(name) => return Err(error.into()),
+        Err(_) => {}
+    }
     let errors = match (RtoProfile::load(name), NetworkProfile::load(name)) {
         (Ok(profile), _) => return output::show(json, &profile, || profile.to_toml()),
         (_, Ok(profile)) => return output::show(json, &profile, || profile.to_toml()),
         (Err(as_rto), Err(as_network)) => (as_rto, as_network),
     };
-    let known = RtoProfile::built_in_names().chain(NetworkProfile::built_in_names());
+    let known = RtoProfile::built_in_names()
+        .chain(NetworkProfile::built_in_names())
+        .chain(TrafficPattern::built_in_names());
     Err(LabError::BadInput(match errors {
         (ProfileError::Unknown(_), _) => UnknownName::new("profile", name, known).to_string(),
         (ProfileError::Unreadable { cause, .. }, _) => {
@@ -54,10 +64,14 @@ fn show_all(json: bool) -> Result<(), LabError> {
     let rto = rto.collect::<Result<Vec<_>, _>>()?;
     let networks = NetworkProfile::built_in_names().map(NetworkProfile::load);
     let networks = networks.collect::<Result<Vec<_>, _>>()?;
-    let all = serde_json::json!({ "rto": rto, "network": networks });
+    let patterns = TrafficPattern::built_in_names().map(TrafficPattern::load);
+    let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+    let all = serde_json::json!({ "rto": rto, "network": networks, "traffic": patterns });
     output::show(json, &all, || {
         let mut rows = vec![row(&["network"])];
         rows.extend(networks.iter().map(|it| row(&[&it.name, &it.description])));
+        rows.extend([Vec::new(), row(&["traffic"])]);
+        rows.extend(patterns.iter().map(|it| row(&[&it.name, &it.description])));
         format!("{}\n{}", rto_table(&rto), output::table(&rows, 2))
     })
 }

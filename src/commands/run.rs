@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::{exit::Exit, output, progress, summary};
 
-/// Runs consensus once, and measures it
+/// Runs consensus or your own traffic once, and measures it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -21,6 +21,7 @@ Examples:
   transport-lab run -n 7 --leader rotating --view-timeout 500ms --fault crash:r0@2s
   transport-lab run --consensus wendy --sig bls-multi --verify combined
   transport-lab run --backend sim --proto rudp --network wan-aws -n 80 --topology tree
+  transport-lab run --traffic leader-block --traffic-set block.size=500kB --network wan-aws
   transport-lab run --inventory hosts.ini --proto quic --loss 1%
   transport-lab run --json | jq .latency_ms.p99")]
 pub struct Args {

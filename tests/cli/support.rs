@@ -24,6 +24,13 @@ impl Lab {
         self.0.path().join(name)
     }
 
+    /// A lab that has one file.
+    pub fn with_file(name: &str, text: &str) -> Self {
+        let lab = Self::new();
+        std::fs::write(lab.path(name), text).unwrap();
+        lab
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.path().read_dir().unwrap().next().is_none()
     }
@@ -111,6 +118,13 @@ pub fn number(result: &Value, path: &str) -> f64 {
     value
         .and_then(Value::as_f64)
         .unwrap_or_else(|| panic!("{path} is {value:?}"))
+}
+
+/// Asserts that the number at `path` is within `percent` of `expected`.
+pub fn assert_near(result: &Value, path: &str, expected: f64, percent: f64) {
+    let found = number(result, path);
+    let is_near = (found - expected).abs() <= expected * percent / 100.0;
+    assert!(is_near, "{path} is {found}, not {expected}");
 }
 
 pub fn numbers(list: &Value) -> Vec<f64> {

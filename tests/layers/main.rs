@@ -20,6 +20,7 @@ const LAYERS: &[&str] = &[
     "files",
     "tools",
     "netlab",
+    "traffic",
     "config",
     "result",
     "workload",

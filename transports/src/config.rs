@@ -9,7 +9,7 @@ use std::{
 use profiles::{ByteSize, RtoProfile, Section, network::ETHERNET_MTU};
 use serde::{Deserialize, Serialize};
 
-use crate::{Credentials, PeerId};
+use crate::{Credentials, Lanes, PeerId};
 
 /// TCP and QUIC reset a link whose peer has acknowledged nothing for this long. It is how long stock
 /// TCP retransmits, which would otherwise shrink with a profile's timers.
@@ -52,8 +52,12 @@ pub struct Config {
     /// With these, links are authenticated and encrypted, by TLS or DTLS. QUIC needs them.
     pub credentials: Option<Credentials>,
     /// For simulations: makes RUDP's nonces and the random choices of QUIC and usrsctp, but no
-    /// key of TLS, repeatable. An RUDP or SCTP endpoint that restarts is then not recognised as new.
+    /// key of TLS, repeatable.
     pub seed: Option<u64>,
+    /// With a `seed`: how often this endpoint has restarted, so that its peers recognise it as new.
+    pub restarts: u16,
+    /// The lanes to open beside the normal one.
+    pub lanes: Lanes,
     /// For DPDK only. Without it, `af_packet` and `af_xdp` follow the kernel's main routing table,
     /// and a card takes every peer to be on its own link.
     pub gateway: Option<Gateway>,
@@ -73,6 +77,8 @@ impl Config {
             round_trip: Duration::ZERO,
             credentials: None,
             seed: None,
+            restarts: 0,
+            lanes: Lanes::default(),
             gateway: None,
         }
     }
@@ -80,6 +86,11 @@ impl Config {
     /// The timeout of a handshake that is allowed `on_a_lan` where the RTT is negligible.
     pub(crate) fn handshake_timeout(&self, on_a_lan: Duration) -> Duration {
         on_a_lan + 6 * self.round_trip
+    }
+
+    /// The seed of this incarnation.
+    pub(crate) fn own_seed(&self) -> Option<u64> {
+        Some(self.seed? ^ (u64::from(self.restarts) << 48))
     }
 
     /// The size of each peer's queue, for the protocol of `section`.

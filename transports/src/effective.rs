@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, fmt::Display};
 use profiles::{ByteSize, Protocol, Timers, Windows};
 use serde::{Deserialize, Serialize};
 
+use crate::Lanes;
+
 /// The value of [`Effective::security`] under rustls.
 pub(crate) const TLS: &str = "TLS 1.3";
 
@@ -24,6 +26,9 @@ pub struct Effective {
     /// Whether a peer's messages arrive in the order sent. If so, a lost packet delays all later
     /// messages: head-of-line blocking.
     pub ordered: bool,
+    /// Those of [`Config::lanes`](crate::Config::lanes) that the protocol has. TCP has no unreliable
+    /// one, nor has SCTP under TLS.
+    pub lanes: Lanes,
     /// The buffer of the kernel's UDP socket, if there is one.
     pub socket_buffer: Option<SocketBuffer>,
     /// For each key that did not take effect as asked, a sentence with the value that did.

@@ -4,7 +4,7 @@ use std::io;
 
 use profiles::{ProfileError, Protocol, names::UnknownName};
 
-use crate::PeerId;
+use crate::{Lane, PeerId};
 
 /// Why a message was not accepted. The transport remains usable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +20,12 @@ pub enum SendError {
     /// The endpoint has no link with that peer.
     #[error("{0} is not in the group")]
     UnknownPeer(PeerId),
+    /// The lane is not among [`Effective::lanes`](crate::Effective::lanes).
+    #[error("the links have no lane {0:?}")]
+    NoLane(Lane),
+    /// The message is longer than [`max_unreliable_bytes`](crate::max_unreliable_bytes).
+    #[error("an unreliable message must fit into one packet, and {0} bytes do not")]
+    AbovePacket(usize),
 }
 
 /// Why an endpoint cannot be set up as asked.

@@ -34,7 +34,7 @@ fn rudp(
     now: Instant,
 ) -> Result<Box<dyn DatagramProtocol>, SetupError> {
     let nonce = match config.seed {
-        Some(_) => u32::from(config.id.0) + 1,
+        Some(_) => (u32::from(config.restarts) << 16) + u32::from(config.id.0) + 1,
         None => getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?,
     };
     let start = |packet_bytes| Rudp::new(protocol, config, packet_bytes, nonce, now);

@@ -51,7 +51,12 @@ impl Deframer {
             return Ok(None);
         }
         self.buffer.advance(PREFIX_BYTES);
-        Ok(Some(self.buffer.split_to(length).freeze()))
+        let message = self.buffer.split_to(length).freeze();
+        if length > CHUNK_BYTES && self.buffer.len() <= CHUNK_BYTES {
+            // Or an idle link would keep the memory of its longest message.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        Ok(Some(message))
     }
 }
 
@@ -83,10 +88,20 @@ impl Framer {
         }
     }
 
+    /// Like [`Self::output`], for a writer that keeps the bytes.
+    pub fn take_output(&mut self, next: impl FnMut() -> Option<Bytes>) -> Bytes {
+        self.output(next);
+        if self.staged.is_empty() {
+            std::mem::take(&mut self.tail)
+        } else {
+            std::mem::take(&mut self.staged).freeze()
+        }
+    }
+
     /// Marks the first `count` bytes of the last output as written.
     pub fn advance(&mut self, count: usize) {
         if self.staged.is_empty() {
-            self.tail.advance(count);
+            self.tail = self.tail.slice(count..);
         } else {
             self.staged.advance(count);
         }

@@ -46,6 +46,7 @@ mod framing;
 #[cfg(all(feature = "sctp", feature = "dtls", feature = "dpdk"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod lane;
 pub mod link;
 mod output;
 mod peer;
@@ -71,6 +72,7 @@ pub use credentials::Credentials;
 pub use effective::{Effective, Setting, SocketBuffer};
 pub use error::{SendError, SetupError};
 pub use factory::datagram_protocol;
+pub use lane::{Lane, Lanes, max_unreliable_bytes};
 pub use peer::PeerId;
 pub use profiles::Protocol;
 pub use socket::Socket;

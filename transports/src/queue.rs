@@ -1,73 +1,102 @@
-//! The bounded queue of messages for one peer.
+//! The bounded queues of messages for one peer, one for each lane.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use profiles::ByteSize;
 use tracing::{debug, trace};
 
-use crate::{Event, MAX_MESSAGE_BYTES, PeerId, SendError, output::Output};
+use crate::{
+    Config, Effective, Event, Lane, Lanes, MAX_MESSAGE_BYTES, PeerId, SendError,
+    max_unreliable_bytes, output::Output,
+};
 
 /// Charged for each message, so that empty ones fill the queue too.
 const OVERHEAD_BYTES: usize = 64;
 
-#[derive(Debug)]
-pub(crate) struct SendQueue {
-    pub peer: PeerId,
+#[derive(Debug, Default)]
+struct Queue {
     messages: VecDeque<Bytes>,
     bytes: usize,
-    limit: usize,
     /// Whether a message was refused since the last [`Event::Writable`].
     is_blocked: bool,
 }
 
+#[derive(Debug)]
+pub(crate) struct SendQueue {
+    pub peer: PeerId,
+    /// By [`Lane`].
+    queues: [Queue; 3],
+    lanes: Lanes,
+    limit: usize,
+    mtu: u16,
+}
+
 impl SendQueue {
-    pub fn new(peer: PeerId, ByteSize(limit): ByteSize) -> Self {
+    /// With the lanes and the size in `effective`.
+    pub fn new(peer: PeerId, config: &Config, effective: &Effective) -> Self {
         Self {
             peer,
-            messages: VecDeque::new(),
-            bytes: 0,
-            limit,
-            is_blocked: false,
+            queues: Default::default(),
+            lanes: effective.lanes,
+            limit: effective.windows.send_queue.unwrap_or_default().0,
+            mtu: config.mtu,
         }
     }
 
     /// Accepts any message while under the limit, so that one above the limit can be sent at all.
-    pub fn push(&mut self, message: Bytes, out: &mut Output) -> Result<(), SendError> {
+    pub fn push(&mut self, lane: Lane, message: Bytes, out: &mut Output) -> Result<(), SendError> {
+        if !self.lanes.has(lane) {
+            return Err(SendError::NoLane(lane));
+        }
         if message.len() > MAX_MESSAGE_BYTES {
             return Err(SendError::TooLarge(message.len()));
         }
-        if self.bytes >= self.limit && !self.is_empty() {
-            if !self.is_blocked {
-                debug!(peer = self.peer.0, bytes = self.bytes, "send queue full");
+        if lane == Lane::Unreliable && message.len() > max_unreliable_bytes(self.mtu) {
+            return Err(SendError::AbovePacket(message.len()));
+        }
+        let queue = &mut self.queues[lane as usize];
+        if queue.bytes >= self.limit && !queue.messages.is_empty() {
+            if !queue.is_blocked {
+                debug!(peer = self.peer.0, bytes = queue.bytes, "send queue full");
             }
-            self.is_blocked = true;
+            queue.is_blocked = true;
             out.counters.queue_full += 1;
             return Err(SendError::QueueFull(self.peer));
         }
         trace!(peer = self.peer.0, bytes = message.len(), "message queued");
         out.counters.messages_sent += 1;
-        self.bytes += message.len() + OVERHEAD_BYTES;
-        self.messages.push_back(message);
+        queue.bytes += message.len() + OVERHEAD_BYTES;
+        queue.messages.push_back(message);
         Ok(())
     }
 
-    pub fn pop(&mut self) -> Option<Bytes> {
-        let message = self.messages.pop_front()?;
-        self.bytes -= message.len() + OVERHEAD_BYTES;
+    pub fn peek(&self, lane: Lane) -> Option<&Bytes> {
+        self.queues[lane as usize].messages.front()
+    }
+
+    pub fn pop(&mut self, lane: Lane) -> Option<Bytes> {
+        let queue = &mut self.queues[lane as usize];
+        let message = queue.messages.pop_front()?;
+        queue.bytes -= message.len() + OVERHEAD_BYTES;
         Some(message)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.messages.is_empty()
+    pub fn has(&self, lane: Lane) -> bool {
+        self.peek(lane).is_some()
     }
 
-    /// Emits [`Event::Writable`] once after a refusal, when the queue is down to half.
+    pub fn is_empty(&self) -> bool {
+        self.queues.iter().all(|queue| queue.messages.is_empty())
+    }
+
+    /// Emits [`Event::Writable`] once after a refusal, when that lane's queue is down to half.
     pub fn notify_writable(&mut self, out: &mut Output) {
-        if self.is_blocked && self.bytes <= self.limit / 2 {
-            debug!("send queue writable");
-            self.is_blocked = false;
-            out.events.push_back(Event::Writable(self.peer));
+        for queue in &mut self.queues {
+            if queue.is_blocked && queue.bytes <= self.limit / 2 {
+                debug!("send queue writable");
+                queue.is_blocked = false;
+                out.events.push_back(Event::Writable(self.peer));
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 
 use crate::{
-    Counters, Effective, PeerId, SendError, SetupError,
+    Counters, Effective, Lane, PeerId, SendError, SetupError,
     link::{Fate, Uplink},
 };
 
@@ -51,6 +51,14 @@ pub trait Transport: Send {
     /// Queues a message, whether the link is up yet or not. Messages queued before a flush are
     /// coalesced. There is no Nagle-style delay.
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
+
+    /// Like [`send`](Self::send), on any of [`Effective::lanes`].
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        match lane {
+            Lane::Normal => self.send(to, message),
+            Lane::Priority | Lane::Unreliable => Err(SendError::NoLane(lane)),
+        }
+    }
 
     /// Sends as much as the links take now. `cx` is woken when they take more.
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()>;

@@ -92,11 +92,13 @@ impl Flows {
 
     pub fn add_messages(&mut self, frame: &Frame<'_>) {
         let packet = frame.packet;
-        if packet.lengths.is_empty() {
+        if packet.lengths.is_empty() && packet.traffic_lengths.is_empty() {
             return;
         }
         let totals = self.totals(frame.flow_key());
-        totals.message_bytes += lengths(packet.lengths).sum::<u64>();
+        totals.message_bytes += lengths(packet.lengths)
+            .chain(lengths(packet.traffic_lengths))
+            .sum::<u64>();
         // Plain udp has RUDP's packets, but numbers only its pings.
         totals.is_unreliable |= packet.rudp_number == "0" && !is_set(packet.rudp_ping);
     }

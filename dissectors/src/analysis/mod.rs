@@ -6,6 +6,7 @@ mod flows;
 mod fragments;
 mod frame;
 mod retransmissions;
+mod steps;
 mod visibility;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use duplicates::{Duplicates, Occurrence};
 use flows::Flows;
 use frame::Frame;
 use retransmissions::Retransmissions;
+use steps::Steps;
 use tracing::debug;
 use visibility::Visibility;
 
@@ -50,6 +52,7 @@ struct Analyzer {
     visibility: Visibility,
     flows: Flows,
     messages: Messages,
+    steps: Steps,
 }
 
 impl Analyzer {
@@ -66,6 +69,7 @@ impl Analyzer {
         }
         // The dissectors show a message once, in whichever frame completes it.
         self.messages.add(packet, frame.time);
+        self.steps.add(packet);
         self.flows.add_messages(&frame);
         match self.duplicates.classify(&frame) {
             Occurrence::First => {
@@ -102,6 +106,7 @@ impl Analyzer {
         let has_hole = self.retransmissions.has_hole_in_messages();
         let obstacles = self.visibility.obstacles(has_hole);
         self.messages.finish(&mut analysis, obstacles.is_empty());
+        self.steps.finish(&mut analysis, obstacles.is_empty());
         for (code, text) in obstacles {
             analysis.warn(code, text);
         }

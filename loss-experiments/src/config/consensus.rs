@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     costs::CpuCosts,
-    fault::Fault,
+    fault::{Fault, compile_faults},
     limits::within,
     protocol::{KeyAggregation, Topology, default_verification},
     run_config::RunConfig,
@@ -121,6 +121,7 @@ impl RunConfig {
         self.protocol.tree_wait = self.protocol.tree_wait.or(self.default_tree_wait());
         self.check_tree()?;
         self.check_byzantine()?;
+        self.check_restarts()?;
         self.protocol.fanout = self.protocol.tree_fanout();
         Ok(())
     }
@@ -202,6 +203,29 @@ impl RunConfig {
             return Ok(());
         };
         refuse!("--topology tree {why}")
+    }
+
+    /// A restarted replica has lost its state, and so counts as faulty until it has caught up.
+    fn check_restarts(&self) -> Result<(), LabError> {
+        let scheme = self.protocol.scheme();
+        let f = self.committee().faults();
+        let downtimes = compile_faults(&self.fault).downtimes;
+        for fault in &self.fault {
+            let Fault::Restart(_, during) = fault else {
+                continue;
+            };
+            let all = downtimes.values().flatten();
+            let down = all.filter(|it| it.start <= during.start.0 && during.start.0 <= it.end);
+            if scheme.is_preprocessed() {
+                refuse!("--fault {fault}: it would use a nonce or presignature of {scheme} again");
+            } else if down.count() > f {
+                refuse!(
+                    "--fault {fault}: a restarted replica has lost its state, so at most f = {f} \
+                     can be down for a restart at once"
+                );
+            }
+        }
+        Ok(())
     }
 
     fn check_byzantine(&self) -> Result<(), LabError> {

@@ -6,6 +6,7 @@ use consensus_shim::{BlockContents, wire::REQUEST_HEADER_BYTES};
 use profiles::{Bandwidth, Span, network::Node};
 
 use super::run_config::RunConfig;
+use crate::traffic::{Load, TrafficPlan};
 
 const HASH_BYTES: usize = 32;
 const MIN_WARMUP: Duration = Duration::from_secs(1);
@@ -27,14 +28,44 @@ impl RunConfig {
     /// In whole seconds, so that runs on similar paths have the same.
     pub(crate) fn default_warmup(&self) -> Duration {
         let max_rtt = self.network_spec().max_rtt();
+        let per_block = match self.traffic_plan() {
+            Some(plan) => self.time_for_round(&plan),
+            None => self.time_for_block(max_rtt),
+        };
+        let for_blocks = per_block
+            .saturating_mul(WARMUP_BLOCKS)
+            .min(MAX_TIME_FOR_BLOCKS);
+        let needed = MIN_WARMUP.max(WARMUP_RTTS * max_rtt + for_blocks);
+        Duration::from_secs(needed.as_secs_f64().ceil() as u64).min(Span::MAX.0)
+    }
+
+    /// What the busiest uplink or downlink needs for a round.
+    fn time_for_round(&self, plan: &TrafficPlan) -> Duration {
+        let load = Load::of(plan);
+        let network = self.network_spec().network;
+        let time = |node: u16| {
+            let capacity = network.uplink(Node::Replica(node));
+            let [sent, received] = [&load.sent, &load.received].map(|it| it[usize::from(node)]);
+            let sending = capacity.bandwidth.time_for(sent.bytes_per_round as usize);
+            sending.max(
+                capacity
+                    .downlink
+                    .time_for(received.bytes_per_round as usize),
+            )
+        };
+        (0..plan.nodes).map(time).max().unwrap_or_default()
+    }
+
+    /// What the leader's uplink needs for a block, or a follower's downlink.
+    fn time_for_block(&self, max_rtt: Duration) -> Duration {
         let requests = match self.rate {
             Some(rate) => (rate * max_rtt.as_secs_f64()).ceil().max(1.0) as usize,
             None => self.in_flight.unwrap_or(self.batch) * usize::from(self.clients),
         };
         let block_bytes = requests.min(self.batch) * self.proposal_bytes_per_request();
-        let for_blocks = WARMUP_BLOCKS * self.leader_bandwidth().time_for(block_bytes);
-        let needed = MIN_WARMUP.max(WARMUP_RTTS * max_rtt + for_blocks.min(MAX_TIME_FOR_BLOCKS));
-        Duration::from_secs(needed.as_secs_f64().ceil() as u64).min(Span::MAX.0)
+        let downlink = self.network_spec().network.capacity.downlink;
+        let receiving = downlink.time_for(block_bytes / usize::from(self.replicas.max(2) - 1));
+        self.leader_bandwidth().time_for(block_bytes).max(receiving)
     }
 
     /// What the leader sends for each request that it proposes, to all of its receivers.

@@ -15,9 +15,11 @@ use crate::{
 named_enum! {
     enum Kind("fault") {
         Crash = "crash",
+        Restart = "restart",
         Pause = "pause",
         Blackout = "blackout",
         Partition = "partition",
+        Cut = "cut",
         Drop = "drop",
         Slow = "slow",
         Silent = "silent",
@@ -31,12 +33,16 @@ named_enum! {
 pub enum Fault {
     /// The replica's process is killed at this time.
     Crash(ReplicaId, Span),
+    /// The replica's process is killed, and a new one that knows nothing starts after a while.
+    Restart(ReplicaId, Range<Span>),
     /// The replica neither reads, sends nor runs a timer for a while. Its kernel carries on.
     Pause(ReplicaId, Range<Span>),
     /// The replica's impaired links drop everything for a while, in both directions.
     Blackout(ReplicaId, Range<Span>),
     /// The impaired links between these replicas and all other nodes drop everything for a while.
     Partition(Vec<ReplicaId>, Range<Span>),
+    /// The link between two replicas drops everything for a while, in both directions.
+    Cut([ReplicaId; 2], Range<Span>),
     /// One packet is lost: the next after this time from the first replica to the second.
     Drop([ReplicaId; 2], Span),
     /// Every message that the replica sends leaves this much later, throughout the run.
@@ -50,12 +56,13 @@ impl Fault {
     pub fn replicas(&self) -> &[ReplicaId] {
         match self {
             Self::Crash(replica, _)
+            | Self::Restart(replica, _)
             | Self::Pause(replica, _)
             | Self::Blackout(replica, _)
             | Self::Slow(replica, _)
             | Self::Byzantine(replica, _) => std::slice::from_ref(replica),
             Self::Partition(side, _) => side,
-            Self::Drop(ends, _) => ends,
+            Self::Cut(ends, _) | Self::Drop(ends, _) => ends,
         }
     }
 
@@ -63,9 +70,11 @@ impl Fault {
     pub fn begins(&self) -> Option<Span> {
         match self {
             Self::Crash(_, at) | Self::Drop(_, at) => Some(*at),
-            Self::Pause(_, during) | Self::Blackout(_, during) | Self::Partition(_, during) => {
-                Some(during.start)
-            }
+            Self::Restart(_, during)
+            | Self::Pause(_, during)
+            | Self::Blackout(_, during)
+            | Self::Partition(_, during)
+            | Self::Cut(_, during) => Some(during.start),
             Self::Slow(..) | Self::Byzantine(..) => None,
         }
     }
@@ -88,6 +97,11 @@ pub(crate) fn compile_faults(faults: &[Fault]) -> Faults {
                 let crash = &mut compiled.processes.entry(replica.0).or_default().crash;
                 *crash = Some(crash.map_or(at.0, |other| other.min(at.0)));
             }
+            Fault::Restart(replica, during) => {
+                let downtimes = compiled.downtimes.entry(replica.0).or_default();
+                downtimes.push(during.start.0..during.end.0);
+                downtimes.sort_by_key(|downtime| downtime.start);
+            }
             Fault::Pause(replica, during) => {
                 let process = compiled.processes.entry(replica.0).or_default();
                 process.pauses.push(during.start.0..during.end.0);
@@ -95,9 +109,15 @@ pub(crate) fn compile_faults(faults: &[Fault]) -> Faults {
             Fault::Blackout(_, during) | Fault::Partition(_, during) => {
                 compiled.outages.push(Outage {
                     side: fault.replicas().iter().map(|replica| replica.0).collect(),
+                    other_side: Vec::new(),
                     during: during.start.0..during.end.0,
                 });
             }
+            Fault::Cut([one, other], during) => compiled.outages.push(Outage {
+                side: vec![one.0],
+                other_side: vec![other.0],
+                during: during.start.0..during.end.0,
+            }),
             Fault::Drop([from, to], at) => compiled.drops.push((from.0, to.0, at.0)),
             Fault::Slow(replica, by) => *compiled.send_delays.entry(replica.0).or_default() += by.0,
             Fault::Byzantine(..) => {}
@@ -120,8 +140,44 @@ pub(crate) fn check_faults(faults: &[Fault], spec: &LabSpec) -> Result<(), LabEr
         if is_outage && fault.replicas().len() == spec.impaired_nodes().len() {
             refuse!("--fault {fault}: no node is left on the other side");
         }
+        if let Fault::Restart(replica, during) = fault {
+            check_restart(*replica, during, spec)
+                .map_err(|why| LabError::BadInput(format!("--fault {fault}: {why}")))?;
+        }
     }
     Ok(())
+}
+
+fn check_restart(replica: ReplicaId, during: &Range<Span>, spec: &LabSpec) -> Result<(), String> {
+    let downtimes = &spec.faults.downtimes[&replica.0];
+    if during.end.0 >= spec.duration {
+        let end = Span(spec.duration);
+        Err(format!(
+            "the run ends at {end}, before it would start again; use crash"
+        ))
+    } else if spec.faults.of_process(replica.0).has_crashed(during.end.0) {
+        Err(format!(
+            "another fault has crashed {replica} for good by then"
+        ))
+    } else if downtimes
+        .windows(2)
+        .any(|pair| pair[0].end >= pair[1].start)
+    {
+        Err(format!(
+            "{replica} must be up again before its next restart"
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+fn parse_link(text: &str) -> Result<[ReplicaId; 2], String> {
+    let (one, other) = text.split_once('-').unwrap_or_default();
+    let ends = [parse_replica(one)?, parse_replica(other)?];
+    if ends[0] == ends[1] {
+        return Err("a node has no link to itself".to_owned());
+    }
+    Ok(ends)
 }
 
 fn parse_replica(text: &str) -> Result<ReplicaId, String> {
@@ -169,14 +225,14 @@ impl FromStr for Fault {
                 let side: BTreeSet<_> = who.split('+').map(parse_replica).try_collect()?;
                 Ok(Self::Partition(side.into_iter().collect(), during))
             }
-            (Kind::Drop, Some(at), None) if who.contains('-') => {
-                let (from, to) = who.split_once('-').unwrap_or_default();
-                let ends = [parse_replica(from)?, parse_replica(to)?];
-                if ends[0] == ends[1] {
-                    return Err("a node has no link to itself".to_owned());
-                }
-                Ok(Self::Drop(ends, at))
+            (Kind::Restart, _, Some(during)) => Ok(Self::Restart(parse_replica(who)?, during)),
+            (Kind::Cut, _, Some(during)) if who.contains('-') => {
+                Ok(Self::Cut(parse_link(who)?, during))
             }
+            (Kind::Drop, Some(at), None) if who.contains('-') => {
+                Ok(Self::Drop(parse_link(who)?, at))
+            }
+            (Kind::Cut, ..) => Err("write a cut link as cut:r0-r3@2s+3s".to_owned()),
             (Kind::Drop, ..) => Err("write one lost packet as drop:r0-r2@2s".to_owned()),
             (Kind::Crash, ..) => Err("write a crash as crash:r0@2s".to_owned()),
             (Kind::Partition, ..) => Err("write a partition as partition:r0+r1@2s+1s".to_owned()),
@@ -195,6 +251,8 @@ impl fmt::Display for Fault {
             Self::Partition(side, during) => {
                 write!(f, "partition:{}@{}", side.iter().join("+"), period(during))
             }
+            Self::Restart(replica, during) => write!(f, "restart:{replica}@{}", period(during)),
+            Self::Cut([one, other], during) => write!(f, "cut:{one}-{other}@{}", period(during)),
             Self::Drop([from, to], at) => write!(f, "drop:{from}-{to}@{at}"),
             Self::Slow(replica, by) => write!(f, "slow:{replica}+{by}"),
             Self::Byzantine(replica, misbehaviour) => write!(f, "{misbehaviour}:{replica}"),

@@ -1,10 +1,15 @@
 //! What arithmetic says of a run before it starts.
 
 use consensus_shim::LeaderPolicy;
-use profiles::{Protocol, Span};
+use itertools::Itertools;
+use profiles::{Protocol, Span, network::Node};
 
 use super::run_config::RunConfig;
-use crate::{WarningCode, Warnings, netlab::Backend};
+use crate::{
+    WarningCode, Warnings,
+    netlab::Backend,
+    traffic::{Load, Pace, TrafficPlan},
+};
 
 /// Measured, at each end of an idle link.
 const QUIC_CONNECTION_BYTES: f64 = 50e3;
@@ -20,6 +25,10 @@ impl RunConfig {
                 warnings.add(WarningCode::NoEffect, text);
             }
         }
+        if let Some(plan) = self.traffic_plan() {
+            warnings.add_any(WarningCode::Overloaded, self.links_too_slow(&plan));
+            warnings.add_any(WarningCode::SettingChanged, self.always_reliable(&plan));
+        }
         warnings.add_any(WarningCode::Overloaded, self.uplink_too_slow());
         warnings.add_any(WarningCode::Overloaded, self.batch_too_small());
         warnings.add_any(WarningCode::Overloaded, self.execution_too_slow());
@@ -27,6 +36,52 @@ impl RunConfig {
         warnings.add_any(WarningCode::Memory, self.much_memory());
         warnings.add_any(WarningCode::SettingChanged, self.tcp_adds_round_trip());
         warnings
+    }
+
+    /// Names the uplink or downlink that falls shortest, at first or after a change.
+    fn links_too_slow(&self, plan: &TrafficPlan) -> Option<String> {
+        // Without a clock, a round waits for the one before, and cannot ask for too much.
+        let mut timed = plan.clone();
+        if !matches!(plan.pace(), Pace::Every(_)) {
+            timed.pattern.every = None;
+        }
+        let load = Load::of(&timed);
+        let mut demands = Vec::new();
+        for network in self.network_spec().network.at_all_times() {
+            for (node, (sent, received)) in (0..).zip(load.sent.iter().zip(&load.received)) {
+                let capacity = network.uplink(Node::Replica(node));
+                for (link, needs, has) in [
+                    ("uplink", sent.bits_per_second, capacity.bandwidth),
+                    ("downlink", received.bits_per_second, capacity.downlink),
+                ] {
+                    let has = has
+                        .bits_per_second()
+                        .map_or(f64::INFINITY, |bits| bits as f64);
+                    demands.push((needs / has, node, link, needs, has));
+                }
+            }
+        }
+        let (share, node, link, needs, has) =
+            demands.into_iter().min_by(|a, b| b.0.total_cmp(&a.0))?;
+        (share > 1.0).then(|| {
+            format!(
+                "r{node} would need {} for this traffic, without headers, and its {link} has {}",
+                bit_rate(needs),
+                bit_rate(has)
+            )
+        })
+    }
+
+    fn always_reliable(&self, plan: &TrafficPlan) -> Option<String> {
+        let transport = match self.proto {
+            Protocol::Tcp => "tcp",
+            Protocol::Sctp if self.transport.tls => "sctp with TLS",
+            _ => return None,
+        };
+        let unreliable = plan.steps().iter().filter(|step| !step.reliable);
+        let names = unreliable.map(|step| &step.name).join(" and ");
+        (!names.is_empty())
+            .then(|| format!("{transport} cannot send once, so it sends {names} reliably"))
     }
 
     fn much_memory(&self) -> Option<String> {

@@ -14,6 +14,7 @@ mod plan;
 mod presignatures;
 mod protocol;
 mod run_config;
+mod traffic;
 mod transport;
 
 pub(crate) use consensus::ConsensusPlan;
@@ -25,7 +26,10 @@ pub(crate) use fault::{check_faults, compile_faults};
 pub(crate) use limits::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS, within};
 pub use network::NetworkSettings;
 pub use plan::Plan;
+pub(crate) use plan::Workload;
 pub(crate) use protocol::default_verification;
 pub use protocol::{KeyAggregation, ProtocolSettings, Topology};
 pub use run_config::{ClientProto, Impair, RunConfig};
+pub use traffic::TrafficSettings;
+pub(crate) use traffic::consensus_flags;
 pub use transport::TransportSettings;

@@ -21,7 +21,8 @@ use crate::{
 #[serde(default)]
 #[command(about = None, long_about = None, next_help_heading = "Network")]
 pub struct NetworkSettings {
-    /// What the flags below start from: lan, wan-aws, wan-wendy, a profile file or an RTT matrix
+    /// What the flags below start from: lan, wan-aws, wan-wendy, wan-global, a profile file or a table
+    /// of round trips
     #[arg(id = "network", long, default_value = "lan", value_name = "PROFILE")]
     #[serde(rename = "network")]
     #[arg(add = Position(1), add = Label::Value)]
@@ -54,7 +55,10 @@ pub struct NetworkSettings {
     /// How fast each node can send, such as 100mbit
     #[arg(long, value_name = "RATE", add = Position(9))]
     pub bandwidth: Option<Bandwidth>,
-    /// The longest that a packet waits for that bandwidth [default: the longest round trip, and
+    /// How fast each node can receive
+    #[arg(long, value_name = "RATE", add = Position(9))]
+    pub downlink: Option<Bandwidth>,
+    /// The longest that a packet waits for either [default: the longest round trip, and
     /// at least 100ms]
     #[arg(long, value_name = "TIME", add = Position(10))]
     pub queue: Option<Queue>,
@@ -91,6 +95,10 @@ impl NetworkSettings {
                 profile.conditions.jitter_reorders = reorders;
             }
             settings.jitter_reorders = Some(reorders);
+        }
+        // Nor did it limit any downlink.
+        if settings.bandwidth.is_some() {
+            settings.downlink.get_or_insert(Bandwidth::UNLIMITED);
         }
         Ok(settings)
     }
@@ -145,6 +153,7 @@ impl NetworkSettings {
         self.reorder = Some(common.reorder);
         self.duplicate = Some(common.duplicate);
         self.bandwidth = Some(profile.capacity.bandwidth);
+        self.downlink = Some(profile.capacity.downlink);
         self.queue = Some(profile.capacity.queue);
         self.mtu = Some(profile.mtu);
         self.network_profile = Some(profile);
@@ -173,8 +182,16 @@ impl NetworkSettings {
         replicas: u16,
     ) -> Result<(LabSpec, Warnings), LabError> {
         self.take_uml_for_virtual();
+        let profile = NetworkProfile::load(&self.name)?;
+        if let Some(change) = profile.changes.first() {
+            let Self { name, .. } = self;
+            refuse!(
+                "{name}, line {}: a benchmark measures a link that does not change",
+                change.line
+            );
+        }
         let mut hosts = self.lab_spec(replicas, 0);
-        for (_, node) in NetworkProfile::load(&self.name)?.named_nodes() {
+        for (_, node) in profile.named_nodes() {
             let (count, index) = match node {
                 Node::Replica(index) => (&mut hosts.replicas, index),
                 Node::Client(index) => (&mut hosts.clients, index),
@@ -204,6 +221,7 @@ impl NetworkSettings {
         };
         let capacity = CapacityChanges {
             bandwidth: self.bandwidth,
+            downlink: self.downlink,
             queue: self.queue,
         };
         profile.conditions = profile.conditions.with(&conditions);
@@ -218,7 +236,9 @@ impl NetworkSettings {
         }
         warn_of_overrides(&profile, nodes, &conditions, &capacity, warnings);
 
-        let any_link = |has: fn(Conditions) -> bool| profile.links_among(nodes).any(has);
+        let stages = profile.at_all_times();
+        let any_link =
+            |has: fn(Conditions) -> bool| stages.iter().any(|it| it.links_among(nodes).any(has));
         if any_link(|link| link.jitter > link.delay) {
             let text = "jitter is above delay on some links, so their mean delay is longer than \
                         set: no packet takes less than no time";
@@ -233,7 +253,7 @@ impl NetworkSettings {
             let text = "--jitter-reorders has no effect without jitter";
             warnings.add(WarningCode::NoEffect, text);
         }
-        let is_unlimited = |node: &Node| profile.uplink(*node).bandwidth == Bandwidth::UNLIMITED;
+        let is_unlimited = |node: &Node| stages.iter().all(|it| it.uplink(*node).is_unlimited());
         if self.queue.is_some() && nodes.iter().all(is_unlimited) {
             let text = "--queue has no effect without a bandwidth";
             warnings.add(WarningCode::NoEffect, text);
@@ -291,6 +311,14 @@ fn warn_of_unused_entries(profile: &NetworkProfile, hosts: &LabSpec, warnings: &
     let mut named = profile.named_nodes();
     if let Some((line, node)) = named.find(|(_, node)| !impaired.contains(node)) {
         let text = format!("{name}, line {line}, has no effect on {node} without --impair all");
+        warnings.add(WarningCode::NoEffect, text);
+    }
+    if let Some(late) = profile.changes.iter().find(|it| it.at.0 >= hosts.duration) {
+        let end = Span(hosts.duration);
+        let text = format!(
+            "{name}, line {}, has no effect: the run ends at {end}",
+            late.line
+        );
         warnings.add(WarningCode::NoEffect, text);
     }
     let mut unused = Vec::new();

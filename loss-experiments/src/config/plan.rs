@@ -1,5 +1,6 @@
 //! Refuses what cannot work before anything starts, and fills in what was left open.
 
+use clap::{Args, Command};
 use profiles::{ByteSize, Protocol, Span};
 use transports::{MAX_MESSAGE_BYTES, Stack};
 
@@ -9,6 +10,7 @@ use super::{
     fault::check_faults,
     limits::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS, within},
     run_config::{ClientProto, RunConfig},
+    traffic::consensus_flags,
 };
 use crate::{
     LabError, Warnings,
@@ -18,6 +20,7 @@ use crate::{
         testbed,
         uml::kernel,
     },
+    traffic::{self, TrafficPlan},
 };
 
 /// A run whose settings have been checked.
@@ -28,7 +31,13 @@ pub struct Plan {
     /// The settings that will not take effect as written.
     pub warnings: Warnings,
     pub(crate) lab: LabSpec,
-    pub(crate) consensus: ConsensusPlan,
+    pub(crate) workload: Workload,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Workload {
+    Consensus(Box<ConsensusPlan>),
+    Traffic(Box<TrafficPlan>),
 }
 
 impl Plan {
@@ -66,7 +75,12 @@ impl RunConfig {
     pub fn resolve(mut self) -> Result<Plan, LabError> {
         self.resolve_inventory()?;
         self.check_ranges()?;
-        self.resolve_load()?;
+        self.traffic.resolve()?;
+        let traffic = self.traffic.plan(self.replicas)?;
+        match &traffic {
+            Some(plan) => self.check_traffic(plan)?,
+            None => self.resolve_load()?,
+        }
         let io = *self.io.get_or_insert(Stack::from(self.proto).io);
         self.transport
             .resolve(self.proto, io, self.network.backend)?;
@@ -77,7 +91,9 @@ impl RunConfig {
         };
         check_faults(&self.fault, &hosts)?;
         let mut warnings = self.network.resolve(&hosts)?;
-        self.resolve_protocol()?;
+        if traffic.is_none() {
+            self.resolve_protocol()?;
+        }
         self.warmup = Some(Span(self.warmup()));
         if self.network.backend == Backend::Virtual {
             self.network.backend = backend::in_virtual_time(&self.lab_spec());
@@ -89,7 +105,10 @@ impl RunConfig {
         Ok(Plan {
             warnings,
             lab: self.lab_spec(),
-            consensus: self.consensus_plan()?,
+            workload: match traffic {
+                Some(plan) => Workload::Traffic(Box::new(plan)),
+                None => Workload::Consensus(Box::new(self.consensus_plan()?)),
+            },
             config: self,
         })
     }
@@ -119,6 +138,29 @@ impl RunConfig {
             packet_us: self.charges.unwrap_or_default().packet_us,
             ..self.network_spec()
         }
+    }
+
+    fn check_traffic(&self, plan: &TrafficPlan) -> Result<(), LabError> {
+        let values = |config: &Self| serde_json::to_value(config).expect("every key is a string");
+        let own = values(self);
+        let defaults = values(&Self::default());
+        let run = Self::augment_args(Command::new("run"));
+        if let Some(flag) = consensus_flags(&run).find(|flag| own[flag] != defaults[flag]) {
+            refuse!(
+                "--{} is for consensus, which --traffic replaces; --traffic-set changes the pattern",
+                flag.replace('_', "-")
+            );
+        }
+        if let Some(fault) = self.fault.iter().find(|it| it.misbehaviour().is_some()) {
+            refuse!("--fault {fault} is for consensus, which --traffic replaces");
+        }
+        let machine = rustix::system::sysinfo();
+        let memory = match self.network.backend {
+            // Each node has a machine of its own.
+            Backend::Hosts => u64::MAX,
+            _ => machine.totalram as u64 * u64::from(machine.mem_unit) / 2,
+        };
+        Ok(traffic::check(plan, memory)?)
     }
 
     fn resolve_inventory(&mut self) -> Result<(), LabError> {

@@ -14,9 +14,13 @@ use super::{
     fault::{Fault, compile_faults},
     network::NetworkSettings,
     protocol::ProtocolSettings,
+    traffic::TrafficSettings,
     transport::TransportSettings,
 };
-use crate::netlab::LabSpec;
+use crate::{
+    netlab::LabSpec,
+    traffic::{Pace, TrafficPlan},
+};
 
 named_enum! {
     /// Which links lose and delay packets.
@@ -103,6 +107,11 @@ pub struct RunConfig {
     #[arg(add = Position(9), add = Category::Workload)]
     pub view_timeout: Span,
 
+    /// What they send in place of that.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub traffic: TrafficSettings,
+
     /// The number of clients, up to 64
     #[arg(long, default_value_t = 1, value_name = "N", help_heading = "Load")]
     #[arg(add = Position(4), add = RaisesLoad)]
@@ -134,8 +143,8 @@ pub struct RunConfig {
     #[arg(long, default_value = "replicas", value_name = "LINKS")]
     #[arg(help_heading = "Network", add = Position(12))]
     pub impair: Impair,
-    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, drop:r0-r2@2s,
-    /// slow:r3+5ms, silent:r0, equivocate:r0 or hide-lock:r0, timed from the end of warm-up; repeatable
+    /// crash:r0@2s, restart:r1@2s+3s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s,
+    /// cut:r0-r3@2s+3s, drop:r0-r2@2s, slow:r3+5ms, silent:r0, equivocate:r0 or hide-lock:r0, timed from the end of warm-up; repeatable
     #[arg(long, help_heading = "Network", add = Position(13), add = Label::Value)]
     #[arg(add = NoneIfUnset)]
     pub fault: Vec<Fault>,
@@ -185,6 +194,20 @@ impl RunConfig {
         match self.protocol.tree_fanout() {
             Some(fanout) => committee.with_trees(fanout.max(1)),
             None => committee,
+        }
+    }
+
+    /// That of resolved settings, which have been checked.
+    pub(crate) fn traffic_plan(&self) -> Option<TrafficPlan> {
+        self.traffic.plan(self.replicas).ok()?
+    }
+
+    /// The requests or rounds that are due each second, if it is an open loop.
+    pub fn offered_rate(&self) -> Option<f64> {
+        match self.traffic_plan().map(|plan| plan.pace()) {
+            Some(Pace::Every(period)) => Some(period.as_secs_f64().recip()),
+            Some(Pace::WhenDone | Pace::Chained(_)) => None,
+            None => self.rate,
         }
     }
 

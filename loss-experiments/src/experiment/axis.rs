@@ -13,9 +13,14 @@ pub(super) struct Axis {
 }
 
 impl Axis {
+    /// Whether its values are `KEY=VALUE`.
+    pub fn is_keyed(flag: &str) -> bool {
+        ["set", "traffic-set"].contains(&flag)
+    }
+
     /// `rate` and `in-flight` replace each other too, and `set` only the values that it names.
     pub fn replaces(&self, old: &Self) -> bool {
-        if self.key == "set" && old.key == "set" {
+        if Self::is_keyed(&self.key) && old.key == self.key {
             let own = self.profile_keys();
             return own.is_empty() || old.profile_keys().iter().all(|key| own.contains(key));
         }
@@ -23,9 +28,9 @@ impl Axis {
         old.key == self.key || (is_load(self) && is_load(old))
     }
 
-    /// The keys of the RTO profile that it changes, if it is a `set`.
+    /// The keys of the RTO profile or the pattern that it changes, if any.
     pub fn profile_keys(&self) -> Vec<String> {
-        if self.key != "set" {
+        if !Self::is_keyed(&self.key) {
             return Vec::new();
         }
         let values = self.choices.iter().flatten();

@@ -5,7 +5,7 @@ use std::{path::Path, slice};
 use clap::Arg;
 use itertools::Itertools;
 use profiles::{
-    NetworkProfile, RtoProfile,
+    NetworkProfile, RtoProfile, TrafficPattern,
     document::{Document, Entry, Value},
     names::{self, UnknownName},
 };
@@ -37,6 +37,8 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "transports-replicas",
     "rto-loss",
     "rto-replicas",
+    "thesis-loss",
+    "thesis-lossless",
     "signatures-batch",
     "signatures-replicas",
     "signatures-payload",
@@ -114,7 +116,7 @@ fn axes(
             choices,
             line: Some(line),
         };
-        if let ("set", Value::Table(table)) = (key, &entry.value) {
+        if let (true, Value::Table(table)) = (Axis::is_keyed(key), &entry.value) {
             for change in Entry::flatten(table.clone()) {
                 let texts = document.texts_of(&change)?.into_iter();
                 let choices = texts.map(|text| vec![format!("{}={text}", change.key)]);
@@ -165,7 +167,8 @@ fn repeatable_choices(entry: &Entry) -> Result<Vec<Vec<String>>, String> {
                 texts.push(text.clone());
             }
         }
-        if entry.key == "set" && !texts.iter().map(|text| profile_key(text)).all_unique() {
+        let is_keyed = Axis::is_keyed(&entry.key.replace('_', "-"));
+        if is_keyed && !texts.iter().map(|text| profile_key(text)).all_unique() {
             return Err("this sets one key twice; for an axis, write a list of lists".to_owned());
         }
         choices.push(texts);
@@ -175,7 +178,9 @@ fn repeatable_choices(entry: &Entry) -> Result<Vec<Vec<String>>, String> {
 
 /// A path is relative to the experiment's folder, if there is such a file there.
 fn value(document: &Document, flag: &Arg, text: &str) -> String {
-    let mut built_in = RtoProfile::built_in_names().chain(NetworkProfile::built_in_names());
+    let mut built_in = RtoProfile::built_in_names()
+        .chain(NetworkProfile::built_in_names())
+        .chain(TrafficPattern::built_in_names());
     let beside = Path::new(&document.name).with_file_name(text);
     let is_file = PathKind::of(flag).is_some()
         && !built_in.any(|name| names::fold(name) == names::fold(text))

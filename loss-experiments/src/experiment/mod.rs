@@ -53,7 +53,7 @@ impl Experiment {
         let overridden: Vec<_> = flags.axes.iter().flat_map(Axis::profile_keys).collect();
         for axes in self.variants.iter_mut().chain([&mut self.axes]) {
             axes.retain(|old| !flags.axes.iter().any(|new| new.replaces(old)));
-            for axis in axes.iter_mut().filter(|axis| axis.key == "set") {
+            for axis in axes.iter_mut().filter(|axis| Axis::is_keyed(&axis.key)) {
                 for choice in &mut axis.choices {
                     choice.retain(|value| !overridden.contains(&profile_key(value)));
                 }

@@ -162,7 +162,11 @@ fn varying_keys(combinations: &[Vec<Choice<'_>>]) -> BTreeSet<String> {
 fn identity(config: &RunConfig) -> [u8; 32] {
     let mut json = serde_json::to_value(config).expect("every key is a string");
     // A profile counts by its contents, and not by the path that led to it.
-    for name in ["/rto", "/profile/name", "/network", "/network_profile/name"] {
+    let paths = ["/rto", "/profile/name", "/network", "/network_profile/name"];
+    for name in paths
+        .into_iter()
+        .chain(["/traffic", "/traffic_pattern/name"])
+    {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
             *path = without_folder(path).to_owned();
         }
@@ -171,8 +175,9 @@ fn identity(config: &RunConfig) -> [u8; 32] {
     if let Some(Ok(path)) = config.inventory.as_ref().map(std::fs::canonicalize) {
         json["inventory"] = path.to_string_lossy().into();
     }
-    // The key log changes no result. `charges` has the effect of `costs`, and `profile` that of `set`.
-    for name in ["key_log", "costs", "set"] {
+    // The key log changes no result. `charges` has the effect of `costs`, and the profiles
+    // that of the flags that set their keys.
+    for name in ["key_log", "costs", "set", "traffic_set"] {
         json[name] = Value::Null;
     }
     Sha256::digest(json.to_string()).into()

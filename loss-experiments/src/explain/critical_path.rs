@@ -4,7 +4,7 @@ use consensus_shim::wire::Kind;
 
 use super::{
     finding::{Cause, Finding},
-    history::{History, Message, Proposal},
+    history::{History, Message, MessageKind, Proposal},
     processing::{batching, processing_delay},
     time::{Interval, Micros, TOLERANCE, length, ms, within},
     transit::{off_cpu, transit},
@@ -90,13 +90,16 @@ fn round_trip<'a>(history: &'a History, proposal: &Proposal, collector: u16) -> 
 }
 
 /// The hops beyond a proposal and a vote: in a tree, in a new attempt to sign, or in a no-commit proof.
-fn is_extra_hop(kind: Kind) -> bool {
-    [Kind::Aggregate, Kind::SignAgain, Kind::Nack, Kind::NoCommit].contains(&kind)
+fn is_extra_hop(kind: MessageKind) -> bool {
+    let extra = [Kind::Aggregate, Kind::SignAgain, Kind::Nack, Kind::NoCommit];
+    extra.map(MessageKind::Consensus).contains(&kind)
 }
 
 fn is_hop(message: &Message, proposal: &Proposal) -> bool {
     message.view == proposal.view
-        && (is_extra_hop(message.kind) || matches!(message.kind, Kind::Proposal | Kind::Vote))
+        && (is_extra_hop(message.kind)
+            || message.kind == Kind::Proposal
+            || message.kind == Kind::Vote)
 }
 
 /// Walks back from the QC, each time to the last message that the sender had read. `None` if the

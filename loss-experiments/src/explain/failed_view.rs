@@ -46,10 +46,10 @@ pub(super) fn failed_view(
             return outage;
         }
     }
-    let why = crashes(history, [leader], stall.end)
+    let why = crashes(history, [leader], stall)
         .or_else(|| Some(off_cpu(history, leader, stall)?.text))
         .or_else(|| Some(blame(first_cut?, |drop| format!("packets were {drop}")).text))
-        .or_else(|| crashes(history, history.replicas(), stall.end));
+        .or_else(|| crashes(history, history.replicas(), stall));
     let text = format!(
         "{}replicas timed out after {}, and {} took over in {}",
         why.map_or(String::new(), |why| why + "; "),
@@ -70,11 +70,13 @@ fn is_cut_off(history: &History, leader: u16, time: Micros) -> bool {
 fn crashes(
     history: &History,
     hosts: impl IntoIterator<Item = u16>,
-    time: Micros,
+    stall: &Interval,
 ) -> Option<String> {
     let mut phrases = Vec::new();
     for host in hosts {
-        if let Some(at) = history.node(host).crashed.filter(|at| *at < time) {
+        let mut downtimes = history.node(host).down.iter();
+        if let Some(down) = downtimes.rfind(|it| it.start < stall.end && it.end >= stall.start) {
+            let at = down.start;
             phrases.push(format!("{} crashed at {}", history.name(host), seconds(at)));
         }
     }

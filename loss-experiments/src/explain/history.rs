@@ -2,20 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use consensus_shim::wire::Kind;
+use consensus_shim::{View, wire::Kind};
 use profiles::network::Node;
+use transports::link::Outage;
 
 use super::time::{Interval, Micros, within};
-use crate::{Warnings, netlab::recording::trace::EventKind};
+use crate::{Warnings, netlab::recording::trace::EventKind, traffic::TrafficPlan};
 
 /// How many messages of a link are searched, which bounds the work on a long backlog.
 pub(super) const MAX_SEARCH: usize = 10_000;
+
+/// The type of a message of consensus, or the index of a step of traffic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum MessageKind {
+    Consensus(Kind),
+    Step(usize),
+}
+
+impl PartialEq<Kind> for MessageKind {
+    fn eq(&self, kind: &Kind) -> bool {
+        *self == Self::Consensus(*kind)
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Message {
     pub from: u16,
     pub to: u16,
-    pub kind: Kind,
+    pub kind: MessageKind,
+    /// In traffic, the round.
     pub view: u64,
     pub sent: Micros,
     pub received: Option<Micros>,
@@ -69,7 +84,8 @@ pub(super) struct NodeHistory {
     pub batching: Vec<Micros>,
     pub busy: Vec<Interval>,
     pub paused: Vec<Interval>,
-    pub crashed: Option<Micros>,
+    /// From each crash until the restart, if any.
+    pub down: Vec<Interval>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -90,10 +106,15 @@ pub(crate) struct History {
     pub(super) timeouts: Vec<Micros>,
     /// When any client had requests in flight.
     pub(super) waiting: Vec<Interval>,
+    /// The pattern, unless the run was of consensus.
+    pub(super) traffic: Option<TrafficPlan>,
+    /// For each round of that, when it was done at which node, in the order of time.
+    pub(super) done: BTreeMap<u64, Vec<(Micros, u16)>>,
     pub(super) quorum: usize,
     pub(super) batch_wait: Micros,
-    /// The hosts that each outage cuts off, and when.
-    pub(super) outages: Vec<(Vec<u16>, Interval)>,
+    pub(super) outages: Vec<(Outage, Interval)>,
+    /// Whether a packet may wait at its receiver for longer than the trace shows.
+    pub(super) has_downlinks: bool,
     pub(super) end: Micros,
     pub(super) warnings: Warnings,
 }
@@ -101,6 +122,22 @@ pub(crate) struct History {
 impl History {
     pub fn name(&self, host: u16) -> Node {
         self.names[usize::from(host)]
+    }
+
+    pub fn kind_name(&self, kind: MessageKind) -> &str {
+        match (kind, &self.traffic) {
+            (MessageKind::Consensus(kind), _) => kind.name(),
+            (MessageKind::Step(step), Some(plan)) => &plan.steps()[step].name,
+            (MessageKind::Step(_), None) => "message",
+        }
+    }
+
+    /// Such as `view 7`, or `the block of round 7`.
+    pub(super) fn view_name(&self, message: &Message) -> String {
+        match message.kind {
+            MessageKind::Consensus(_) => View(message.view).to_string(),
+            step => format!("the {} of round {}", self.kind_name(step), message.view),
+        }
     }
 
     pub(super) fn node(&self, host: u16) -> &NodeHistory {
@@ -112,8 +149,10 @@ impl History {
         hosts.filter(|host| matches!(self.name(*host), Node::Replica(_)))
     }
 
+    /// Whether `host` has crashed before `time`, and has yet to restart.
     pub(super) fn crashed_before(&self, host: u16, time: Micros) -> bool {
-        self.node(host).crashed.is_some_and(|at| at < time)
+        let mut downtimes = self.node(host).down.iter();
+        downtimes.any(|down| down.start < time && time <= down.end)
     }
 
     pub(super) fn alive(&self, time: Micros) -> impl Iterator<Item = u16> {
@@ -124,7 +163,7 @@ impl History {
     /// Whether no outage lies between two hosts at that time.
     pub(super) fn are_connected(&self, one: u16, other: u16, at: Micros) -> bool {
         let mut current = self.outages.iter().filter(|it| it.1.contains(&at));
-        current.all(|(side, _)| side.contains(&one) == side.contains(&other))
+        current.all(|(outage, _)| !outage.separates(one, other))
     }
 
     fn link(&self, from: u16, to: u16) -> &Link {

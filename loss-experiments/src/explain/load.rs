@@ -9,25 +9,25 @@ use std::{
 use consensus_shim::wire::Kind;
 
 use super::{
-    history::{History, Input, Message, NodeHistory, Packet, PacketDrop, Proposal},
+    history::{History, Input, Message, MessageKind, NodeHistory, Packet, PacketDrop, Proposal},
     time::{Micros, micros, seconds},
 };
 use crate::{
     LabError, RunResult, WarningCode,
-    netlab::RoleSpec,
     netlab::recording::{
         self,
         trace::{self, Event, EventKind},
     },
     result::RunStatus,
-    workload::consensus::ConsensusNode,
+    workload::consensus,
 };
 
 impl History {
     pub fn load(folder: &Path, result: &RunResult) -> Result<Self, LabError> {
+        let traffic = result.config.traffic_plan();
         let names = trace::Names {
             nodes: result.config.network_spec().nodes(),
-            messages: ConsensusNode::message_names(),
+            messages: traffic.map_or_else(consensus::message_names, |it| it.message_names()),
         };
         let trace = trace::read(folder, &names)?;
         let mut builder = Builder::new(result);
@@ -67,7 +67,7 @@ impl History {
 struct Builder {
     history: History,
     /// The indices of the messages not yet read, by sender, receiver, kind and view.
-    in_flight: HashMap<(u16, u16, Kind, u64), VecDeque<usize>>,
+    in_flight: HashMap<(u16, u16, MessageKind, u64), VecDeque<usize>>,
     totals: Totals,
 }
 
@@ -85,12 +85,14 @@ impl Builder {
         history.quorum = config.committee().quorum();
         history.batch_wait = micros(config.batch_wait.0.as_secs_f64());
         history.end = micros(result.measured_s);
+        history.has_downlinks = spec.limits_downlink();
         for outage in spec.faults.outages {
             let during = time(outage.during.start)..time(outage.during.end);
-            history.outages.push((outage.side, during));
+            history.outages.push((outage, during));
         }
         // The genesis block, so that the wait for the first proposal can be a stall too.
-        if config.replicas > 1 {
+        history.traffic = config.traffic_plan();
+        if config.replicas > 1 && history.traffic.is_none() {
             history.proposals.push(Proposal {
                 at: -warmup,
                 view: 0,
@@ -106,10 +108,18 @@ impl Builder {
         let ends = (event.node, event.peer);
         let node = &mut self.history.nodes[usize::from(event.node)];
         let duration = event.number as Micros;
-        match (event.kind, event.message.and_then(Kind::from_tag)) {
+        let kind = event.message.and_then(|tag| match self.history.traffic {
+            Some(_) => Some(MessageKind::Step(usize::from(tag) - 1)),
+            None => Kind::from_tag(tag).map(MessageKind::Consensus),
+        });
+        match (event.kind, kind) {
             (EventKind::Sent, Some(kind)) => self.add_sent(at, event, kind),
             (EventKind::Received, Some(kind)) => self.add_received(at, event, kind),
             (EventKind::Sent | EventKind::Received, None) => {}
+            (EventKind::Done, _) => {
+                let finishers = self.history.done.entry(event.number).or_default();
+                finishers.push((at, event.node));
+            }
             (EventKind::Requests, _) => node.inputs.push(Input {
                 at,
                 from: event.peer,
@@ -121,7 +131,12 @@ impl Builder {
             (EventKind::Batching, _) => node.batching.push(at),
             (EventKind::Busy, _) => node.busy.push(at - duration..at),
             (EventKind::Paused, _) => node.paused.push(at..at + duration),
-            (EventKind::Crashed, _) => node.crashed = Some(at),
+            (EventKind::Crashed, _) => node.down.push(at..Micros::MAX),
+            (EventKind::Restarted, _) => {
+                if let Some(down) = node.down.last_mut() {
+                    down.end = at;
+                }
+            }
             (EventKind::Waiting, _) => self.add_waiting(at, event.number > 0),
             (EventKind::Passed, _) => links.entry(ends).or_default().packets.push(Packet {
                 sent: at,
@@ -139,7 +154,7 @@ impl Builder {
         }
     }
 
-    fn add_sent(&mut self, at: Micros, event: Event, kind: Kind) {
+    fn add_sent(&mut self, at: Micros, event: Event, kind: MessageKind) {
         let from = event.node;
         let to = event.peer;
         let view = event.number;
@@ -167,7 +182,7 @@ impl Builder {
         }
     }
 
-    fn add_received(&mut self, at: Micros, event: Event, kind: Kind) {
+    fn add_received(&mut self, at: Micros, event: Event, kind: MessageKind) {
         let from = event.peer;
         let key = (from, event.node, kind, event.number);
         let mut in_flight = self.in_flight.remove(&key).unwrap_or_default();
@@ -210,7 +225,10 @@ struct Totals {
 impl Totals {
     /// What the trace lacks compared with the result, as the rest of a sentence about the file.
     fn shortfall(&self, result: &RunResult) -> Option<String> {
-        let counts = result.consensus.messages_sent.values();
+        let counts = result
+            .consensus
+            .iter()
+            .flat_map(|it| it.messages_sent.values());
         let sent = counts.fold(0_u64, |sum, count| sum.saturating_add(*count));
         if self.sent < sent {
             let why = format!("it has {} of the run's {sent} messages", self.sent);

@@ -2,7 +2,7 @@
 //!
 //! A stall is a view that took far longer than the median while a client waited. Its critical path
 //! is the proposal to the replica whose vote completed the quorum, that replica, its vote, and the
-//! leader. Each slow step is attributed to something that the trace shows, or else left unknown.
+//! leader. In traffic, a round stands for a view. Each slow step is attributed to something that the trace shows, or else left unknown.
 
 mod critical_path;
 mod failed_view;
@@ -10,6 +10,7 @@ mod finding;
 mod history;
 mod load;
 mod processing;
+mod rounds;
 mod silence;
 mod time;
 mod transit;
@@ -18,7 +19,7 @@ mod views;
 use std::{collections::BTreeMap, path::Path};
 
 pub use finding::Cause;
-pub(crate) use history::{History, Message, PacketDrop};
+pub(crate) use history::{History, Message, MessageKind, PacketDrop};
 use serde::Serialize;
 pub(crate) use time::Micros;
 use time::millis;
@@ -32,7 +33,10 @@ use crate::{
 pub struct Explanation {
     /// In the order of time.
     pub stalls: Vec<Stall>,
-    /// The median time from a proposal to its quorum certificate.
+    /// What `view` stands for in the other fields: `view`, or in traffic `round`.
+    #[serde(skip)]
+    pub unit: &'static str,
+    /// The median time from a proposal to its quorum certificate, or that of a round.
     pub usual_view_ms: Option<f64>,
     /// A view that takes longer than this is a stall.
     pub threshold_ms: f64,
@@ -98,10 +102,21 @@ pub fn explain(path: &Path) -> Result<Explanation, LabError> {
 
 impl Explanation {
     pub(crate) fn new(history: &History, result: &RunResult) -> Self {
-        let median = views::median_time(history);
+        let traffic = history.traffic.as_ref();
+        let traffic = traffic.map(|plan| (plan, rounds::rounds(history, plan)));
+        let median = match &traffic {
+            Some((_, rounds)) => rounds::median_time(rounds),
+            None => views::median_time(history),
+        };
         let threshold = views::stall_threshold(median.unwrap_or(0));
-        let mut slow_views = views::slower_than(history, threshold, 0..history.end);
-        silence::add_final_stall(history, result, &mut slow_views);
+        let slow_views = match &traffic {
+            Some((plan, rounds)) => rounds::slower_than(history, plan, rounds, threshold),
+            None => {
+                let mut slow = views::slower_than(history, threshold, 0..history.end);
+                silence::add_final_stall(history, result, &mut slow);
+                slow
+            }
+        };
 
         let link_name = |(from, to)| format!("{}->{}", history.name(from), history.name(to));
         let mut stalls = Vec::new();
@@ -147,6 +162,7 @@ impl Explanation {
         };
         Self {
             stalls,
+            unit: if traffic.is_some() { "round" } else { "view" },
             usual_view_ms: median.map(millis),
             threshold_ms: millis(threshold),
             measured_s: history.end as f64 / 1e6,

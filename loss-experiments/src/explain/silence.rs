@@ -36,7 +36,7 @@ pub(super) fn add_final_stall(history: &History, result: &RunResult, slow: &mut 
     steps.push((rest, why_quick_views_failed(history, &stall)));
     let longest = steps.iter().max_by_key(|(time, _)| *time);
     let why = longest.map_or("", |(_, finding)| &finding.text);
-    let what = if result.consensus.blocks > 0 {
+    let what = if result.consensus.as_ref().is_some_and(|it| it.blocks > 0) {
         "no request completed"
     } else {
         "no block was committed"

@@ -1,7 +1,5 @@
 //! Why a message was slow to arrive.
 
-use consensus_shim::View;
-
 use super::{
     finding::{Cause, Finding},
     history::{History, MAX_SEARCH, Message, PacketDrop},
@@ -35,13 +33,20 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
         }
     }
     let took = arrived - sent;
-    let kind = message.kind.name();
+    let kind = history.kind_name(message.kind);
     let [sender, receiver] = [from, to].map(|host| history.name(host));
     let what = format!("the {kind} from {sender} to {receiver}");
     let packets = history.packets(from, to, sent..arrived);
     let last_packet = packets.iter().rfind(|packet| packet.due <= arrived);
     let unread = last_packet.map_or(0, |packet| arrived - packet.due);
     if last_packet.is_some() && 2 * unread > took && message.received.is_some() {
+        if history.has_downlinks {
+            let text = format!(
+                "{what} was read {} after it reached the downlink of {receiver}",
+                ms(unread)
+            );
+            return Finding::new(Cause::Unknown, text);
+        }
         let text = format!(
             "{what} was read {} after it was due there: the reader or the switch was off-CPU",
             ms(unread)
@@ -60,7 +65,7 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
     if let Some(earlier) = history.drops(from, to, head.sent..sent).last() {
         let mut wait = format!("{what} was head-of-line blocked while the link recovered");
         if head.view != message.view {
-            wait += &format!(" from {}", View(head.view));
+            wait += &format!(" from {}", history.view_name(head));
         }
         return blame(earlier, |drop| format!("{wait}, since a packet was {drop}"));
     }

@@ -182,6 +182,9 @@ fn netem_obstacle(spec: &LabSpec) -> Option<&'static str> {
     let links = spec.links();
     let needs_own_qdisc = |link: &Conditions| *link != links[0] || link.has_memory();
     let has_several_qdiscs = links.iter().any(needs_own_qdisc) || !spec.faults.outages.is_empty();
+    if let Some(obstacle) = capacity_beyond_netem(spec) {
+        return Some(obstacle);
+    }
     if spec.recordings.has_packets() {
         Some("name the packets that it drops, which --capture and --trace need")
     } else if !spec.faults.drops.is_empty() {
@@ -198,7 +201,22 @@ fn netem_obstacle(spec: &LabSpec) -> Option<&'static str> {
     }
 }
 
+fn capacity_beyond_netem(spec: &LabSpec) -> Option<&'static str> {
+    let mut changes = spec.network.changes.iter();
+    if spec.limits_downlink() {
+        // No qdisc after the delay both charges each frame its time and has a limit in bytes.
+        Some("limit a downlink")
+    } else if changes.any(|it| it.capacity != Default::default()) {
+        Some("change a bandwidth or a queue during a run")
+    } else {
+        None
+    }
+}
+
 fn hosts_obstacle(spec: &LabSpec) -> Option<&'static str> {
+    if spec.limits_downlink() {
+        return Some("limit a downlink");
+    }
     if !spec.host_netem {
         let is_out_of_reach = |subnet: &Subnet| spec.impairs(*subnet) && spec.is_in_kernel(*subnet);
         if let Some(subnet) = Subnet::ALL.into_iter().find(is_out_of_reach) {
@@ -224,7 +242,7 @@ fn hosts_obstacle(spec: &LabSpec) -> Option<&'static str> {
     } else if exceeds_netem_jitter(&links) {
         Some("add more than 2.147s of jitter with --host-netem")
     } else {
-        None
+        capacity_beyond_netem(spec)
     }
 }
 
@@ -276,6 +294,7 @@ fn loopback_obstacle(spec: &LabSpec, device: Option<Device>) -> Option<String> {
         _ if spec.impairs_clients && spec.is_in_kernel(Subnet::Clients) && spec.is_impaired() => {
             "impair the clients' TCP packets"
         }
+        _ if spec.limits_downlink() => "limit a downlink",
         _ if shares_bandwidth(spec) => "share a node's bandwidth between its two networks",
         Some(device @ (Device::AfPacket | Device::AfXdp)) => {
             &format!("offer {device} an Ethernet interface")

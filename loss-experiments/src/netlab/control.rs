@@ -75,7 +75,7 @@ pub(crate) enum NodeCommand {
     Stop,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub id: ProcessId,
     pub spec: LabSpec,
@@ -86,7 +86,7 @@ pub(crate) struct Setup {
     pub remote: Option<RemoteClock>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Task {
     Node(Box<NodeSetup>),
     Switch,
@@ -94,7 +94,7 @@ pub(crate) enum Task {
     HostAgent(Vec<u16>, Directory),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct NodeSetup {
     pub host: u16,
     /// The name of the workload, and its `RoleSpec` for this node in JSON.
@@ -108,6 +108,18 @@ pub(crate) struct NodeSetup {
     pub credentials: Option<Credentials>,
     /// Where the capture's secrets go, beside any key log in `credentials`.
     pub capture_key_log: Option<PathBuf>,
+    /// If it follows a process that a `restart` fault has ended.
+    pub restart: Option<Restart>,
+}
+
+/// What a restarted node would have been told after its set-up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Restart {
+    /// Counted from 1.
+    pub number: u16,
+    pub directory: Directory,
+    /// When warm-up began.
+    pub start: SystemTime,
 }
 
 /// Where every node is, by host number.
@@ -132,6 +144,10 @@ pub(crate) enum Report {
     Committed(Vec<(u64, u64)>),
     /// From another machine, before its last report: a chunk of a spool in Base64, or TLS secrets.
     Recorded(Option<Kind>, String),
+    /// Before its last report: what only the workload knows how to read.
+    Summary(serde_json::Value),
+    /// The last report before a `restart` fault. The node's next process goes on.
+    Restarting,
     /// The last report before a `crash` fault.
     Crashing,
     /// The last report otherwise.

@@ -45,6 +45,8 @@ fn no_sockets() -> LabError {
 
 pub(crate) struct NodeEnv<'a> {
     pub host: u16,
+    /// How often the node has restarted.
+    pub restarts: u16,
     pub spec: &'a LabSpec,
     pub recorder: Recorder,
     pub platform: &'a mut dyn Platform,
@@ -60,6 +62,7 @@ impl NodeEnv<'_> {
         let spec = self.spec;
         let mut config = self.platform.config(subnet)?;
         config.mtu = spec.network.mtu;
+        config.restarts = self.restarts;
         if spec.impairs(subnet) {
             let peers = spec.peers(subnet, self.host);
             config.round_trip = spec.impairment().handshake_rtt(self.host, peers);

@@ -84,10 +84,12 @@ impl Interval<'_> {
         self.last.transports[subnet as usize] - self.first.transports[subnet as usize]
     }
 
-    /// The share of the interval by which `time` grew, where 100 is all of it.
-    pub fn percent(&self, time: impl Fn(&Usage) -> Option<Duration>) -> Option<f64> {
-        let spent = time(&self.last.usage)?.saturating_sub(time(&self.first.usage)?);
-        (self.seconds() > 0.0).then(|| 100.0 * spent.as_secs_f64() / self.seconds())
+    /// The share of `intervals` by which `time` grew, where 100 is all of them.
+    pub fn percent(intervals: &[Self], time: impl Fn(&Usage) -> Option<Duration>) -> Option<f64> {
+        let spent = |it: &Self| Some(time(&it.last.usage)?.saturating_sub(time(&it.first.usage)?));
+        let spent: Duration = intervals.iter().map(spent).sum::<Option<_>>()?;
+        let seconds: f64 = intervals.iter().map(Self::seconds).sum();
+        (seconds > 0.0).then(|| 100.0 * spent.as_secs_f64() / seconds)
     }
 
     pub fn summary(&self) -> IntervalSummary {
@@ -95,7 +97,7 @@ impl Interval<'_> {
         let both = replicas + self.traffic(Subnet::Clients);
         IntervalSummary {
             seconds: self.seconds(),
-            cpu_percent: self.percent(|usage| Some(usage.cpu)).unwrap_or(0.0),
+            cpu_percent: Self::percent(&[*self], |usage| Some(usage.cpu)).unwrap_or(0.0),
             rss_kib: self.last.usage.rss_kib,
             tx_bytes: both.bytes_sent,
             replica_tx_bytes: replicas.bytes_sent,
@@ -105,7 +107,7 @@ impl Interval<'_> {
 }
 
 /// What is kept of each second of a process.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct IntervalSummary {
     pub seconds: f64,
     pub cpu_percent: f64,
@@ -114,6 +116,22 @@ pub(crate) struct IntervalSummary {
     /// The part of those that went to replicas from a replica.
     pub replica_tx_bytes: u64,
     pub rx_bytes: u64,
+}
+
+impl IntervalSummary {
+    /// This interval and a `later` one as one.
+    pub fn followed_by(self, later: Self) -> Self {
+        let seconds = self.seconds + later.seconds;
+        let cpu = self.cpu_percent * self.seconds + later.cpu_percent * later.seconds;
+        Self {
+            seconds,
+            cpu_percent: cpu / seconds.max(f64::MIN_POSITIVE),
+            rss_kib: later.rss_kib,
+            tx_bytes: self.tx_bytes + later.tx_bytes,
+            replica_tx_bytes: self.replica_tx_bytes + later.replica_tx_bytes,
+            rx_bytes: self.rx_bytes + later.rx_bytes,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]

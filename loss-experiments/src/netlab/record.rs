@@ -42,27 +42,47 @@ pub(crate) struct ProcessRecord {
     /// Of the samples between these two, only `seconds` are kept, since a run may last all night.
     pub first: Option<Sample>,
     pub last: Option<Sample>,
+    /// The same two of each earlier process of a node that has restarted.
+    pub earlier: Vec<(Sample, Sample)>,
     pub seconds: Vec<IntervalSummary>,
     pub crashed: bool,
     /// Whether that was because its real host was lost.
     pub is_lost: bool,
+    /// Whether the next sample completes the last of `seconds`, in which the node has restarted.
+    is_mid_second: bool,
 }
 
 impl ProcessRecord {
-    /// All of the measured time that the process reported on.
-    pub fn measured(&self) -> Option<Interval<'_>> {
-        Some(Interval {
-            first: self.first.as_ref()?,
-            last: self.last.as_ref()?,
-        })
+    /// All of the measured time that was reported on: an interval for each of the node's processes.
+    pub fn measured(&self) -> Vec<Interval<'_>> {
+        let earlier = self.earlier.iter().map(|(first, last)| (first, last));
+        let all = earlier.chain(self.first.as_ref().zip(self.last.as_ref()));
+        all.map(|(first, last)| Interval { first, last }).collect()
+    }
+
+    pub fn total(&self) -> Option<IntervalSummary> {
+        let summaries = self.measured().into_iter().map(|it| it.summary());
+        summaries.reduce(IntervalSummary::followed_by)
     }
 
     fn push(&mut self, sample: Sample) {
+        let Some(first) = &self.last else {
+            if !self.earlier.is_empty() {
+                // It did nothing in the seconds for which it was down.
+                let seconds = self.seconds.len().max(sample.at.as_secs() as usize + 1);
+                self.seconds.resize(seconds, IntervalSummary::default());
+                self.is_mid_second = true;
+            }
+            self.first = Some(sample.clone());
+            self.last = Some(sample);
+            return;
+        };
         let last = &sample;
-        match &self.last {
-            Some(first) => self.seconds.push(Interval { first, last }.summary()),
-            None => self.first = Some(sample.clone()),
+        let mut second = Interval { first, last }.summary();
+        if std::mem::take(&mut self.is_mid_second) {
+            second = self.seconds.pop().unwrap_or_default().followed_by(second);
         }
+        self.seconds.push(second);
         self.last = Some(sample);
     }
 }
@@ -76,12 +96,16 @@ pub(crate) struct Record {
     pub processes: BTreeMap<ProcessId, ProcessRecord>,
     pub effective: Option<Effective>,
     pub latencies: Vec<Latencies>,
+    /// What each role has given as its summary.
+    pub summaries: Vec<serde_json::Value>,
     /// Those that the caller has yet to take.
     pub commits: Vec<(Node, Vec<(u64, u64)>)>,
     /// Of a simulation.
     pub fingerprint: Option<String>,
     /// The real host of each node.
     pub hosts: Vec<HostFacts>,
+    /// The most by which the clock of such a host may be misjudged.
+    pub clock_error: Duration,
     pub guest: Option<GuestFacts>,
     /// In a guest: the reports that the host has yet to get.
     pub(super) to_relay: Option<Vec<(ProcessId, Report)>>,
@@ -99,9 +123,11 @@ impl Record {
             processes: BTreeMap::new(),
             effective: None,
             latencies: Vec::new(),
+            summaries: Vec::new(),
             commits: Vec::new(),
             fingerprint: None,
             hosts: Vec::new(),
+            clock_error: Duration::ZERO,
             guest: None,
             to_relay: None,
             runner_suspended: Duration::ZERO,
@@ -119,7 +145,7 @@ impl Record {
         self.aborted.get_or_insert(reason);
     }
 
-    /// Adds a report of the measurement. True if it is the process's last.
+    /// Adds a report of the measurement. True if it is the node's last.
     pub(super) fn add(&mut self, id: ProcessId, report: Report) -> bool {
         if let Some(to_relay) = &mut self.to_relay {
             to_relay.push((id, report.clone()));
@@ -132,6 +158,15 @@ impl Record {
             }
             (Report::Committed(commits), ProcessId::Node(node)) => {
                 self.commits.push((node, commits));
+                return false;
+            }
+            (Report::Summary(summary), _) => {
+                self.summaries.push(summary);
+                return false;
+            }
+            (Report::Restarting, _) => {
+                let samples = process.first.take().zip(process.last.take());
+                process.earlier.extend(samples);
                 return false;
             }
             (Report::Crashing, _) => process.crashed = true,
@@ -178,7 +213,7 @@ impl Record {
 
     /// The measured time of each process.
     pub fn intervals(&self) -> impl Iterator<Item = Interval<'_>> {
-        self.processes.values().filter_map(ProcessRecord::measured)
+        self.processes.values().flat_map(ProcessRecord::measured)
     }
 
     /// The latest readings of each node that offers load.

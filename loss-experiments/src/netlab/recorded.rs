@@ -49,6 +49,7 @@ fn layout(spec: &LabSpec) -> capture::Layout {
         nodes: spec.nodes(),
         segments: segments.collect(),
         has_real_headers: spec.backend == Backend::Switch,
+        has_downlinks: spec.limits_downlink(),
         limit: spec.recordings.capture_limit,
     }
 }

@@ -26,18 +26,23 @@ const LONG_POLL: Duration = Duration::from_millis(2);
 
 /// When the report after the one at `last` is due. One falls on each end of the measured time.
 pub(super) fn next_report(phases: &Phases, last: Instant) -> Instant {
-    let phase_end = if last < phases.measured.start {
-        phases.measured.start
-    } else {
-        phases.measured.end
-    };
-    phase_end.min(last + REPORT_INTERVAL)
+    if last < phases.measured.start {
+        return phases.measured.start.min(last + REPORT_INTERVAL);
+    }
+    // In whole seconds of the measured time, even for a node that has restarted between two.
+    let seconds = (last - phases.measured.start).as_secs() as u32 + 1;
+    phases
+        .measured
+        .end
+        .min(phases.measured.start + seconds * REPORT_INTERVAL)
 }
 
 pub(super) struct Reporter<'a> {
     role: Box<dyn NodeRole>,
     /// `None` for the switch and the host agents.
     host: Option<u16>,
+    /// How often the node has restarted.
+    pub restarts: u16,
     spec: &'a LabSpec,
     recorder: Recorder,
     pub clock: Box<dyn Clock>,
@@ -55,6 +60,7 @@ impl<'a> Reporter<'a> {
         Self {
             role,
             host,
+            restarts: 0,
             spec,
             recorder,
             clock,
@@ -105,13 +111,19 @@ impl<'a> Reporter<'a> {
         Ok(reports)
     }
 
-    pub fn finish(&mut self, has_crashed: bool) -> Report {
+    /// The last reports, of a node that has run to the end unless it `has_crashed`.
+    pub fn finish(&mut self, has_crashed: bool) -> io::Result<Vec<Report>> {
         self.recorder.flush();
-        if has_crashed {
-            Report::Crashing
-        } else {
+        let downtime = |host| self.spec.faults.downtime(host, self.restarts);
+        let last = if !has_crashed {
             Report::Finished(self.role.latencies())
-        }
+        } else if self.host.and_then(downtime).is_some() {
+            Report::Restarting
+        } else {
+            Report::Crashing
+        };
+        let summary = self.role.summary()?.map(Report::Summary);
+        Ok(summary.into_iter().chain([last]).collect())
     }
 
     fn trace(&self, kind: EventKind, time: Duration) {
@@ -123,7 +135,14 @@ impl<'a> Reporter<'a> {
 
     /// Has a node that is its own link model begin to lose packets.
     fn begin_loss(&mut self, host: u16, start: Instant) -> io::Result<()> {
-        let impairment = self.spec.impairment();
+        let mut impairment = self.spec.impairment();
+        if self.restarts > 0 {
+            // Its earlier processes have dropped those.
+            let elapsed = self.clock.now() - start;
+            impairment
+                .scheduled_drops
+                .retain(|(_, _, at)| *at > elapsed);
+        }
         for subnet in Subnet::ALL.into_iter().filter(|it| self.spec.impairs(*it)) {
             if let Some(transport) = self.role.transport(subnet) {
                 let mut uplink = impairment.uplink(host);
@@ -155,6 +174,9 @@ impl Role for Reporter<'_> {
 
     fn start(&mut self, phases: &Phases) -> io::Result<()> {
         self.phases = Some(phases.clone());
+        if self.restarts > 0 {
+            self.trace(EventKind::Restarted, Duration::ZERO);
+        }
         if let Some(host) = self.host {
             if self.spec.has_no_forwarder() && self.spec.is_impaired() {
                 self.begin_loss(host, phases.start)?;

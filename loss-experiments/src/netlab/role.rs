@@ -33,6 +33,11 @@ pub(crate) trait NodeRole: Role {
     fn latencies(&self) -> Option<Latencies> {
         None
     }
+
+    /// What is too large to be read every second, at the end.
+    fn summary(&self) -> serde_json::Result<Option<serde_json::Value>> {
+        Ok(None)
+    }
 }
 
 /// One node of a workload. It travels to the node's process, if that has one.
@@ -43,7 +48,7 @@ pub(crate) trait RoleSpec: Serialize + DeserializeOwned {
     fn build(&self, env: &mut NodeEnv<'_>) -> Result<Box<dyn NodeRole>, LabError>;
 
     /// The tags that its roles give messages in a trace, each with its name.
-    fn message_names() -> Vec<(u8, String)> {
+    fn message_names(&self) -> Vec<(u8, String)> {
         Vec::new()
     }
 }

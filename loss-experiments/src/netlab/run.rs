@@ -24,7 +24,7 @@ pub(crate) fn run<S: RoleSpec>(
     interrupt: &AtomicBool,
     on_progress: &mut dyn FnMut(Duration, &mut Record),
 ) -> Result<(), LabError> {
-    let names = S::message_names();
+    let names = roles.first().map(S::message_names).unwrap_or_default();
     match record.spec.backend {
         Backend::Sim => with_recordings(record, names, |record, recordings| {
             sim::run(record, roles, recordings, interrupt, on_progress)

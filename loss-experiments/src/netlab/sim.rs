@@ -1,6 +1,7 @@
 //! The `sim` backend: the roles run in the simulator, and their reports go straight to the record.
 
 use std::{
+    collections::BTreeSet,
     io,
     path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
@@ -36,11 +37,10 @@ pub(super) fn run(
     let spec = record.spec.clone();
     let epoch = SystemTime::now();
     let recorder = Recorder::open(&recordings.spools())?;
-    let mut cpus = Vec::new();
-    let simulation = Simulation::new(spec.impairment(), |host| {
+    let build = |host: &mut Host<'_>| {
         let id = host.id.0;
+        let restarts = host.restarts;
         let cpu = host.cpu.clone();
-        cpus.push(cpu.clone());
         let recorder = recorder.with_clock(id.into(), move || epoch + cpu.elapsed());
         let mut platform = SimHost {
             host,
@@ -51,31 +51,52 @@ pub(super) fn run(
         let clock = platform.clock()?;
         let role = roles[usize::from(id)].build(&mut NodeEnv {
             host: id,
+            restarts,
             spec: &spec,
             recorder: recorder.clone(),
             platform: &mut platform,
         })?;
-        Ok::<_, LabError>(Reporter::new(role, Some(id), &spec, recorder, clock))
+        let mut reporter = Reporter::new(role, Some(id), &spec, recorder, clock);
+        reporter.restarts = restarts;
+        Ok(reporter)
+    };
+    let mut cpus = Vec::new();
+    let mut simulation = Simulation::new(spec.impairment(), |host| {
+        cpus.push(host.cpu.clone());
+        build(host)
     })?;
+    let created = simulation.now();
+    let drops = recorder.with_clock(u32::MAX, SystemTime::now);
+    let drop_recorder = drops.clone();
+    simulation.observe_drops(Box::new(move |from, to, sent| {
+        drop_recorder.late_drop(epoch + (sent - created), from.0, to.0);
+    }));
     let mut run = SimRun {
         ids: spec.nodes().into_iter().map(ProcessId::Node).collect(),
-        running: cpus.into_iter().map(Some).collect(),
+        is_running: vec![true; cpus.len()],
+        cpus,
+        restarts: BTreeSet::new(),
+        build: &build,
         simulation,
         record,
     };
-    let created = run.simulation.now();
     let Some(phases) = run.start(&spec, interrupt)? else {
         return Ok(None);
     };
     run.measure(&phases, interrupt, on_progress)?;
+    drops.flush();
     Ok(Some(epoch + (phases.start - created)))
 }
 
 struct SimRun<'a> {
     simulation: Simulation<Reporter<'a>>,
     ids: Vec<ProcessId>,
-    /// The CPU of each node that has yet to make its last report.
-    running: Vec<Option<Cpu>>,
+    cpus: Vec<Cpu>,
+    /// Whether each node has yet to make its last report.
+    is_running: Vec<bool>,
+    /// The nodes that are down, by when they start again.
+    restarts: BTreeSet<(Instant, PeerId)>,
+    build: &'a dyn Fn(&mut Host<'_>) -> Result<Reporter<'a>, LabError>,
     record: &'a mut Record,
 }
 
@@ -86,8 +107,9 @@ impl SimRun<'_> {
         spec: &LabSpec,
         interrupt: &AtomicBool,
     ) -> Result<Option<Phases>, LabError> {
-        for (host, faults) in &spec.faults.processes {
-            self.simulation.set_faults(PeerId(*host), faults.clone());
+        for host in 0..spec.replicas {
+            let faults = spec.faults.of_incarnation(host, 0);
+            self.simulation.set_faults(PeerId(host), faults);
         }
         let linked = self.simulation.link_up(spec.handshake_rtt(), interrupt);
         match linked.and_then(|()| self.simulation.start(spec.warmup, spec.duration)) {
@@ -110,14 +132,14 @@ impl SimRun<'_> {
         phases: &Phases,
         interrupt: &AtomicBool,
         on_progress: &mut dyn FnMut(Duration, &mut Record),
-    ) -> io::Result<()> {
+    ) -> Result<(), LabError> {
         let mut due = phases.start;
         loop {
             let is_last = due == phases.measured.end || self.record.aborted.is_some();
             for host in (0..self.ids.len() as u16).map(PeerId) {
                 self.report(host)?;
                 if is_last {
-                    self.finish(host, |reporter| reporter.finish(false));
+                    self.finish(host, |reporter| reporter.finish(false))?;
                 }
             }
             on_progress(self.simulation.now() - phases.start, self.record);
@@ -126,14 +148,24 @@ impl SimRun<'_> {
                 return Ok(());
             }
             due = next_report(phases, due);
-            self.run_until(due, interrupt)?;
+            self.run_until(due, phases, interrupt)?;
         }
     }
 
-    fn run_until(&mut self, due: Instant, interrupt: &AtomicBool) -> io::Result<()> {
+    fn run_until(
+        &mut self,
+        due: Instant,
+        phases: &Phases,
+        interrupt: &AtomicBool,
+    ) -> Result<(), LabError> {
         while self.record.aborted.is_none() {
-            let Some((host, step)) = self.simulation.step(due) else {
-                break;
+            let restart = self.restarts.first().copied().filter(|(at, _)| *at < due);
+            let until = restart.map_or(due, |(at, _)| at);
+            let Some((host, step)) = self.simulation.step(until) else {
+                let Some((_, host)) = restart else { break };
+                self.restarts.pop_first();
+                self.restart(host, phases)?;
+                continue;
             };
             match step {
                 Ok(step) => {
@@ -141,12 +173,17 @@ impl SimRun<'_> {
                     self.simulation.role_mut(host).on_step(step, now);
                     if step == Step::Crashed {
                         self.report(host)?;
-                        self.finish(host, |reporter| reporter.finish(true));
+                        self.finish(host, |reporter| reporter.finish(true))?;
+                        let restarts = self.simulation.role_mut(host).restarts;
+                        if let Some(down) = self.record.spec.faults.downtime(host.0, restarts) {
+                            let at = now.max(phases.measured.start + down.end);
+                            self.restarts.insert((at, host));
+                        }
                     }
                 }
                 Err(error) => {
                     self.report(host)?;
-                    self.finish(host, |_| Report::Failed(error.into()));
+                    self.finish(host, |_| Ok(vec![Report::Failed(error.into())]))?;
                 }
             }
             if interrupt.load(Ordering::Relaxed) {
@@ -156,13 +193,21 @@ impl SimRun<'_> {
         Ok(())
     }
 
+    fn restart(&mut self, host: PeerId, phases: &Phases) -> Result<(), LabError> {
+        let restarts = self.simulation.role_mut(host).restarts + 1;
+        let faults = self.record.spec.faults.of_incarnation(host.0, restarts);
+        self.simulation.restart(host, faults, phases, self.build)?;
+        self.is_running[usize::from(host.0)] = true;
+        Ok(self.report(host)?)
+    }
+
     fn report(&mut self, host: PeerId) -> io::Result<()> {
         let index = usize::from(host.0);
-        let Some(cpu) = &self.running[index] else {
+        if !self.is_running[index] {
             return Ok(());
-        };
+        }
         let usage = Usage {
-            cpu: cpu.busy(),
+            cpu: self.cpus[index].busy(),
             ..Usage::default()
         };
         let now = self.simulation.now();
@@ -178,12 +223,18 @@ impl SimRun<'_> {
         Ok(())
     }
 
-    fn finish(&mut self, host: PeerId, last: impl FnOnce(&mut Reporter<'_>) -> Report) {
+    fn finish(
+        &mut self,
+        host: PeerId,
+        last: impl FnOnce(&mut Reporter<'_>) -> io::Result<Vec<Report>>,
+    ) -> io::Result<()> {
         let index = usize::from(host.0);
-        if self.running[index].take().is_some() {
-            let report = last(self.simulation.role_mut(host));
-            self.record.add(self.ids[index], report);
+        if std::mem::take(&mut self.is_running[index]) {
+            for report in last(self.simulation.role_mut(host))? {
+                self.record.add(self.ids[index], report);
+            }
         }
+        Ok(())
     }
 }
 

@@ -8,14 +8,14 @@ use std::{
 
 use bytes::Bytes;
 use transports::{
-    Clock, Counters, Effective, Event, PeerId, SendError, SetupError, Transport,
+    Clock, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport,
     link::{DelayLine, Uplink},
 };
 
 pub(super) struct Slowed {
     inner: Box<dyn Transport>,
     delay: Duration,
-    held: DelayLine<(PeerId, Bytes)>,
+    held: DelayLine<(Lane, PeerId, Bytes)>,
     refused: u64,
     clock: Box<dyn Clock>,
 }
@@ -38,9 +38,13 @@ impl Transport for Slowed {
     }
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let length = message.len();
         let due = self.clock.now() + self.delay;
-        if !self.held.push(due, (to, message), length) {
+        if !self.held.push(due, (lane, to, message), length) {
             self.refused += 1;
             return Err(SendError::QueueFull(to));
         }
@@ -49,9 +53,9 @@ impl Transport for Slowed {
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         let now = self.clock.now();
-        while let Some((to, message)) = self.held.pop_due(now) {
+        while let Some((lane, to, message)) = self.held.pop_due(now) {
             // What a full queue refuses is lost, and the queue counts it.
-            let _ = self.inner.send(to, message);
+            let _ = self.inner.send_on(lane, to, message);
         }
         self.clock.wake_at(cx, self.held.deadline())?;
         self.inner.flush(cx)

@@ -1,10 +1,10 @@
 //! All that the lab needs to know of a run, whatever its nodes do.
 
-use std::{collections::BTreeMap, ops::Range, path::PathBuf, time::Duration};
+use std::{ops::Range, path::PathBuf, time::Duration};
 
 use profiles::{
     Bandwidth, ByteSize, NetworkProfile, Percent, RtoProfile, Span, named_enum,
-    network::{Conditions, ETHERNET_MTU, Node},
+    network::{Capacity, Conditions, ETHERNET_MTU, Node},
     rto::RudpCongestion,
 };
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,8 @@ use transports::{
     Io, Protocol, SetupError, Stack,
     link::{Impairment, Outage},
 };
-use transports_sim::ProcessFaults;
 
-use super::{dpdk_devices::DpdkDevices, network::Port, recording::RecordingSpec};
+use super::{dpdk_devices::DpdkDevices, faults::Faults, network::Port, recording::RecordingSpec};
 
 named_enum! {
     /// What the lab network is made of.
@@ -134,23 +133,6 @@ impl TransportSpec {
     }
 }
 
-/// Faults as link events and process events, by host number. Times count from the end of warm-up.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Faults {
-    pub outages: Vec<Outage>,
-    /// The sender, the receiver, and the time from which their next packet is lost.
-    pub drops: Vec<(u16, u16, Duration)>,
-    pub processes: BTreeMap<u16, ProcessFaults>,
-    /// How late each message of a slow host leaves.
-    pub send_delays: BTreeMap<u16, Duration>,
-}
-
-impl Faults {
-    pub fn of_process(&self, host: u16) -> ProcessFaults {
-        self.processes.get(&host).cloned().unwrap_or_default()
-    }
-}
-
 /// A network with its hosts: the replicas, then the clients. A node's position is its host number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LabSpec {
@@ -256,8 +238,18 @@ impl LabSpec {
     }
 
     pub fn limits_bandwidth(&self) -> bool {
-        let is_limited = |node| self.network.uplink(node).bandwidth != Bandwidth::UNLIMITED;
-        self.nodes().into_iter().any(is_limited)
+        self.any_capacity(|it| it.bandwidth != Bandwidth::UNLIMITED)
+    }
+
+    pub fn limits_downlink(&self) -> bool {
+        self.any_capacity(|it| it.downlink != Bandwidth::UNLIMITED)
+    }
+
+    /// Of any node, at any time.
+    fn any_capacity(&self, is_wanted: fn(Capacity) -> bool) -> bool {
+        let nodes = self.nodes();
+        let has = |network: &NetworkProfile| nodes.iter().any(|it| is_wanted(network.uplink(*it)));
+        self.network.at_all_times().iter().any(has)
     }
 
     /// Whether each node applies the link model to its own datagrams, and records them.
@@ -279,6 +271,7 @@ impl LabSpec {
             nodes: self.nodes(),
             outages: faults.outages,
             scheduled_drops: faults.drops,
+            warmup: self.warmup,
             seed: self.seed.unwrap_or_default(),
         }
     }
@@ -289,15 +282,21 @@ impl LabSpec {
         self.impairment().max_handshake_rtt(self.replicas, impaired)
     }
 
-    /// The conditions of each impaired link.
+    /// The conditions of each impaired link, at first and after each change.
     pub fn links(&self) -> Vec<Conditions> {
-        self.network.links_among(&self.impaired_nodes()).collect()
+        let nodes = self.impaired_nodes();
+        let stages = self.network.at_all_times();
+        stages
+            .iter()
+            .flat_map(|it| it.links_among(&nodes))
+            .collect()
     }
 
     /// The longest that a message and its answer take, without queueing delay.
     pub fn max_rtt(&self) -> Duration {
         let nodes = self.impaired_nodes();
-        let links = self.network.links_among(&nodes);
+        let stages = self.network.at_all_times();
+        let links = stages.iter().flat_map(|it| it.links_among(&nodes));
         let one_way = links.map(|link| link.delay.0 + link.jitter.0).max();
         let send_delay = self.faults.send_delays.values().copied().max();
         2 * one_way.unwrap_or_default() + send_delay.unwrap_or_default()

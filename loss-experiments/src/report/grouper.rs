@@ -131,5 +131,9 @@ fn hash_of_profiles(config: &RunConfig) -> Hash {
     if let Some(profile) = &mut network {
         profile.name.clear();
     }
-    Sha256::digest(format!("{timers:?}{network:?}")).into()
+    let mut traffic = config.traffic.traffic_pattern.clone();
+    if let Some(pattern) = &mut traffic {
+        pattern.name.clear();
+    }
+    Sha256::digest(format!("{timers:?}{network:?}{traffic:?}")).into()
 }

@@ -17,10 +17,12 @@ pub(super) const COSTS_EDITION: &str = "costs_edition";
 /// The lab's version. It is no setting, but it decides what the settings mean.
 pub(super) const VERSION: &str = "version";
 
+pub(super) static RUN: LazyLock<Command> =
+    LazyLock::new(|| RunConfig::augment_args(Command::new("run")));
+
 /// The flags of `run`, and the three dimensions above.
 static DIMENSIONS: LazyLock<Vec<Arg>> = LazyLock::new(|| {
-    let run = RunConfig::augment_args(Command::new("run"));
-    let mut args: Vec<_> = run.get_arguments().cloned().collect();
+    let mut args: Vec<_> = RUN.get_arguments().cloned().collect();
     args.retain(|arg| arg.get::<NotADimension>().is_none());
     let costs = args.iter().find(|arg| arg.get_id() == "costs");
     args.push(costs.expect("run has --costs").clone().id(COSTS_EDITION));

@@ -19,7 +19,7 @@ pub(super) const MAX: &str = "max_ms";
 /// A column, and how to read it.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);
 
-const OF_RUN: [Measure<RunResult>; 13] = [
+const OF_RUN: [Measure<RunResult>; 14] = [
     (THROUGHPUT, |run| run.throughput_tps),
     (MEAN, |run| run.latency_ms.mean),
     (P50, |run| run.latency_ms.p50),
@@ -27,10 +27,11 @@ const OF_RUN: [Measure<RunResult>; 13] = [
     (P99, |run| run.latency_ms.p99),
     ("p999_ms", |run| run.latency_ms.p999),
     (MAX, |run| run.latency_ms.max),
+    ("floor_ms", |run| run.floor_ms),
     ("completed", |run| Some(run.requests.completed as f64)),
     ("unfinished", |run| Some(run.requests.unfinished? as f64)),
     ("view_changes", |run| {
-        Some(run.consensus.view_changes as f64)
+        Some(run.consensus.as_ref()?.view_changes as f64)
     }),
     ("retransmissions", |run| {
         Some(run.transport.retransmissions as f64)

@@ -102,6 +102,7 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
     let mut files = figure_files(charts());
     files.insert(RESULTS.to_owned(), tables::of_runs(&results));
     files.insert(SUMMARY.to_owned(), tables::of_points(&results));
+    files.extend(tables::of_steps(&results).map(|table| ("steps.csv".to_owned(), table)));
     files.insert(PAGE.to_owned(), page.0.into_bytes());
     let moved_aside = output_folder(&out, contents).write(&files)?;
     let answers = rankings.iter().map(ranking::Ranking::answer).collect();

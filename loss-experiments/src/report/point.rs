@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     RunResult, WarningCode,
-    result::{RunStatus, falls_behind},
+    result::{RunStatus, StepResult, falls_behind},
 };
 
 /// The ways in which a run can end, other than `ok`.
@@ -59,6 +59,7 @@ pub(super) struct Run {
     pub warnings: Vec<String>,
     pub flaws: Vec<WarningCode>,
     pub values: Values,
+    pub steps: Vec<StepResult>,
     pub is_traced: bool,
     lost_a_host: bool,
     /// `None` if the filter did not apply.
@@ -87,7 +88,7 @@ impl Point {
         Self {
             resolved: Settings::of_run(result),
             settings: Settings::default(),
-            rate: config.rate,
+            rate: config.offered_rate(),
             is_simulated: config.network.backend.is_simulated(),
             has_default_in_flight: config
                 .in_flight
@@ -109,6 +110,7 @@ impl Point {
             is_traced: result.config.trace,
             lost_a_host: result.nodes.iter().any(|node| node.lost),
             warnings: result.warnings.iter().map(ToString::to_string).collect(),
+            steps: result.steps,
             started_at: result.started_at,
             status: result.status,
             reason: result.reason,

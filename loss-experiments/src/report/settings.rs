@@ -8,11 +8,11 @@ use ordered_float::OrderedFloat;
 use profiles::{Bandwidth, Percent, Protocol, RtoProfile, Span};
 use serde_json::Value as Json;
 
-use super::key::{Key, VERSION};
+use super::key::{Key, RUN, VERSION};
 use crate::{
     Backend, KeyAggregation, RunConfig, RunResult,
     config::{
-        default_verification,
+        consensus_flags, default_verification,
         dimension::{Label, NoneIfUnset, Unit},
     },
     experiment::PathKind,
@@ -119,6 +119,11 @@ impl Settings {
         for (name, field) in json.as_object().into_iter().flatten() {
             if let Some(key) = Key::find(name) {
                 settings.0.insert(key, Value::new(key, &text_of(field)));
+            }
+        }
+        if config.traffic.name.is_some() {
+            for name in consensus_flags(&RUN).filter(|name| Key::find(name).is_some()) {
+                settings.set(name, "");
             }
         }
         settings

@@ -72,6 +72,36 @@ pub(super) fn of_points(results: &ResultSet) -> Vec<u8> {
     table.finish()
 }
 
+/// `steps.csv`: a row for each step of each run of traffic. `None` if there is no such run.
+pub(super) fn of_steps(results: &ResultSet) -> Option<Vec<u8>> {
+    results.runs().find(|(_, run)| !run.steps.is_empty())?;
+    let keys = setting_columns(results);
+    let mut table = Table::new();
+    table.cells(keys.iter().map(|key| key.column()));
+    table.cells([
+        "repeat",
+        "step",
+        "messages",
+        "bytes",
+        "sent_bytes",
+        "p50_ms",
+        "p99_ms",
+    ]);
+    table.end_row();
+    for (point, run) in results.runs() {
+        for step in &run.steps {
+            table.settings(&keys, point);
+            table.cell(run.repeat);
+            table.cell(&step.name);
+            table.cells([step.messages, step.bytes, step.sent_bytes]);
+            table.optional(step.p50_ms);
+            table.optional(step.p99_ms);
+            table.end_row();
+        }
+    }
+    Some(table.finish())
+}
+
 pub(super) fn of_chart(chart: &Chart) -> Vec<u8> {
     let mut table = Table::new();
     table.cells(["series", &chart.x.label, &chart.y.label]);

@@ -46,6 +46,10 @@ impl RunResult {
         if let Some(rate) = config.rate {
             within("rate", rate, f64::MIN_POSITIVE..=MAX_FIGURE)?;
         }
+        config
+            .traffic
+            .plan(config.replicas)
+            .map_err(|error| error.to_string())?;
         for fault in &config.fault {
             if fault.replicas().iter().any(|it| it.0 >= config.replicas) {
                 return Err(format!(
@@ -63,6 +67,13 @@ impl RunResult {
         let ms = &self.latency_ms;
         let latencies = [ms.mean, ms.p50, ms.p90, ms.p99, ms.p999, ms.max];
         figures("latency_ms", latencies.into_iter().flatten())?;
+        figures("floor_ms", self.floor_ms)?;
+        for step in &self.steps {
+            figures(
+                "a step's latency",
+                step.p50_ms.into_iter().chain(step.p99_ms),
+            )?;
+        }
         figures("timers_ms", self.timers_ms.min)?;
         figures("observed_loss_percent", self.network.observed_loss_percent)?;
         figures("per_second", self.per_second.iter().map(|it| *it as f64))?;

@@ -62,6 +62,7 @@ impl Observed {
             |count: f64| (links.exposed > 0).then(|| round(100.0 * count / links.exposed as f64));
         let ms = |time: Duration| round(time.as_secs_f64() * 1e3);
         let late_ms = self.lateness.map(|all| all.map(ms));
+        let queue_drops = links.overflowed + links.overflowed_downlink;
         let mut totals = NetworkTotals {
             packets: Some(links.packets),
             bytes: Some(links.bytes),
@@ -70,8 +71,8 @@ impl Observed {
             configured_loss_percent: percent(links.expected_losses),
             observed_loss_percent: percent(links.lost as f64),
             unintended_drops: socket_drops
-                .map(|at_sockets| at_sockets + switch_drops.unwrap_or(0) + links.overflowed),
-            queue_drops: Some(links.overflowed),
+                .map(|at_sockets| at_sockets + switch_drops.unwrap_or(0) + queue_drops),
+            queue_drops: Some(queue_drops),
             switch_drops,
             socket_drops,
             late_ms: late_ms.map(|[p50, p99, max]| LateMs { p50, p99, max }),
@@ -82,7 +83,7 @@ impl Observed {
             drops_by_the_lab(&totals),
             late(&totals, spec),
             (outage_lateness > TOLERATED_OUTAGE)
-                .then(|| format!("an outage began or ended {outage_lateness:.0?} late")),
+                .then(|| format!("an outage or a change came {outage_lateness:.0?} late")),
         ];
         let mut warnings = Warnings::default();
         for finding in findings.into_iter().flatten() {

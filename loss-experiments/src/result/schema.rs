@@ -55,10 +55,16 @@ pub struct RunResult {
     pub throughput_tps: Option<f64>,
     /// Over every completed request, with no outlier dropped.
     pub latency_ms: LatencyMs,
+    /// Of `--traffic`: the median latency on an ideal transport, from delay, bandwidth and stated
+    /// work alone.
+    pub floor_ms: Option<f64>,
+    /// Of `--traffic`, where a request is a round: each step of the pattern.
+    #[serde(default)]
+    pub steps: Vec<StepResult>,
     /// Requests completed in each second. The last may be part of a second.
     pub per_second: Vec<u64>,
-    /// What the protocol did.
-    pub consensus: ConsensusTotals,
+    /// What the protocol did, unless this was `--traffic`.
+    pub consensus: Option<ConsensusTotals>,
     /// What the transport between replicas did.
     pub transport: TransportTotals,
     /// What the impaired links carried.
@@ -152,6 +158,23 @@ parts! {
         max: Option<f64>,
     }
 
+    /// One step of a traffic pattern. A message's latency is from when its origin was to send it
+    /// until a receiver has all of it.
+    StepResult {
+        /// As in the pattern.
+        name: String,
+        /// Messages that arrived whole, one for each receiver.
+        messages: u64,
+        /// Their bytes.
+        bytes: u64,
+        /// The bytes that were sent for them, with all pieces and forwarded copies, and those lost.
+        sent_bytes: u64,
+        /// The median latency.
+        p50_ms: Option<f64>,
+        /// The 99th percentile, or the maximum of fewer than 100.
+        p99_ms: Option<f64>,
+    }
+
     /// What the protocol did.
     ConsensusTotals {
         /// By how many blocks the chain grew, empty ones among them.
@@ -240,7 +263,7 @@ parts! {
         bytes: Option<u64>,
         /// Packets that the link model dropped.
         dropped: Option<u64>,
-        /// Those of them that met a blackout or a partition.
+        /// Those of them that met a blackout, a partition or a cut.
         outage_drops: Option<u64>,
         /// The loss that the links were told, weighted by the packets that each carried.
         configured_loss_percent: Option<f64>,
@@ -248,7 +271,7 @@ parts! {
         observed_loss_percent: Option<f64>,
         /// Packets that full buffers dropped: the sum of the next three.
         unintended_drops: Option<u64>,
-        /// At the queue of a node with limited bandwidth.
+        /// At the queue of a limited uplink or downlink.
         queue_drops: Option<u64>,
         /// In the switch: at its ring, its delay line or a port.
         switch_drops: Option<u64>,
@@ -297,6 +320,8 @@ parts! {
         peak_rx_mbit_per_s: Option<f64>,
         /// The length of a replica's committed chain at the end, warm-up included.
         height: Option<u64>,
+        /// How often it started again after a `restart` fault.
+        restarts: usize,
         /// Whether it ended before the run did.
         crashed: bool,
         /// Whether that was because its real host was lost, and not for a `crash` fault.

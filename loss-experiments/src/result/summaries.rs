@@ -4,7 +4,7 @@ use procfs_core::{CpuInfo, FromRead};
 
 use super::schema::{LatencyMs, Machine, ProcessUsage};
 use crate::{
-    netlab::{LatencyRecorder, ProcessRecord},
+    netlab::{Interval, LatencyRecorder, ProcessRecord},
     numbers::round,
 };
 
@@ -23,13 +23,12 @@ impl Machine {
 
 impl ProcessUsage {
     pub(crate) fn of(process: &ProcessRecord) -> Self {
-        let Some(measured) = process.measured() else {
-            return Self::default();
-        };
+        let measured = process.measured();
+        let max_rss = measured.iter().filter_map(|it| it.last.usage.max_rss_kib);
         Self {
-            cpu_percent: measured.percent(|usage| Some(usage.cpu)).map(round),
-            cpu_wait_percent: measured.percent(|usage| usage.cpu_wait).map(round),
-            max_rss_mib: measured.last.usage.max_rss_kib.map(mib),
+            cpu_percent: Interval::percent(&measured, |usage| Some(usage.cpu)).map(round),
+            cpu_wait_percent: Interval::percent(&measured, |usage| usage.cpu_wait).map(round),
+            max_rss_mib: max_rss.max().map(mib),
         }
     }
 }

@@ -7,7 +7,10 @@ use profiles::{Span, network::Node};
 use tracing::level_filters::LevelFilter;
 use transports::{Counters, Effective, Protocol};
 
-use super::{outcome::Outcome, verdict, warnings};
+use super::{
+    outcome::{ConsensusOutcome, Outcome, WorkloadOutcome},
+    verdict, warnings,
+};
 use crate::{
     WarningCode, Warnings,
     netlab::{
@@ -19,7 +22,8 @@ use crate::{
         ConsensusTotals, FORMAT, LatencyMs, Machine, NodeResult, NodeSeries, Observed,
         Presignatures, ProcessUsage, Requests, RunResult, TimersMs, TransportTotals, mib,
     },
-    workload::consensus,
+    traffic::floor,
+    workload::{self, consensus},
 };
 
 pub(super) fn assemble(outcome: Outcome) -> RunResult {
@@ -28,8 +32,9 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
     let mut config = outcome.config.clone();
     config.network.settle(spec);
     config.transport.dpdk_device = spec.transport.dpdk_devices.clone();
-    if outcome.consensus.keys.scheme == SignatureScheme::ThresholdEcdsa {
-        config.protocol.presignatures = Some(outcome.consensus.keys.presignatures);
+    let keys = outcome.consensus().map(|it| it.plan.keys);
+    if let Some(keys) = keys.filter(|keys| keys.scheme == SignatureScheme::ThresholdEcdsa) {
+        config.protocol.presignatures = Some(keys.presignatures);
     }
 
     let latencies = record.all_latencies();
@@ -58,8 +63,10 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
         requests: requests(record, &latencies),
         throughput_tps: has_throughput.then(|| round(latencies.count() as f64 / measured_s)),
         latency_ms: LatencyMs::of(&latencies),
+        floor_ms: None,
+        steps: Vec::new(),
         per_second,
-        consensus: consensus_totals(&outcome),
+        consensus: outcome.consensus().map(|it| consensus_totals(it, record)),
         transport: transport(record),
         network,
         nodes: record
@@ -75,6 +82,20 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
         latency_by_second: latencies.by_second_ms(),
         sweep: None,
     };
+    if let WorkloadOutcome::Traffic(plan) = &outcome.workload {
+        result.steps = workload::traffic::steps(plan, record);
+        // The observer is a part of the lab, like the switch.
+        result.nodes.truncate(plan.nodes.into());
+        if record.hosts.is_empty() {
+            result.floor_ms = floor(plan, &spec.impairment(), measured(record)).map(round);
+        } else {
+            let error = record.clock_error;
+            let text = format!(
+                "a latency from one host to another may be off by {error:.1?}, as their clocks are"
+            );
+            result.warnings.add(WarningCode::SeveralClocks, text);
+        }
+    }
     result.warnings.extend(distortions);
     result.warnings.extend(warnings_of(&outcome));
     result.warnings.extend(warnings::about(&result));
@@ -114,7 +135,7 @@ fn warnings_of(outcome: &Outcome) -> Warnings {
 
 /// A warning if replicas were to misbehave as leaders, and none of them led.
 fn idle_adversary(outcome: &Outcome) -> Option<String> {
-    let mut adversaries = outcome.consensus.byzantine.clone();
+    let mut adversaries = outcome.consensus()?.plan.byzantine.clone();
     adversaries.retain(|(_, misbehaviour)| *misbehaviour != Misbehaviour::Silent);
     for (id, _) in &adversaries {
         let process = outcome.record.replica(id.0)?;
@@ -162,14 +183,14 @@ fn requests(record: &Record, latencies: &LatencyRecorder) -> Requests {
     }
 }
 
-fn consensus_totals(outcome: &Outcome) -> ConsensusTotals {
-    let keys = &outcome.consensus.keys;
+fn consensus_totals(outcome: &ConsensusOutcome, record: &Record) -> ConsensusTotals {
+    let keys = &outcome.plan.keys;
     let fork = &outcome.agreement.fork;
     let dealing = outcome
         .dealing
         .filter(|_| keys.scheme == SignatureScheme::ThresholdEcdsa);
     ConsensusTotals {
-        agreement: outcome.record.started.map(|_| fork.is_none()),
+        agreement: record.started.map(|_| fork.is_none()),
         fork: fork.clone().map(|(_, chains)| chains),
         presignatures: dealing.map(|time| Presignatures {
             source: "dealer".to_owned(),
@@ -177,7 +198,7 @@ fn consensus_totals(outcome: &Outcome) -> ConsensusTotals {
             dealer_s: round(time.as_secs_f64()),
             mib_per_replica: round(presignature_bytes(keys) as f64 / f64::from(1 << 20)),
         }),
-        ..consensus::totals(&outcome.record)
+        ..consensus::totals(record)
     }
 }
 
@@ -233,7 +254,7 @@ fn observed(record: &Record) -> Option<Observed> {
 }
 
 fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResult {
-    let total = process.measured().map(|it| it.summary());
+    let total = process.total();
     let seconds = || process.seconds.iter();
     NodeResult {
         name: node.to_string(),
@@ -243,6 +264,7 @@ fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResul
         peak_tx_mbit_per_s: peak_tx_mbit_per_s(node, process, spec),
         peak_rx_mbit_per_s: peak_mbit_per_s(process, |it| it.rx_bytes),
         height: consensus::status(process).map(|status| status.height),
+        restarts: process.earlier.len(),
         crashed: process.crashed,
         lost: process.is_lost,
         per_second: NodeSeries {
@@ -257,7 +279,7 @@ fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResul
 /// A fraction of a second at the end could show any rate, so it does not count.
 fn peak_mbit_per_s(process: &ProcessRecord, bytes: fn(&IntervalSummary) -> u64) -> Option<f64> {
     let long_enough = process.seconds.iter().filter(|it| it.seconds >= 0.5);
-    let total = process.measured().map(|it| it.summary());
+    let total = process.total();
     let total = total.filter(|it| it.seconds > 0.0);
     let rate = |it: &IntervalSummary| bytes(it) as f64 * 8e-6 / it.seconds;
     long_enough

@@ -3,17 +3,30 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::{
-    Plan, RunConfig, config::ConsensusPlan, netlab::Record, workload::consensus::Agreement,
+    Plan, RunConfig,
+    config::{ConsensusPlan, Workload},
+    netlab::Record,
+    traffic::TrafficPlan,
+    workload::consensus::Agreement,
 };
 
 pub(super) struct Outcome {
     pub config: RunConfig,
-    pub consensus: ConsensusPlan,
     pub record: Record,
-    pub agreement: Agreement,
+    pub workload: WorkloadOutcome,
     /// When the set-up began, by each clock.
     pub began: Instant,
     pub began_at: SystemTime,
+}
+
+pub(super) enum WorkloadOutcome {
+    Consensus(Box<ConsensusOutcome>),
+    Traffic(Box<TrafficPlan>),
+}
+
+pub(super) struct ConsensusOutcome {
+    pub plan: ConsensusPlan,
+    pub agreement: Agreement,
     /// How long the dealer took, if it finished.
     pub dealing: Option<Duration>,
 }
@@ -25,12 +38,26 @@ impl Outcome {
         record.warnings = plan.warnings;
         Self {
             config: plan.config,
-            agreement: Agreement::of(&plan.consensus),
-            consensus: plan.consensus,
             record,
+            workload: match plan.workload {
+                Workload::Consensus(plan) => {
+                    WorkloadOutcome::Consensus(Box::new(ConsensusOutcome {
+                        agreement: Agreement::of(&plan),
+                        plan: *plan,
+                        dealing: None,
+                    }))
+                }
+                Workload::Traffic(plan) => WorkloadOutcome::Traffic(plan),
+            },
             began: Instant::now(),
             began_at: SystemTime::now(),
-            dealing: None,
+        }
+    }
+
+    pub fn consensus(&self) -> Option<&ConsensusOutcome> {
+        match &self.workload {
+            WorkloadOutcome::Consensus(consensus) => Some(consensus),
+            WorkloadOutcome::Traffic(_) => None,
         }
     }
 }

@@ -8,11 +8,17 @@ use std::{
 
 use consensus_shim::Digest;
 
-use super::{assemble::assemble, outcome::Outcome};
+use super::{
+    assemble::assemble,
+    outcome::{ConsensusOutcome, Outcome, WorkloadOutcome},
+};
 use crate::{
     LabError, Launcher, Plan, RunConfig, RunResult,
     netlab::{self, AbortReason, Backend, Record, backend::choose_seed, uml::kernel},
-    workload::consensus::{ConsensusNode, deal, entropy},
+    workload::{
+        consensus::{ConsensusNode, deal, entropy},
+        traffic::TrafficSpec,
+    },
 };
 
 /// How far a run has come.
@@ -47,34 +53,63 @@ pub fn run_plan(
     mut on_progress: impl FnMut(Progress),
 ) -> Result<RunResult, LabError> {
     let mut outcome = Outcome::new(plan);
-    let spec = &mut outcome.record.spec;
-    if spec.backend == Backend::Uml {
+    let record = &mut outcome.record;
+    record.spec.recordings.folder = folder.to_owned();
+    if record.spec.backend == Backend::Uml {
         // Before the dealer, which may take long.
         kernel::path()?;
     }
-    let entropy = if spec.backend == Backend::Sim {
+    let mut observe = |elapsed, record: &mut Record| {
+        let completed = record.requests().map(|client| client.completed).sum();
+        on_progress(Progress { elapsed, completed });
+    };
+    match &mut outcome.workload {
+        WorkloadOutcome::Consensus(consensus) => {
+            run_consensus(consensus, record, launcher, interrupt, &mut observe)?;
+        }
+        WorkloadOutcome::Traffic(plan) => {
+            netlab::run(
+                record,
+                &TrafficSpec::all(plan),
+                launcher,
+                interrupt,
+                &mut observe,
+            )?;
+        }
+    }
+    Ok(assemble(outcome))
+}
+
+fn run_consensus(
+    consensus: &mut ConsensusOutcome,
+    record: &mut Record,
+    launcher: &Launcher,
+    interrupt: &AtomicBool,
+    observe: &mut dyn FnMut(Duration, &mut Record),
+) -> Result<(), LabError> {
+    let entropy = if record.spec.backend == Backend::Sim {
         // The seed replays the keys too.
-        Digest::of([&choose_seed(spec)?.to_be_bytes()[..]]).0
+        Digest::of([&choose_seed(&mut record.spec)?.to_be_bytes()[..]]).0
     } else {
         entropy()?
     };
     let dealing = Instant::now();
-    let Some(keys) = deal(outcome.consensus.keys, entropy, interrupt) else {
-        outcome.record.abort(AbortReason::Interrupted);
-        return Ok(assemble(outcome));
+    let Some(keys) = deal(consensus.plan.keys, entropy, interrupt) else {
+        record.abort(AbortReason::Interrupted);
+        return Ok(());
     };
-    outcome.dealing = Some(dealing.elapsed());
-
-    let nodes = ConsensusNode::all(&outcome.consensus, keys);
-    let mut observe = |elapsed, record: &mut Record| {
-        outcome.agreement.update(record);
-        let completed = record.requests().map(|client| client.completed).sum();
-        on_progress(Progress { elapsed, completed });
-    };
-    let record = &mut outcome.record;
-    record.spec.recordings.folder = folder.to_owned();
-    netlab::run(record, &nodes, launcher, interrupt, &mut observe)?;
-    Ok(assemble(outcome))
+    consensus.dealing = Some(dealing.elapsed());
+    let nodes = ConsensusNode::all(&consensus.plan, keys);
+    netlab::run(
+        record,
+        &nodes,
+        launcher,
+        interrupt,
+        &mut |elapsed, record| {
+            consensus.agreement.update(record);
+            observe(elapsed, record);
+        },
+    )
 }
 
 pub(crate) fn failed_result(plan: Plan, cause: String) -> RunResult {

@@ -13,9 +13,11 @@ const MIN_SECONDS: usize = 3;
 type Bucket = (f64, u64);
 
 pub(super) fn unsteady(result: &RunResult) -> Option<String> {
-    // A fault is meant to change the figures.
+    // A fault or a change of the network is meant to change the figures.
+    let network = result.config.network.network_profile.as_ref();
+    let has_change = network.is_some_and(|it| it.changes.iter().any(|it| !it.at.0.is_zero()));
     let has_fault = result.config.fault.iter().any(|it| it.begins().is_some());
-    if has_fault || result.nodes.iter().any(|node| node.crashed) {
+    if has_fault || has_change || result.nodes.iter().any(|node| node.crashed) {
         return None;
     }
     let mut seconds = vec![Vec::new(); result.per_second.len()];

@@ -5,12 +5,13 @@ use std::{cmp::Reverse, time::Duration};
 use consensus_shim::{Awaited, ReplicaId, Wait, byzantine::Misbehaviour};
 use itertools::Itertools;
 
-use super::outcome::Outcome;
+use super::outcome::{ConsensusOutcome, Outcome, WorkloadOutcome};
 use crate::{
     Fault,
-    netlab::{AbortReason, LabSpec, LatencyRecorder},
+    netlab::{AbortReason, LabSpec, LatencyRecorder, Record},
     result::{LatencyMs, RunStatus},
-    workload::consensus,
+    traffic::TrafficPlan,
+    workload::{consensus, traffic::ObserverReadings},
 };
 
 /// A shorter silence is within one retransmission under the stock timers.
@@ -20,7 +21,7 @@ const PIPELINE_RTTS: u32 = 8;
 
 pub(super) fn judge(outcome: &Outcome, latencies: &LatencyRecorder) -> (RunStatus, Option<String>) {
     let record = &outcome.record;
-    if let Some(violation) = outcome.agreement.violation() {
+    if let Some(violation) = outcome.consensus().and_then(|it| it.agreement.violation()) {
         return (RunStatus::Failed, Some(violation));
     }
     match &record.aborted {
@@ -31,23 +32,34 @@ pub(super) fn judge(outcome: &Outcome, latencies: &LatencyRecorder) -> (RunStatu
         }
         None => {}
     }
-    let Some(stall) = stall(outcome, latencies) else {
+    let (stall, waits) = match &outcome.workload {
+        WorkloadOutcome::Consensus(consensus) => {
+            let stall = lack_of_quorum(record, consensus);
+            let stall = stall.or_else(|| silence(outcome, latencies, "request"));
+            (stall, waits(record, consensus))
+        }
+        WorkloadOutcome::Traffic(plan) => {
+            let waits = Vec::from_iter(awaited_round(record, plan));
+            (silence(outcome, latencies, "round"), waits)
+        }
+    };
+    let Some(stall) = stall else {
         return (RunStatus::Ok, None);
     };
     let reason = if latencies.count() == 0 && record.requests().all(|it| it.unfinished == 0) {
         "no request was due in the measured time".to_owned()
     } else {
-        [vec![stall], waits(outcome)].concat().join("; ")
+        [vec![stall], waits].concat().join("; ")
     };
     (RunStatus::Stalled, Some(reason))
 }
 
 /// Lost, crashed, silent, or paused until the end.
-fn is_down(outcome: &Outcome, replica: ReplicaId) -> bool {
-    let spec = &outcome.record.spec;
+fn is_down(record: &Record, consensus: &ConsensusOutcome, replica: ReplicaId) -> bool {
+    let spec = &record.spec;
     let faults = spec.faults.of_process(replica.0);
-    let process = outcome.record.replica(replica.0);
-    let byzantine = &outcome.consensus.byzantine;
+    let process = record.replica(replica.0);
+    let byzantine = &consensus.plan.byzantine;
     process.is_some_and(|it| it.is_lost)
         || faults.crash.is_some()
         || faults.pauses.iter().any(|pause| pause.end >= spec.duration)
@@ -59,7 +71,7 @@ fn largest_group(spec: &LabSpec, live: &[ReplicaId]) -> usize {
     let reaches = |one: &ReplicaId, other: &ReplicaId| {
         let outages = spec.faults.outages.iter();
         let mut lasting = outages.filter(|it| it.during.end >= spec.duration);
-        lasting.all(|it| it.side.contains(&one.0) == it.side.contains(&other.0))
+        lasting.all(|it| !it.separates(one.0, other.0))
     };
     let group = |one| live.iter().filter(|other| reaches(one, other)).count();
     live.iter().map(group).max().unwrap_or(0)
@@ -84,16 +96,12 @@ fn has_stopped(outcome: &Outcome, latency: &LatencyMs, silence: Duration) -> boo
     silence >= by_settings.max(expected)
 }
 
-fn stall(outcome: &Outcome, latencies: &LatencyRecorder) -> Option<String> {
-    let record = &outcome.record;
-    let committee = outcome.consensus.settings.committee;
+fn lack_of_quorum(record: &Record, consensus: &ConsensusOutcome) -> Option<String> {
+    let committee = consensus.plan.settings.committee;
     let quorum = committee.quorum();
-    let (down, live): (Vec<_>, Vec<_>) = committee.members().partition(|it| is_down(outcome, *it));
+    let members = committee.members();
+    let (down, live): (Vec<_>, Vec<_>) = members.partition(|it| is_down(record, consensus, *it));
     let together = largest_group(&record.spec, &live);
-    let silence = record.requests().map(|client| client.silence).min()?;
-    // A client with nothing to wait for is idle, not silent.
-    let oldest = record.requests().map(|it| it.oldest_unfinished).max()?;
-    let silence = silence.min(oldest);
     if live.len() < quorum {
         Some(format!(
             "no live quorum: with {} down, {} of the {quorum} needed remain",
@@ -105,20 +113,47 @@ fn stall(outcome: &Outcome, latencies: &LatencyRecorder) -> Option<String> {
             "no live quorum: the network is still cut, and at most {together} of the {quorum} \
              needed reach each other"
         ))
-    } else if latencies.count() == 0 {
-        Some("no request completed".to_owned())
-    } else if has_stopped(outcome, &LatencyMs::of(latencies), silence) {
-        Some(format!("no request completed in the last {silence:.1?}"))
     } else {
         None
     }
 }
 
+/// Says so if no `request`, as the workload calls it, has completed for too long.
+fn silence(outcome: &Outcome, latencies: &LatencyRecorder, request: &str) -> Option<String> {
+    let record = &outcome.record;
+    let silence = record.requests().map(|client| client.silence).min()?;
+    // A client with nothing to wait for is idle, not silent.
+    let oldest = record.requests().map(|it| it.oldest_unfinished).max()?;
+    let silence = silence.min(oldest);
+    let pattern = outcome.config.traffic.traffic_pattern.as_ref();
+    let between_rounds = pattern.and_then(|it| it.every).unwrap_or_default().0;
+    if latencies.count() == 0 {
+        Some(format!("no {request} completed"))
+    } else if silence > between_rounds && has_stopped(outcome, &LatencyMs::of(latencies), silence) {
+        Some(format!("no {request} completed in the last {silence:.1?}"))
+    } else {
+        None
+    }
+}
+
+fn awaited_round(record: &Record, plan: &TrafficPlan) -> Option<String> {
+    let mut readings = record.intervals().map(|it| &it.last.readings);
+    let observer: ObserverReadings = readings.find_map(|it| it.workload())?;
+    let (round, finishers) = observer.awaited?;
+    let done = &plan.pattern.done;
+    Some(format!(
+        "round {round} waited for {} from {}, which {finishers} of the {} nodes needed had",
+        done.after,
+        done.count,
+        plan.finishers_needed()
+    ))
+}
+
 /// What held up the latest view, and what held up the view change.
-fn waits(outcome: &Outcome) -> Vec<String> {
-    let replicas = outcome.consensus.settings.committee.members();
-    let live = replicas.filter(|id| !is_down(outcome, *id));
-    let live = live.filter_map(|id| consensus::status(outcome.record.replica(id.0)?));
+fn waits(record: &Record, consensus: &ConsensusOutcome) -> Vec<String> {
+    let replicas = consensus.plan.settings.committee.members();
+    let live = replicas.filter(|id| !is_down(record, consensus, *id));
+    let live = live.filter_map(|id| consensus::status(record.replica(id.0)?));
     let waits = live.flat_map(|status| status.waits);
     let (for_timeouts, others): (Vec<_>, Vec<_>) =
         waits.partition(|wait| wait.awaited == Awaited::Timeouts);

@@ -62,7 +62,7 @@ fn too_many_byzantine(result: &RunResult) -> Option<String> {
 fn dealt_ahead(result: &RunResult) -> Option<String> {
     let Presignatures {
         count, dealer_s, ..
-    } = result.consensus.presignatures.as_ref()?;
+    } = result.consensus.as_ref()?.presignatures.as_ref()?;
     Some(format!(
         "the dealer made {count} presignatures in {dealer_s} s ahead of the run; without a dealer, \
          replicas would spend far more on each, and these figures leave that out"
@@ -119,8 +119,13 @@ fn demand(usage: &ProcessUsage) -> Option<f64> {
 fn full_queues(result: &RunResult) -> Option<String> {
     let count = result.transport.queue_full;
     // The queue of a replica that is away fills as a matter of course.
-    use Fault::{Blackout, Partition, Pause};
-    let takes_away = |it: &Fault| matches!(it, Pause(..) | Blackout(..) | Partition(..));
+    use Fault::{Blackout, Cut, Partition, Pause, Restart};
+    let takes_away = |it: &Fault| {
+        matches!(
+            it,
+            Restart(..) | Pause(..) | Blackout(..) | Partition(..) | Cut(..)
+        )
+    };
     let is_any_away =
         result.config.fault.iter().any(takes_away) || result.nodes.iter().any(|node| node.crashed);
     (count > 0 && !is_any_away)
@@ -129,7 +134,7 @@ fn full_queues(result: &RunResult) -> Option<String> {
 
 fn resets(result: &RunResult) -> Option<String> {
     let count = result.transport.link_resets;
-    let has_crash = result.nodes.iter().any(|node| node.crashed);
+    let has_crash = result.nodes.iter().any(|it| it.crashed || it.restarts > 0);
     (count > 0 && !has_crash).then(|| format!("links between replicas were reset {count} times"))
 }
 
@@ -142,8 +147,10 @@ fn drops_overtaken_packets(config: &RunConfig) -> bool {
 }
 
 fn garbage(result: &RunResult) -> Option<String> {
-    let consensus = &result.consensus;
-    let rejected = if drops_overtaken_packets(&result.config) {
+    let consensus = result.consensus.clone().unwrap_or_default();
+    // What was meant for a node's earlier process is foreign to the next.
+    let has_restart = result.nodes.iter().any(|node| node.restarts > 0);
+    let rejected = if has_restart || drops_overtaken_packets(&result.config) {
         0
     } else {
         result.transport.rejected
@@ -162,7 +169,7 @@ fn garbage(result: &RunResult) -> Option<String> {
 /// on a long path lacks some that are merely in flight.
 fn rate(result: &RunResult) -> Option<String> {
     let config = &result.config;
-    let offered = config.rate?;
+    let offered = config.offered_rate()?;
     let reached = result.throughput_tps?;
     let fastest = result.latency_histogram.first();
     let fastest_s = fastest.map_or(0.0, |(ms, _)| ms / 1e3);
@@ -177,7 +184,13 @@ fn rate(result: &RunResult) -> Option<String> {
         } else {
             reached.round()
         };
-        format!("only {reached} of the {offered} requests offered each second completed")
+        let requests = if result.consensus.is_some() {
+            "requests"
+        } else {
+            "rounds"
+        };
+        let offered = round(offered);
+        format!("only {reached} of the {offered} {requests} offered each second completed")
     })
 }
 

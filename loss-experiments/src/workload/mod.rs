@@ -4,10 +4,12 @@
 pub(crate) mod consensus;
 pub mod exec;
 pub(crate) mod ping;
+pub(crate) mod traffic;
 
 use crate::netlab::RoleFactory;
 
 pub(crate) const WORKLOADS: &[RoleFactory] = &[
     RoleFactory::of::<consensus::ConsensusNode>(),
     RoleFactory::of::<ping::Ping>(),
+    RoleFactory::of::<traffic::TrafficSpec>(),
 ];

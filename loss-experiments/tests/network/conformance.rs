@@ -2,7 +2,7 @@
 
 use std::{thread::sleep, time::Duration};
 
-use transports::{Event, MAX_MESSAGE_BYTES, PeerId, SendError};
+use transports::{Event, Lane, Lanes, MAX_MESSAGE_BYTES, PeerId, SendError, max_unreliable_bytes};
 
 use crate::{
     group::{Group, conditions},
@@ -24,6 +24,10 @@ fn messages_of_every_size_arrive_intact(group: Group) {
     assert_eq!(
         first.try_send(0, message(0, 1)),
         Err(SendError::UnknownPeer(PeerId(0)))
+    );
+    assert_eq!(
+        first.with(|t| t.send_on(Lane::Priority, PeerId(1), message(0, 1))),
+        Err(SendError::NoLane(Lane::Priority))
     );
 }
 
@@ -160,6 +164,70 @@ fn closing_waits_for_a_link_that_is_not_up_yet(group: Group) {
     second.expect_messages(vec![message(1, 9)]);
 }
 
+const ALL_LANES: Lanes = Lanes {
+    priority: true,
+    unreliable: true,
+};
+
+fn a_message_with_priority_overtakes_and_loses_nothing(mut group: Group) {
+    group.lanes = ALL_LANES;
+    let (first, second) = group.linked_pair();
+    let mut slow = conditions("0%");
+    slow.delay = "2ms".parse().unwrap();
+    group.impair(&[&first, &second], slow, 7);
+    let long = message(0, 10 << 20);
+    let urgent = [0, 200, 30_000].map(|length| message(length, length));
+    first.send(1, &long);
+    let batch = urgent.clone();
+    first
+        .with(|t| {
+            batch
+                .into_iter()
+                .try_for_each(|m| t.send_on(Lane::Priority, PeerId(1), m))
+        })
+        .unwrap();
+    second.expect_messages(urgent.into());
+    assert!(second.receive() == long);
+}
+
+fn an_unreliable_message_arrives_at_most_once(mut group: Group) {
+    group.lanes = ALL_LANES;
+    let (first, second) = group.linked_pair();
+    let send = |tag, length| {
+        first.with(move |t| t.send_on(Lane::Unreliable, PeerId(1), message(tag, length)))
+    };
+    if !first.with(|t| t.effective().lanes.unreliable) {
+        return assert_eq!(send(0, 9), Err(SendError::NoLane(Lane::Unreliable)));
+    }
+    let longest = max_unreliable_bytes(1_500);
+    assert_eq!(
+        send(0, longest + 1),
+        Err(SendError::AbovePacket(longest + 1))
+    );
+    send(0, longest).unwrap();
+    assert_eq!(second.receive(), message(0, longest));
+
+    let mut unruly = conditions("20%");
+    unruly.duplicate = "50%".parse().unwrap();
+    group.impair(&[&first, &second], unruly, 7);
+    for tag in 0..60 {
+        send(tag, 1_000).unwrap();
+        sleep(Duration::from_millis(2));
+    }
+    // All of them have left before it does.
+    let last = message(99, 100_000);
+    first.send(1, &last);
+    let mut received =
+        Vec::from_iter(std::iter::repeat_with(|| second.receive()).take_while(|m| *m != last));
+    let count = received.len();
+    received.sort();
+    received.dedup();
+    assert!(
+        received.len() == count && (1..60).contains(&count),
+        "{count}"
+    );
+}
+
 macro_rules! suite {
     ($($(#[$meta:meta])? $name:ident: $words:literal,)+) => {$(
         mod $name {
@@ -171,6 +239,8 @@ macro_rules! suite {
                 a_broadcast_reaches_peers_that_start_late,
                 a_restarted_peer_is_reported_and_linked_again,
                 a_peer_that_never_reads_holds_up_nobody_and_loses_nothing,
+                a_message_with_priority_overtakes_and_loses_nothing,
+                an_unreliable_message_arrives_at_most_once,
                 closing_under_load_delivers_what_was_sent,
                 closing_waits_for_a_link_that_is_not_up_yet
             }

@@ -6,7 +6,7 @@ use loss_experiments::network::{Carrier, Fabric, Forwarder, Namespace, Port, Seg
 use profiles::{RtoProfile, network::Node};
 use tokio::sync::watch;
 use transports::{
-    Config, Credentials, Event, Io, PeerId, Protocol, Stack, dpdk::Device, link::Conditions,
+    Config, Credentials, Event, Io, Lanes, PeerId, Protocol, Stack, dpdk::Device, link::Conditions,
     link::Impairment,
 };
 
@@ -37,6 +37,7 @@ pub struct Group {
     pub profile: RtoProfile,
     /// By peer; empty without TLS.
     pub credentials: Vec<Option<Credentials>>,
+    pub lanes: Lanes,
     /// Whether all are on the first host's loopback, where each impairs its own packets.
     pub is_local: bool,
     fabric: Fabric,
@@ -75,6 +76,7 @@ impl Group {
             stack,
             profile,
             credentials: credentials.into_iter().map(Some).collect(),
+            lanes: Lanes::default(),
             fabric,
             switch,
         }
@@ -101,6 +103,7 @@ impl Group {
         let members = (0..HOSTS.into()).map(|id| (PeerId(id), self.address(id)));
         let mut config = Config::new(PeerId(id), members);
         config.profile = self.profile.clone();
+        config.lanes = self.lanes;
         config.credentials = self.credentials.get(usize::from(id)).cloned().flatten();
         self.visit(id);
         Peer::start(self.stack.clone(), self.address(id), config)

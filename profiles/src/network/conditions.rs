@@ -100,17 +100,26 @@ changeable! {
 }
 
 changeable! {
-    /// A node's uplink, which its links to all peers share.
+    /// A node's uplink and downlink, which its links with all peers share.
     Capacity, CapacityChanges {
         /// How fast it sends, counted from the Ethernet header on.
         bandwidth: Bandwidth = Bandwidth::UNLIMITED,
-        /// The maximum queueing delay of a full-sized packet. The queue holds as many bytes as are
+        /// How fast it receives, likewise.
+        downlink: Bandwidth = Bandwidth::UNLIMITED,
+        /// The maximum queueing delay of a full-sized packet. Each queue holds as many bytes as are
         /// sent in that time, and drops a packet that finds no room (tail drop).
         queue: Queue = Queue::Auto,
     }
 }
 
-/// How long an uplink's queue may get.
+impl Capacity {
+    /// Whether it limits neither sending nor receiving.
+    pub fn is_unlimited(&self) -> bool {
+        [self.bandwidth, self.downlink] == [Bandwidth::UNLIMITED; 2]
+    }
+}
+
+/// How long the queue of an uplink or a downlink may get.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Queue {
     /// The node's maximum RTT, which lets one TCP flow fill the link; at least 100 ms.
@@ -305,13 +314,13 @@ pub struct LinkOverride {
     pub changes: ConditionChanges,
 }
 
-/// Changes for the uplinks of some nodes.
+/// Changes for the capacity of some nodes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeOverride {
     /// The line of the file at which it begins.
     pub line: usize,
-    /// The nodes whose uplinks it changes.
+    /// The nodes that it changes. Empty for all.
     pub name: Vec<Node>,
     /// The values that it changes.
     #[serde(flatten)]
@@ -319,6 +328,31 @@ pub struct NodeOverride {
 }
 
 impl LinkOverride {
+    /// Why these keys of a file name no links, if they do not.
+    pub(super) fn flaw(from: &[Node], to: &[Node], between: &[Node]) -> Option<&'static str> {
+        match (from, to, between) {
+            ([from], [to], []) | ([], [], [from, to]) if from == to => {
+                Some("a node has no link to itself")
+            }
+            ([], [], _) | (_, _, []) => None,
+            _ => Some("give between, or from and to, not both"),
+        }
+    }
+
+    /// This for both directions of the links among `between`, or of all links of a single node.
+    pub(super) fn with_between(self, between: &[Node]) -> Vec<Self> {
+        let directed = |from: &[Node], to: &[Node]| Self {
+            from: from.to_vec(),
+            to: to.to_vec(),
+            ..self
+        };
+        match between {
+            [] => vec![self],
+            [_] => vec![directed(between, &[]), directed(&[], between)],
+            _ => vec![directed(between, between)],
+        }
+    }
+
     pub(super) fn covers(&self, from: Node, to: Node) -> bool {
         let has = |nodes: &[Node], node| nodes.is_empty() || nodes.contains(&node);
         has(&self.from, from) && has(&self.to, to)

@@ -6,7 +6,7 @@ use toml::Table;
 
 use super::{
     CapacityChanges, ConditionChanges, LinkOverride, MTU_RANGE, Matrix, Node, NodeOverride,
-    matrix::Grid,
+    matrix::{Grid, Path as Way},
 };
 use crate::{
     ByteSize, Result, Span,
@@ -14,23 +14,29 @@ use crate::{
     names::UnknownName,
 };
 
-/// Reads `rtt` and `sites`. If there are `sites`, the matrix has only those.
+/// Reads `rtt` or `delay_matrix`, and `sites`. If there are `sites`, the matrix has only those.
 pub(super) fn matrix_and_sites(
     document: &Document,
     entries: &[Entry],
 ) -> Result<(Option<Matrix>, Vec<String>)> {
     let find = |key: &str| entries.iter().find(|entry| entry.key == key);
-    let Some(rtt) = find("rtt") else {
-        return match find("sites") {
-            Some(sites) => Err(document.error_at(sites.line, "sites needs an rtt matrix")),
-            None => Ok((None, Vec::new())),
-        };
+    let (rtt, way) = match (find("rtt"), find("delay_matrix"), find("sites")) {
+        (Some(rtt), None, _) => (rtt, Way::RoundTrip),
+        (None, Some(delays), _) => (delays, Way::OneWay),
+        (Some(_), Some(delays), _) => {
+            return Err(document.error_at(delays.line, "give rtt or delay_matrix, not both"));
+        }
+        (None, None, Some(sites)) => {
+            return Err(document.error_at(sites.line, "sites needs an rtt matrix"));
+        }
+        (None, None, None) => return Ok((None, Vec::new())),
     };
     let (csv, lines_before) = matrix_csv(document, rtt)?;
     let in_csv = |(line, cause): (usize, String)| csv.error_at(lines_before + line, cause);
-    let grid = Grid::parse(&csv.text).map_err(in_csv)?;
+    let grid = Grid::parse(&csv.text, way).map_err(in_csv)?;
     if let Some(delay) = find("delay") {
-        return Err(document.error_at(delay.line, "give delay or rtt, not both"));
+        let cause = format!("give delay or {}, not both", rtt.key);
+        return Err(document.error_at(delay.line, cause));
     }
     let Some(sites) = find("sites") else {
         return Ok((Some(grid.whole().map_err(in_csv)?), Vec::new()));
@@ -93,7 +99,7 @@ fn matrix_csv(document: &Document, entry: &Entry) -> Result<(Document, usize)> {
     Ok((csv, 0))
 }
 
-fn nodes(document: &Document, entry: &Entry) -> Result<Vec<Node>> {
+pub(super) fn nodes(document: &Document, entry: &Entry) -> Result<Vec<Node>> {
     let names = document.texts_of(entry)?.into_iter();
     let nodes: Result<_, String> = names.map(str::parse).collect();
     nodes.map_err(|cause| document.error_at(entry.line, cause))
@@ -123,20 +129,12 @@ pub(super) fn links(
             }
         }
     }
-    let directed = |from: &[Node], to: &[Node]| LinkOverride {
-        from: from.to_vec(),
-        to: to.to_vec(),
-        ..link
-    };
-    let cause = match (&link.from[..], &link.to[..], &between[..]) {
-        ([], [], []) => "this link names no node; give it from, to or between",
-        ([], [], one @ [_]) => return Ok(vec![directed(one, &[]), directed(&[], one)]),
-        ([from], [to], []) | ([], [], [from, to]) if from == to => "a node has no link to itself",
-        ([], [], all) => return Ok(vec![directed(all, all)]),
-        (_, _, []) => return Ok(vec![link]),
-        _ => "give between, or from and to, not both",
-    };
-    Err(document.error_at(link.line, cause))
+    let names_no_node = link.from.is_empty() && link.to.is_empty() && between.is_empty();
+    let unnamed = names_no_node.then_some("this link names no node; give it from, to or between");
+    match unnamed.or(LinkOverride::flaw(&link.from, &link.to, &between)) {
+        Some(cause) => Err(document.error_at(link.line, cause)),
+        None => Ok(link.with_between(&between)),
+    }
 }
 
 pub(super) fn node(document: &Document, line: usize, table: &[Entry]) -> Result<NodeOverride> {

@@ -1,5 +1,6 @@
 //! Network profiles: what each link does to packets, and how fast each node can send.
 
+mod change;
 mod conditions;
 mod file;
 mod matrix;
@@ -7,17 +8,18 @@ mod node;
 
 use std::collections::BTreeSet;
 
+pub use change::Change;
 pub use conditions::{
     Burst, Capacity, CapacityChanges, ConditionChanges, Conditions, ETHERNET_MTU, GilbertElliott,
     LinkOverride, MTU_RANGE, NodeOverride, Queue,
 };
-use matrix::Grid;
 pub use matrix::Matrix;
+use matrix::{Grid, Path};
 pub use node::Node;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bandwidth, ProfileError, Result, Span,
+    ProfileError, Result, Span,
     document::{Document, FORMAT},
 };
 
@@ -25,6 +27,7 @@ const BUILT_IN: &[(&str, &str)] = &[
     ("lan", include_str!("../../network/lan.toml")),
     ("wan-aws", include_str!("../../network/wan-aws.toml")),
     ("wan-wendy", include_str!("../../network/wan-wendy.toml")),
+    ("wan-global", include_str!("../../network/wan-global.toml")),
 ];
 
 /// The top-level keys, beside those of the conditions and the capacity.
@@ -33,9 +36,11 @@ const TOP_KEYS: &[&str] = &[
     "description",
     "mtu",
     "rtt",
+    "delay_matrix",
     "sites",
     "link",
     "node",
+    "change",
 ];
 
 /// A named network. The default impairs no packet.
@@ -50,7 +55,7 @@ pub struct NetworkProfile {
     pub mtu: u16,
     /// The conditions on each direction of each link.
     pub conditions: Conditions,
-    /// The uplink of each node.
+    /// The uplink and the downlink of each node.
     pub capacity: Capacity,
     /// Gives each direction half of its round-trip time, in place of the common delay.
     pub matrix: Option<Matrix>,
@@ -60,6 +65,8 @@ pub struct NetworkProfile {
     pub links: Vec<LinkOverride>,
     /// Changes for single nodes. A later one wins.
     pub nodes: Vec<NodeOverride>,
+    /// What changes during a run, in the order of time. Only [`Self::stages`] applies them.
+    pub changes: Vec<Change>,
 }
 
 impl Default for NetworkProfile {
@@ -74,6 +81,7 @@ impl Default for NetworkProfile {
             sites: Vec::new(),
             links: Vec::new(),
             nodes: Vec::new(),
+            changes: Vec::new(),
         }
     }
 }
@@ -85,14 +93,14 @@ impl NetworkProfile {
     }
 
     /// Loads a built-in profile by its name in any letter case, or else a file by its path. A
-    /// `.csv`, `.tsv` or `.txt` file is an RTT matrix alone.
+    /// `.csv`, `.tsv`, `.txt` or `.json` file is an RTT matrix alone.
     pub fn load(name_or_path: &str) -> Result<Self> {
         Self::from_document(&Document::load("network profile", name_or_path, BUILT_IN)?)
     }
 
     /// Whether a file of this name is read as an RTT matrix alone.
     pub fn is_matrix(path: &str) -> bool {
-        [".csv", ".tsv", ".txt"]
+        [".csv", ".tsv", ".txt", ".json"]
             .iter()
             .any(|end| path.to_lowercase().ends_with(end))
     }
@@ -108,7 +116,7 @@ impl NetworkProfile {
             ..Self::default()
         };
         if Self::is_matrix(&document.name) || Document::is_json(&document.text) {
-            let matrix = Grid::parse(&document.text).and_then(|grid| grid.whole());
+            let matrix = Grid::parse(&document.text, Path::RoundTrip).and_then(|grid| grid.whole());
             profile.matrix = Some(matrix.map_err(|(line, cause)| document.error_at(line, cause))?);
             return Ok(profile);
         }
@@ -121,7 +129,13 @@ impl NetworkProfile {
                 "description" => profile.description = document.text_of(entry)?.to_owned(),
                 "mtu" => profile.mtu = file::mtu(document, entry)?,
                 // Read together, below.
-                "rtt" | "sites" => {}
+                "rtt" | "delay_matrix" | "sites" => {}
+                "change" | "changes" => {
+                    for table in document.tables_of(entry)? {
+                        let change = Change::read(document, entry.line, table, &profile.changes)?;
+                        profile.changes.push(change);
+                    }
+                }
                 "link" | "links" => {
                     for table in document.tables_of(entry)? {
                         profile
@@ -169,7 +183,31 @@ impl NetworkProfile {
         for node in &self.nodes {
             text += &format!("\n[[node]]\n{}", file::to_table(node));
         }
+        for change in &self.changes {
+            text += &format!("\n[[change]]\n{}", file::to_table(change));
+        }
         text
+    }
+
+    /// The network after each time at which it changes, with that time. These have no changes left.
+    pub fn stages(&self) -> Vec<(Span, Self)> {
+        let mut stages: Vec<(Span, Self)> = Vec::new();
+        for changes in self.changes.chunk_by(|one, next| one.at == next.at) {
+            let mut stage = stages.last().map_or(self, |(_, last)| last).clone();
+            stage.changes.clear();
+            for change in changes {
+                stage.links.extend(change.links());
+                stage.nodes.push(change.nodes());
+            }
+            stages.push((changes[0].at, stage));
+        }
+        stages
+    }
+
+    /// This network, and then each of its [`Self::stages`].
+    pub fn at_all_times(&self) -> Vec<Self> {
+        let later = self.stages().into_iter().map(|(_, stage)| stage);
+        [self.clone()].into_iter().chain(later).collect()
     }
 
     /// The conditions for packets from one node to another.
@@ -182,16 +220,18 @@ impl NetworkProfile {
         overrides.fold(common, |conditions, one| conditions.with(&one.changes))
     }
 
-    /// The uplink of `node`.
+    /// The uplink of `node`, and its downlink.
     pub fn uplink(&self, node: Node) -> Capacity {
-        let overrides = self.nodes.iter().filter(|one| one.name.contains(&node));
+        let covers = |one: &&NodeOverride| one.name.is_empty() || one.name.contains(&node);
+        let overrides = self.nodes.iter().filter(covers);
         overrides.fold(self.capacity, |capacity, one| capacity.with(&one.changes))
     }
 
     /// Whether packets among `nodes` pass untouched.
     pub fn is_perfect(&self, nodes: &[Node]) -> bool {
-        let is_unlimited = |node: &Node| self.uplink(*node).bandwidth == Bandwidth::UNLIMITED;
-        self.links_among(nodes).all(|link| link.is_perfect()) && nodes.iter().all(is_unlimited)
+        self.changes.is_empty()
+            && self.links_among(nodes).all(|link| link.is_perfect())
+            && nodes.iter().all(|node| self.uplink(*node).is_unlimited())
     }
 
     /// The conditions on each direction of each link among `nodes`.
@@ -204,7 +244,10 @@ impl NetworkProfile {
         let links = self.links.iter();
         let ends = links.flat_map(|one| [(one.line, &one.from), (one.line, &one.to)]);
         let lists = ends.chain(self.nodes.iter().map(|one| (one.line, &one.name)));
-        lists.flat_map(|(line, nodes)| nodes.iter().map(move |node| (line, *node)))
+        let in_changes = self.changes.iter();
+        let in_changes = in_changes.flat_map(|one| one.named_nodes().map(|node| (one.line, node)));
+        let named = lists.flat_map(|(line, nodes)| nodes.iter().map(move |node| (line, *node)));
+        named.chain(in_changes)
     }
 
     /// The sites that a user's file offers for nodes, and at which none of `nodes` is placed. A
@@ -252,7 +295,8 @@ impl NetworkProfile {
                 return refuse(last.map(|one| one.line), message);
             }
         }
-        Ok(())
+        let mut stages = self.stages().into_iter();
+        stages.try_for_each(|(_, stage)| stage.check(nodes))
     }
 
     fn matrix_rtt(&self, from: Node, to: Node) -> Option<Span> {

@@ -17,6 +17,8 @@ pub struct Host<'a> {
     pub id: PeerId,
     /// Its clock.
     pub cpu: Cpu,
+    /// How often it has restarted.
+    pub restarts: u16,
     pub(crate) network: &'a SimNetwork,
     pub(crate) impairment: &'a Impairment,
     /// Of all hosts. Empty until one needs them.
@@ -40,6 +42,7 @@ impl Host<'_> {
         config.mtu = self.impairment.profile.mtu;
         config.round_trip = self.impairment.handshake_rtt(self.id.0, hosts);
         config.seed = Some(self.impairment.seed);
+        config.restarts = self.restarts;
         if protocol == Protocol::Quic {
             config.credentials = Some(self.credentials()?);
         }

@@ -7,7 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use transports::{
-    Counters, Effective, Event, PeerId, SendError, SetupError, Transport, link::Uplink,
+    Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport, link::Uplink,
 };
 
 use crate::cpu::Cpu;
@@ -40,6 +40,10 @@ impl Transport for Metered {
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
         self.inner.send(to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.inner.send_on(lane, to, message)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {

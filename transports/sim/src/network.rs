@@ -1,4 +1,4 @@
-//! The simulated network: each host's uplink, and the packets in flight to it.
+//! The simulated network: each host's uplink and downlink, and the packets in flight to it.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicUsize},
@@ -9,7 +9,7 @@ use bytes::Bytes;
 use sha2::{Digest, Sha256};
 use transports::{
     Counters, PeerId,
-    link::{DelayLine, Fate, Impairment, Uplink},
+    link::{Bottleneck, DelayLine, Fate, Impairment, Uplink},
 };
 
 /// What any hop takes beside its link's delay, as on a fast LAN.
@@ -38,11 +38,55 @@ pub(crate) struct Batch {
     pub backlog: Arc<AtomicUsize>,
 }
 
+/// Is told of each packet that a downlink drops: its sender, its receiver, and when it was sent.
+pub type DropObserver = Box<dyn FnMut(PeerId, PeerId, Instant) + Send>;
+
+struct InFlight {
+    from: PeerId,
+    subnet: Subnet,
+    packet: SimPacket,
+    bytes: usize,
+    sent: Instant,
+}
+
 struct Port {
     uplink: Uplink,
+    /// With the packets that have yet to reach it.
+    downlink: Option<(Bottleneck, DelayLine<InFlight>)>,
     /// By subnet, with the sender of each packet. Empty once the host has stopped.
     inboxes: Vec<DelayLine<(PeerId, SimPacket)>>,
+    /// What it sends while it is stopped, as its transports are dropped, goes nowhere.
+    is_stopped: bool,
     overflows: u64,
+    downlink_drops: u64,
+}
+
+impl Port {
+    fn deliver(&mut self, packet: InFlight, at: Instant) {
+        let buffered = match packet.packet {
+            SimPacket::Datagram(_) => packet.bytes,
+            // Its sender's queue bounds it, and it must not be lost.
+            SimPacket::Batch(_) => 0,
+        };
+        if let Some(inbox) = self.inboxes.get_mut(usize::from(packet.subnet.index)) {
+            self.overflows += u64::from(!inbox.push(at, (packet.from, packet.packet), buffered));
+        }
+    }
+
+    /// Passes the packets that have reached the downlink by `now` through it, in that order.
+    fn run_downlink(&mut self, now: Instant, mut on_drop: impl FnMut(&InFlight)) {
+        while let Some((downlink, arriving)) = &mut self.downlink {
+            let Some((arrival, packet)) = arriving.deadline().zip(arriving.pop_due(now)) else {
+                return;
+            };
+            if let Some(passed) = downlink.admit(packet.bytes, arrival) {
+                self.deliver(packet, passed);
+            } else {
+                self.downlink_drops += 1;
+                on_drop(&packet);
+            }
+        }
+    }
 }
 
 struct State {
@@ -51,6 +95,7 @@ struct State {
     arrivals: Vec<(PeerId, Instant)>,
     /// The start of the run, and a hash of every event since.
     history: Option<(Instant, Sha256)>,
+    drop_observer: Option<DropObserver>,
 }
 
 impl State {
@@ -75,13 +120,19 @@ impl SimNetwork {
     pub fn new(impairment: &Impairment) -> Self {
         let port = |host| Port {
             uplink: impairment.linking_uplink(host),
+            downlink: impairment
+                .downlink(host)
+                .map(|it| (it, DelayLine::default())),
             inboxes: Vec::new(),
+            is_stopped: false,
             overflows: 0,
+            downlink_drops: 0,
         };
         Self(Arc::new(Mutex::new(State {
             ports: (0..impairment.nodes.len() as u16).map(port).collect(),
             arrivals: Vec::new(),
             history: None,
+            drop_observer: None,
         })))
     }
 
@@ -101,7 +152,22 @@ impl SimNetwork {
 
     /// Discards what is in flight to `host`, and all that is sent to it later.
     pub fn detach(&self, host: PeerId) {
-        self.state().port(host).inboxes.clear();
+        let mut state = self.state();
+        let port = state.port(host);
+        port.inboxes.clear();
+        port.is_stopped = true;
+        if let Some((_, arriving)) = &mut port.downlink {
+            *arriving = DelayLine::default();
+        }
+    }
+
+    /// Lets a host that has new inboxes send and receive again.
+    pub fn resume(&self, host: PeerId) {
+        self.state().port(host).is_stopped = false;
+    }
+
+    pub fn observe_drops(&self, observer: DropObserver) {
+        self.state().drop_observer = Some(observer);
     }
 
     /// Begins loss, outages and the fingerprint.
@@ -112,6 +178,9 @@ impl SimNetwork {
             uplink.continue_from(&port.uplink);
             impairment.schedule(host, &mut uplink, start);
             port.uplink = uplink;
+            if let Some((downlink, _)) = &mut port.downlink {
+                impairment.schedule_downlink(host, downlink, start);
+            }
         }
         state.history = Some((start, Sha256::new()));
     }
@@ -126,6 +195,9 @@ impl SimNetwork {
         now: Instant,
     ) -> Option<Fate> {
         let state = &mut *self.state();
+        if state.port(from).is_stopped {
+            return None;
+        }
         let uplink = &mut state.port(from).uplink;
         let fate = subnet.is_impaired.then(|| uplink.admit(to, bytes, now));
         let (arrival, copies) = match fate {
@@ -136,19 +208,22 @@ impl SimNetwork {
         let event = [from.0.into(), to.0.into(), bytes as u64, copies as u64];
         state.add_to_fingerprint(arrival, event);
 
-        let buffered = match packet {
-            SimPacket::Datagram(_) => bytes,
-            // Its sender's queue bounds it, and it must not be lost.
-            SimPacket::Batch(_) => 0,
-        };
         let port = &mut state.ports[usize::from(to.0)];
-        if let Some(inbox) = port.inboxes.get_mut(usize::from(subnet.index)) {
-            for packet in std::iter::repeat_n(packet, copies) {
-                if !inbox.push(arrival, (from, packet), buffered) {
-                    port.overflows += 1;
+        for packet in std::iter::repeat_n(packet, if port.is_stopped { 0 } else { copies }) {
+            let packet = InFlight {
+                from,
+                subnet,
+                packet,
+                bytes,
+                sent: now,
+            };
+            match &mut port.downlink {
+                Some((_, arriving)) if subnet.is_impaired => {
+                    port.overflows += u64::from(!arriving.push(arrival, packet, bytes));
                 }
-                state.arrivals.push((to, arrival));
+                _ => port.deliver(packet, arrival),
             }
+            state.arrivals.push((to, arrival));
         }
         fate
     }
@@ -160,25 +235,36 @@ impl SimNetwork {
         host: PeerId,
         now: Instant,
     ) -> Option<(PeerId, SimPacket)> {
-        let mut state = self.state();
-        let inboxes = &mut state.port(host).inboxes;
-        inboxes.get_mut(usize::from(subnet.index))?.pop_due(now)
+        let state = &mut *self.state();
+        let port = &mut state.ports[usize::from(host.0)];
+        port.run_downlink(now, |packet| {
+            if let Some(observer) = &mut state.drop_observer {
+                observer(packet.from, host, packet.sent);
+            }
+        });
+        port.inboxes
+            .get_mut(usize::from(subnet.index))?
+            .pop_due(now)
     }
 
     /// Appends whom to wake after a poll of `host`: its receivers, and itself for its next packet.
     pub fn take_arrivals(&self, host: PeerId, arrivals: &mut Vec<(PeerId, Instant)>) {
         let mut state = self.state();
         arrivals.append(&mut state.arrivals);
-        let inboxes = state.port(host).inboxes.iter();
-        arrivals.extend(inboxes.filter_map(DelayLine::deadline).map(|at| (host, at)));
+        let port = state.port(host);
+        let at_downlink = port.downlink.as_ref().and_then(|(_, it)| it.deadline());
+        let in_inboxes = port.inboxes.iter().filter_map(DelayLine::deadline);
+        arrivals.extend(in_inboxes.chain(at_downlink).map(|at| (host, at)));
     }
 
     /// What the uplink of `host` has done, and how many datagrams its inboxes had no room for.
     pub fn counters(&self, host: PeerId) -> Counters {
         let mut state = self.state();
         let port = state.port(host);
+        let mut link = port.uplink.stats();
+        link.overflowed_downlink = port.downlink_drops;
         Counters {
-            link: port.uplink.stats(),
+            link,
             buffer_drops: port.overflows,
             ..Counters::default()
         }

@@ -122,7 +122,8 @@ impl PacketIo for SimNic {
             let to = PeerId(address.port() - 1);
             let packet = SimPacket::Datagram(datagram.clone());
             let fate = self.send(to, packet, HEADER_BYTES + datagram.len());
-            if let Some(tap) = &mut self.tap {
+            let has_left = fate.is_some() || !self.subnet.is_impaired;
+            if let Some(tap) = self.tap.as_mut().filter(|_| has_left) {
                 tap(to, datagram, fate);
             }
         }

@@ -10,13 +10,13 @@ use std::{
 
 use profiles::network::Node;
 use tracing::{Span, info_span};
-use transports::{Clock, PeerId, link::Impairment};
+use transports::{Clock, Credentials, PeerId, link::Impairment};
 
 use crate::{
     cpu::Cpu,
     host::Host,
     life_cycle::{LifeCycle, ProcessFaults, Step, link_up_timeout},
-    network::SimNetwork,
+    network::{DropObserver, SimNetwork},
     role::{Phases, Role},
 };
 
@@ -48,6 +48,7 @@ struct SimNode<R> {
     wake_up: Option<Instant>,
     /// When its pause ends. `None` once it has crashed or failed.
     runs_from: Option<Instant>,
+    restarts: u16,
 }
 
 /// Nodes that each run a role `R`, and the network between them.
@@ -55,6 +56,7 @@ pub struct Simulation<R> {
     nodes: Vec<SimNode<R>>,
     impairment: Impairment,
     network: SimNetwork,
+    credentials: Vec<Credentials>,
     now: Instant,
     queue: BTreeSet<(Instant, PeerId)>,
     /// Kept between steps for its allocation.
@@ -77,6 +79,7 @@ impl<R: Role> Simulation<R> {
             let mut host = Host {
                 id,
                 cpu: Cpu::new(now),
+                restarts: 0,
                 network: &network,
                 impairment: &impairment,
                 credentials: &mut credentials,
@@ -90,12 +93,14 @@ impl<R: Role> Simulation<R> {
                 span,
                 wake_up: Some(now),
                 runs_from: Some(now),
+                restarts: 0,
             });
         }
         Ok(Self {
             nodes,
             impairment,
             network,
+            credentials,
             now,
             queue,
             arrivals: Vec::new(),
@@ -105,6 +110,42 @@ impl<R: Role> Simulation<R> {
     /// Sets when `node` pauses and crashes. The faults of links are part of the [`Impairment`].
     pub fn set_faults(&mut self, node: PeerId, faults: ProcessFaults) {
         self.node(node).life_cycle.faults = faults;
+    }
+
+    /// Starts a node that has crashed again, now, with a new role from `build` and with `faults`
+    /// in place of those that it had. Nothing that it knew is kept.
+    pub fn restart<E: From<io::Error>>(
+        &mut self,
+        id: PeerId,
+        faults: ProcessFaults,
+        phases: &Phases,
+        build: impl FnOnce(&mut Host<'_>) -> Result<R, E>,
+    ) -> Result<(), E> {
+        self.network.detach(id);
+        let node = &mut self.nodes[usize::from(id.0)];
+        node.restarts += 1;
+        node.cpu.idle_until(self.now);
+        let mut host = Host {
+            id,
+            cpu: node.cpu.clone(),
+            restarts: node.restarts,
+            network: &self.network,
+            impairment: &self.impairment,
+            credentials: &mut self.credentials,
+        };
+        node.span.in_scope(|| {
+            node.life_cycle = LifeCycle::new(build(&mut host)?, faults);
+            Ok::<_, E>(node.life_cycle.start(phases)?)
+        })?;
+        node.runs_from = Some(self.now);
+        self.network.resume(id);
+        self.wake(id, self.now);
+        Ok(())
+    }
+
+    /// Shows `observer` what downlinks drop, which no [`Tap`](transports::Tap) can know.
+    pub fn observe_drops(&mut self, observer: DropObserver) {
+        self.network.observe_drops(observer);
     }
 
     /// Links the nodes up, starts them without a warm-up, and runs for `duration`.

@@ -13,7 +13,7 @@ use tracing::{debug, trace};
 
 use super::{DatagramProtocol, PacketIo};
 use crate::{
-    Clock, Config, Counters, Effective, Event, PeerId, SendError, SetupError, Tap, Transport,
+    Clock, Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Tap, Transport,
     counters::ethernet_and_ip_bytes,
     link::{DelayLine, Fate, Uplink},
 };
@@ -131,6 +131,10 @@ impl Transport for Driver {
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
         self.protocol.send(to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.protocol.send_on(lane, to, message)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {

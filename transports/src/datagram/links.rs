@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::DatagramProtocol;
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError,
+    Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError,
     output::{Handled, Output},
     queue::SendQueue,
 };
@@ -52,10 +52,9 @@ impl<L> Links<L> {
         effective: Effective,
         mut link: impl FnMut(PeerId) -> Result<L, SetupError>,
     ) -> Result<Self, SetupError> {
-        let limit = effective.windows.send_queue.unwrap_or_default();
         let mut links = Vec::new();
         for &peer in config.peers.keys() {
-            links.push((SendQueue::new(peer, limit), link(peer)?));
+            links.push((SendQueue::new(peer, config, &effective), link(peer)?));
         }
         Ok(Self {
             active: (0..links.len()).collect(),
@@ -79,10 +78,14 @@ impl<L> Links<L> {
 
 impl<L: PeerLink> DatagramProtocol for Links<L> {
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let index = self.activate(to).ok_or(SendError::UnknownPeer(to))?;
         let (queue, link) = &mut self.links[index];
         link.on_send();
-        queue.push(message, &mut self.out)
+        queue.push(lane, message, &mut self.out)
     }
 
     fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant) {

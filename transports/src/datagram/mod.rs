@@ -23,7 +23,7 @@ pub(crate) use spinner::Spinner;
 pub use udp_io::UdpIo;
 
 pub use crate::config::datagram_bytes;
-use crate::{Counters, Effective, Event, PeerId, SendError, SocketBuffer};
+use crate::{Counters, Effective, Event, Lane, PeerId, SendError, SocketBuffer};
 
 /// What Ethernet, IPv4 and UDP add to a datagram.
 pub const HEADER_BYTES: usize = 14 + 20 + 8;
@@ -35,6 +35,14 @@ pub(crate) const MAX_DATAGRAM_BYTES: usize = datagram_bytes(*profiles::network::
 pub trait DatagramProtocol: Send {
     /// Queues a message.
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError>;
+
+    /// As [`Transport::send_on`](crate::Transport::send_on).
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        match lane {
+            Lane::Normal => self.send(to, message),
+            Lane::Priority | Lane::Unreliable => Err(SendError::NoLane(lane)),
+        }
+    }
 
     /// Handles a packet that came from a peer's address.
     fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant);

@@ -6,12 +6,12 @@ use std::{
 };
 
 use profiles::{
-    NetworkProfile,
+    Bandwidth, NetworkProfile,
     network::{ETHERNET_MTU, Node},
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Capacity, Conditions, Uplink, frame_bytes};
+use super::{Bottleneck, Capacity, Conditions, Uplink, bottleneck::Limits, frame_bytes};
 use crate::PeerId;
 
 /// The maximum number of packets in one flight of a handshake.
@@ -28,17 +28,33 @@ pub struct Impairment {
     pub outages: Vec<Outage>,
     /// Each drops the next packet from a sender to a receiver, at a time after the start.
     pub scheduled_drops: Vec<(u16, u16, Duration)>,
+    /// The time after the start from which the profile's changes count.
+    pub warmup: Duration,
     /// Seeds the link model's random draws.
     pub seed: u64,
 }
 
-/// A time in which no packet passes between some hosts and all others.
+/// A time in which no packet passes between some hosts and others.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outage {
     /// The hosts on one side.
     pub side: Vec<u16>,
+    /// Those on the other. Empty for all other hosts.
+    pub other_side: Vec<u16>,
     /// Counted from the start.
     pub during: Range<Duration>,
+}
+
+impl Outage {
+    /// Whether it lies between two hosts.
+    pub fn separates(&self, one: u16, other: u16) -> bool {
+        let is_beyond = |host| {
+            !self.side.contains(&host)
+                && (self.other_side.is_empty() || self.other_side.contains(&host))
+        };
+        let is_across = |near, far| self.side.contains(&near) && is_beyond(far);
+        is_across(one, other) || is_across(other, one)
+    }
 }
 
 impl Impairment {
@@ -57,7 +73,7 @@ impl Impairment {
         self.profile.link(self.node(from), self.node(to))
     }
 
-    /// How fast `host` can send.
+    /// How fast `host` can send and receive.
     pub fn capacity(&self, host: u16) -> Capacity {
         self.profile.uplink(self.node(host))
     }
@@ -78,7 +94,10 @@ impl Impairment {
     /// handshake with every other host too.
     pub fn handshake_rtt(&self, host: u16, peers: Range<u16>) -> Duration {
         let bytes = FLIGHT_FRAMES * frame_bytes(ETHERNET_MTU) * self.nodes.len();
-        let sending = |end| self.capacity(end).bandwidth.time_for(bytes);
+        let sending = |end| {
+            let capacity = self.capacity(end);
+            capacity.bandwidth.time_for(bytes) + capacity.downlink.time_for(bytes)
+        };
         peers
             .filter(|peer| *peer != host)
             .map(|peer| self.max_rtt(host, peer) + sending(host) + sending(peer))
@@ -94,8 +113,7 @@ impl Impairment {
 
     /// When the link between two hosts is cut.
     pub fn outages_between(&self, from: u16, to: u16) -> impl Iterator<Item = Range<Duration>> {
-        let separates = move |one: &&Outage| one.side.contains(&from) != one.side.contains(&to);
-        let outages = self.outages.iter().filter(separates);
+        let outages = self.outages.iter().filter(move |it| it.separates(from, to));
         outages.map(|one| one.during.clone())
     }
 
@@ -114,8 +132,53 @@ impl Impairment {
         Uplink::new(self.seed, PeerId(host), self.capacity(host), links).with_mtu(self.profile.mtu)
     }
 
-    /// Adds the outages and the scheduled drops to the `uplink` of `host`, once `start` is known.
+    /// The network after each change of the profile, with the time of that after the start.
+    pub fn stages(&self) -> Vec<(Duration, Self)> {
+        let stage = |profile| Self {
+            profile,
+            nodes: self.nodes.clone(),
+            ..Self::default()
+        };
+        let stages = self.profile.stages().into_iter();
+        stages
+            .map(|(at, profile)| (self.warmup + at.0, stage(profile)))
+            .collect()
+    }
+
+    fn limits(&self, host: u16, bandwidth: fn(Capacity) -> Bandwidth) -> Limits {
+        Limits {
+            bandwidth: bandwidth(self.capacity(host)),
+            max_queue_delay: self.max_queue_delay(host),
+        }
+    }
+
+    /// The downlink of `host`, if that is ever limited.
+    pub fn downlink(&self, host: u16) -> Option<Bottleneck> {
+        let is_limited =
+            |it: &NetworkProfile| it.uplink(self.node(host)).downlink != Bandwidth::UNLIMITED;
+        let limits = || self.limits(host, |it| it.downlink);
+        let stages = self.profile.stages();
+        (is_limited(&self.profile) || stages.iter().any(|(_, stage)| is_limited(stage)))
+            .then(|| Bottleneck::new(limits(), self.profile.mtu))
+    }
+
+    /// Adds the changes to the `downlink` of `host`, once `start` is known.
+    pub fn schedule_downlink(&self, host: u16, downlink: &mut Bottleneck, start: Instant) {
+        for (at, stage) in self.stages() {
+            let limits = stage.limits(host, |it| it.downlink);
+            downlink.changes.push_back((start + at, limits));
+        }
+    }
+
+    /// Adds the changes, the outages and the scheduled drops to the `uplink` of `host`, likewise.
     pub fn schedule(&self, host: u16, uplink: &mut Uplink, start: Instant) {
+        for (at, stage) in self.stages() {
+            let limits = stage.limits(host, |it| it.bandwidth);
+            uplink.bottleneck.changes.push_back((start + at, limits));
+            for to in self.peers_of(host) {
+                uplink.change(PeerId(to), start + at, stage.link(host, to));
+            }
+        }
         for (_, to, at) in self.scheduled_drops.iter().filter(|it| it.0 == host) {
             uplink.drop_next(PeerId(*to), start + *at);
         }

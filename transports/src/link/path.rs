@@ -1,6 +1,7 @@
 //! One direction of one link, with its own random number generator.
 
 use std::{
+    collections::VecDeque,
     ops::Range,
     time::{Duration, Instant},
 };
@@ -14,6 +15,8 @@ use crate::PeerId;
 #[derive(Debug, Clone)]
 pub(super) struct Path {
     pub conditions: Conditions,
+    /// The conditions to come, in the order of time.
+    pub changes: VecDeque<(Instant, Conditions)>,
     pub outages: Vec<Range<Instant>>,
     /// For each of these times, the first packet from then on is lost.
     pub scheduled_drops: Vec<Instant>,
@@ -40,6 +43,7 @@ impl Path {
         let start: f64 = rng.random();
         Self {
             conditions,
+            changes: VecDeque::new(),
             outages: Vec::new(),
             scheduled_drops: Vec::new(),
             last_arrival: None,
@@ -51,7 +55,13 @@ impl Path {
     }
 
     /// Draws for the next packet; `None` if it is lost.
-    pub fn draw(&mut self) -> Option<Transit> {
+    pub fn draw(&mut self, now: Instant) -> Option<Transit> {
+        while let Some(&(_, conditions)) = self.changes.front().filter(|(at, _)| *at <= now) {
+            self.conditions = conditions;
+            self.bursts = conditions.bursts();
+            self.is_in_burst &= self.bursts.is_some();
+            self.changes.pop_front();
+        }
         // The same draws for every packet, so that one condition does not shift another's.
         let [loss, transition, spread, reordering, duplication]: [f64; 5] = self.rng.random();
         if loss < self.loss_probability(transition) {

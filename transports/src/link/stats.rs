@@ -13,9 +13,11 @@ totals! {
         bytes: u64,
         /// Those that found the uplink's queue full.
         overflowed: u64,
+        /// Those that crossed their link, and found the receiver's downlink's queue full.
+        overflowed_downlink: u64,
         /// Those that met an outage, or were dropped by a scheduled fault.
         cut: u64,
-        /// All others, which were exposed to random loss.
+        /// Those that were neither cut nor dropped at the uplink, and so were exposed to random loss.
         exposed: u64,
         /// Those of them that were lost.
         lost: u64,

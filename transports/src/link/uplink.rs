@@ -6,19 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use profiles::{
-    Bandwidth,
-    network::{Capacity, Conditions, ETHERNET_MTU},
-};
+use profiles::network::{Capacity, Conditions, ETHERNET_MTU};
 use tracing::debug;
 
-use super::{path::Path, stats::LinkStats};
+use super::{
+    bottleneck::{Bottleneck, Limits},
+    path::Path,
+    stats::LinkStats,
+};
 use crate::PeerId;
-
-/// The bytes of an Ethernet frame whose IP packet is `mtu` long.
-pub const fn frame_bytes(mtu: u16) -> usize {
-    mtu as usize + 14
-}
 
 /// What becomes of a packet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,12 +45,7 @@ pub enum DropReason {
 #[derive(Debug, Clone)]
 pub struct Uplink {
     from: PeerId,
-    bandwidth: Bandwidth,
-    max_queue_delay: Duration,
-    /// How long a full-sized frame takes to serialise.
-    frame_time: Duration,
-    /// When all that is queued will have left.
-    idle_from: Option<Instant>,
+    pub(super) bottleneck: Bottleneck,
     paths: BTreeMap<PeerId, Path>,
     stats: LinkStats,
 }
@@ -70,12 +61,13 @@ impl Uplink {
         let path = |(to, conditions)| (to, Path::new(conditions, seed, from, to));
         let paths: BTreeMap<_, _> = links.into_iter().map(path).collect();
         let conditions = paths.values().map(|path| path.conditions);
-        Self {
-            from,
+        let limits = Limits {
             bandwidth: capacity.bandwidth,
             max_queue_delay: capacity.queue.longest_wait(conditions),
-            frame_time: capacity.bandwidth.time_for(frame_bytes(ETHERNET_MTU)),
-            idle_from: None,
+        };
+        Self {
+            from,
+            bottleneck: Bottleneck::new(limits, ETHERNET_MTU),
             paths,
             stats: LinkStats::default(),
         }
@@ -83,13 +75,13 @@ impl Uplink {
 
     /// Adapts it to a network whose MTU is not Ethernet's.
     pub fn with_mtu(mut self, mtu: u16) -> Self {
-        self.frame_time = self.bandwidth.time_for(frame_bytes(mtu));
+        self.bottleneck.mtu = mtu;
         self
     }
 
     /// Takes over from `earlier`, whose packets may still be queued or in flight.
     pub fn continue_from(&mut self, earlier: &Self) {
-        self.idle_from = earlier.idle_from;
+        self.bottleneck.idle_from = earlier.bottleneck.idle_from;
         for (to, path) in &mut self.paths {
             path.last_arrival = earlier.paths.get(to).and_then(|path| path.last_arrival);
         }
@@ -99,6 +91,19 @@ impl Uplink {
     pub fn cut(&mut self, to: PeerId, outage: Range<Instant>) {
         if let Some(path) = self.paths.get_mut(&to) {
             path.outages.push(outage);
+        }
+    }
+
+    /// Gives the link to `to` other conditions from `at` on, which is after any earlier change.
+    pub fn change(&mut self, to: PeerId, at: Instant, conditions: Conditions) {
+        if let Some(path) = self.paths.get_mut(&to) {
+            let last = path
+                .changes
+                .back()
+                .map_or(path.conditions, |(_, last)| *last);
+            if conditions != last {
+                path.changes.push_back((at, conditions));
+            }
         }
     }
 
@@ -133,15 +138,11 @@ impl Uplink {
             return Fate::Dropped(DropReason::Outage);
         };
         // Drawn for every packet, so that queues and outages do not shift the later losses.
-        let transit = path.draw();
-        let departure = self.idle_from.map_or(now, |idle| idle.max(now));
-        let sent = departure + self.bandwidth.time_for(bytes);
-        // A limit in bytes, as the kernel's is: a short packet may fit where a long one does not.
-        if sent - now > self.max_queue_delay + self.frame_time {
+        let transit = path.draw(now);
+        let Some(sent) = self.bottleneck.admit(bytes, now) else {
             self.stats.overflowed += 1;
             return Fate::Dropped(DropReason::Queue);
-        }
-        self.idle_from = self.bandwidth.bits_per_second().map(|_| sent);
+        };
         if path.outages.iter().any(|outage| outage.contains(&sent)) {
             self.stats.cut += 1;
             return Fate::Dropped(DropReason::Outage);

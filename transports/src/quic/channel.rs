@@ -1,5 +1,4 @@
-//! Messages over one QUIC connection. Every stream is unidirectional, and carries them with a
-//! length prefix: all of them, or a single one, which avoids head-of-line blocking.
+//! Messages over one QUIC connection: on streams, or unreliably as the datagrams of RFC 9221.
 
 use std::{collections::BTreeMap, time::Instant};
 
@@ -10,16 +9,16 @@ use quinn_proto::{
     StreamId,
 };
 
-use super::retransmissions::Retransmissions;
+use super::{retransmissions::Retransmissions, writer::StreamWriter};
 use crate::{
-    MAX_MESSAGE_BYTES,
-    framing::{Deframer, Framer, StreamEnd},
+    Lane, MAX_MESSAGE_BYTES,
+    framing::{Deframer, StreamEnd},
     output::Output,
     queue::SendQueue,
 };
 
-/// A sender writes one message after another, so it has far less than this partly sent.
-const MAX_PENDING_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// Each lane writes one message after another, so a sender has far less than this partly sent.
+const MAX_PENDING_BYTES: usize = 4 * MAX_MESSAGE_BYTES;
 /// The most packets in one transmit, so that ACKs are read between bursts.
 const BURST: usize = 64;
 
@@ -27,9 +26,8 @@ pub struct Channel {
     pub handle: ConnectionHandle,
     pub connection: Connection,
     retransmissions: Retransmissions,
-    streams: QuicStreams,
-    writing: Option<StreamId>,
-    framer: Framer,
+    /// In the order in which they get flow-control credit.
+    writers: [StreamWriter; 2],
     reading: BTreeMap<StreamId, Deframer>,
     /// In all of `reading`.
     pending_bytes: usize,
@@ -41,9 +39,7 @@ impl Channel {
             handle,
             connection,
             retransmissions: Retransmissions::default(),
-            streams,
-            writing: None,
-            framer: Framer::default(),
+            writers: [Lane::Priority, Lane::Normal].map(|lane| StreamWriter::new(lane, streams)),
             reading: BTreeMap::new(),
             pending_bytes: 0,
         }
@@ -89,40 +85,25 @@ impl Channel {
     }
 
     pub fn write(&mut self, queue: &mut SendQueue) {
-        let is_shared = self.streams == QuicStreams::PerPeer;
-        while !self.framer.is_empty() || !queue.is_empty() {
-            let open = || self.connection.streams().open(Dir::Uni);
-            let Some(stream) = self.writing.or_else(open) else {
-                return;
-            };
-            let mut takes_message = self.writing.replace(stream).is_none() || is_shared;
-            let output = self.framer.output(|| {
-                let message = if takes_message { queue.pop() } else { None };
-                takes_message = is_shared;
-                message
-            });
-            match self.connection.send_stream(stream).write(output) {
-                Ok(count @ 1..) => self.framer.advance(count),
-                _ => return,
+        while let Some(message) = queue.peek(Lane::Unreliable) {
+            let mut datagrams = self.connection.datagrams();
+            if datagrams.send_buffer_space() < message.len() {
+                break;
             }
-            if !is_shared {
-                self.finish_stream();
-            }
+            // A peer that takes no datagrams loses them, as this lane allows.
+            let _ = datagrams.send(message.clone(), false);
+            queue.pop(Lane::Unreliable);
+        }
+        for writer in &mut self.writers {
+            writer.write(&mut self.connection, queue);
         }
     }
 
-    fn finish_stream(&mut self) {
-        if !self.framer.is_empty() {
-            return;
-        }
-        if let Some(stream) = self.writing.take() {
-            let _ = self.connection.send_stream(stream).finish();
-        }
-    }
-
-    /// Finishes the stream, since quinn reports that all is acknowledged only for a finished one.
+    /// Finishes the streams, since quinn reports that all is acknowledged only for a finished one.
     pub fn drain(&mut self) -> bool {
-        self.finish_stream();
+        for writer in &mut self.writers {
+            writer.finish(&mut self.connection);
+        }
         self.connection.streams().send_streams() == 0
     }
 
@@ -136,6 +117,11 @@ impl Channel {
                 }
                 Event::Stream(StreamEvent::Readable { id }) => {
                     self.read_stream(id, &mut deliver)?
+                }
+                Event::DatagramReceived => {
+                    while let Some(message) = self.connection.datagrams().recv() {
+                        deliver(message);
+                    }
                 }
                 Event::ConnectionLost { .. } => {
                     // quinn reports the end before the data that came ahead of it.
@@ -188,7 +174,8 @@ impl Channel {
 
 fn frames_received(stats: &ConnectionStats) -> u64 {
     let rx = &stats.frame_rx;
-    let common = rx.acks + rx.stream + rx.crypto + rx.ping + u64::from(rx.handshake_done);
+    let common =
+        rx.acks + rx.stream + rx.datagram + rx.crypto + rx.ping + u64::from(rx.handshake_done);
     let credit = rx.max_data + rx.max_stream_data + rx.max_streams_uni;
     let blocked = rx.data_blocked + rx.stream_data_blocked + rx.streams_blocked_uni;
     let ids = rx.new_connection_id + rx.retire_connection_id + rx.new_token;

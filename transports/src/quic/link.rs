@@ -106,7 +106,7 @@ impl Link {
             }
         }
         let endpoint = endpoint_config(config, &credentials.key, peer)?;
-        let seed = config.seed.map(|seed| {
+        let seed = config.own_seed().map(|seed| {
             let words = [seed, config.id.0.into(), peer.0.into(), 0].map(u64::to_be_bytes);
             std::array::from_fn(|index| words.as_flattened()[index])
         });

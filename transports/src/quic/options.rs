@@ -55,6 +55,7 @@ pub(super) fn effective(config: &Config) -> Effective {
         congestion_control: Some(asked.congestion.to_string()),
         security: Some(TLS.to_owned()),
         ordered: asked.streams == QuicStreams::PerPeer,
+        lanes: config.lanes,
         ..Effective::default()
     };
     effective.set("streams", Setting::Name(asked.streams.to_string()));
@@ -88,6 +89,10 @@ pub(super) fn transport_config(config: &Config, permit: ProbePermit) -> Arc<Tran
         QuicStreams::PerPeer => 4,
         QuicStreams::PerMessage => (buffer / 4096).clamp(1024, 16_384),
     };
+    // More than one stream may take, so that a long message leaves credit for the priority lane.
+    let reserve = if config.lanes.priority { buffer / 4 } else { 0 };
+    let connection_window = buffer + reserve;
+    let datagram_buffer = config.lanes.unreliable.then_some(buffer as usize);
     let mut config = TransportConfig::default();
     if ack_delay(asked) < STOCK_ACK_DELAY {
         // The sender asks its peer for the delay, by the ACK frequency extension.
@@ -108,9 +113,9 @@ pub(super) fn transport_config(config: &Config, permit: ProbePermit) -> Arc<Tran
         .keep_alive_interval(Some(KEEP_ALIVE))
         .max_concurrent_bidi_streams(VarInt::from_u32(0))
         .max_concurrent_uni_streams(open_streams.into())
-        .datagram_receive_buffer_size(None)
-        .receive_window(buffer.into())
+        .datagram_receive_buffer_size(datagram_buffer)
+        .receive_window(connection_window.into())
         .stream_receive_window(buffer.into())
-        .send_window(buffer.into());
+        .send_window(connection_window.into());
     Arc::new(config)
 }

@@ -69,6 +69,8 @@ pub enum SegmentKind {
     Retransmission = 1,
     /// A redundant copy of one that was just sent.
     Copy = 2,
+    /// A whole message of the unreliable lane. It has no number, and is never sent again.
+    Datagram = 3,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -256,11 +258,22 @@ impl Packet {
 }
 
 impl Segment {
-    pub fn id(&self) -> SegmentId {
-        SegmentId {
+    pub fn datagram(data: Bytes) -> Self {
+        Self {
+            message: 0,
+            layout: Layout::new(data.len(), usize::MAX),
+            index: 0,
+            kind: SegmentKind::Datagram,
+            data: Some(data),
+        }
+    }
+
+    /// `None` for a datagram.
+    pub fn id(&self) -> Option<SegmentId> {
+        (self.kind != SegmentKind::Datagram).then_some(SegmentId {
             message: self.message,
             index: self.index,
-        }
+        })
     }
 
     fn write_header(&self, out: &mut Vec<u8>) {
@@ -283,6 +296,7 @@ impl Segment {
             0 => SegmentKind::New,
             1 => SegmentKind::Retransmission,
             2 => SegmentKind::Copy,
+            3 if layout.count == 1 => SegmentKind::Datagram,
             _ => return None,
         };
         let checksum = headers.get_u32();

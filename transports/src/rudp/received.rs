@@ -30,6 +30,18 @@ impl ReceivedPackets {
         Some(skipped)
     }
 
+    /// Whether packet `number` has surely not arrived before.
+    pub fn is_new(&self, number: u32) -> bool {
+        let Some((largest, _)) = self.largest else {
+            return true;
+        };
+        match largest.wrapping_sub(number) as i32 {
+            ..=-1 => true,
+            behind @ 1..=64 => self.gaps >> (behind - 1) & 1 == 1,
+            _ => false,
+        }
+    }
+
     pub fn ack(&self, now: Instant) -> Option<Ack> {
         self.largest.map(|(largest, arrived)| Ack {
             largest,

@@ -100,7 +100,7 @@ impl Recovery {
             time_sent: now,
             bytes: packet.bytes(),
             is_retransmission: packet.has(SegmentKind::Retransmission),
-            segments: packet.segments.iter().map(Segment::id).collect(),
+            segments: packet.segments.iter().filter_map(Segment::id).collect(),
         });
     }
 

@@ -60,7 +60,13 @@ impl Redundancy {
             kind: SegmentKind::Copy,
             ..segment.clone()
         };
-        self.tail.push_back(segments.iter().map(copy).collect());
+        let reliable = segments
+            .iter()
+            .filter(|it| it.kind != SegmentKind::Datagram);
+        let copies: Vec<_> = reliable.map(copy).collect();
+        if !copies.is_empty() {
+            self.tail.push_back(copies);
+        }
         if is_last {
             let tail = std::mem::take(&mut self.tail);
             self.copies = std::iter::repeat_n(tail, count).flatten().collect();

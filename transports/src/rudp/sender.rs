@@ -19,7 +19,7 @@ use super::{
     recovery::{Outcome, Recovery},
     settings::Settings,
 };
-use crate::queue::SendQueue;
+use crate::{Lane, MAX_MESSAGE_BYTES, queue::SendQueue};
 
 /// After this many RTOs without a packet from the peer, only the oldest message is retransmitted.
 const MAX_SILENT_TIMEOUTS: u32 = 2;
@@ -36,6 +36,7 @@ pub enum Cause {
 struct Outgoing {
     data: Bytes,
     layout: Layout,
+    has_priority: bool,
     retransmissions: u64,
     /// How many segments the current pass has sent.
     sent: u16,
@@ -72,9 +73,9 @@ pub struct Sender {
     unacked: BTreeMap<u64, Outgoing>,
     unacked_bytes: usize,
     next_message: u64,
-    /// The messages that are in a pass.
+    /// The messages that are in a pass, those with priority first.
     sending: VecDeque<u64>,
-    /// Single segments to retransmit. They go first.
+    /// Single segments to retransmit. Only messages with priority go before them.
     lost_segments: VecDeque<SegmentId>,
     timers: BTreeSet<(Instant, u64)>,
     last_backoff: Option<Instant>,
@@ -96,7 +97,9 @@ impl Sender {
     pub fn has_segments(&self, queue: &SendQueue) -> bool {
         !self.lost_segments.is_empty()
             || !self.sending.is_empty()
-            || (!queue.is_empty() && self.is_window_open())
+            || (queue.has(Lane::Normal) && self.is_window_open())
+            || self.next_with_priority(queue).is_some()
+            || (queue.has(Lane::Unreliable) && self.settings.is_reliable)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -127,7 +130,18 @@ impl Sender {
         now: Instant,
     ) -> Option<Segment> {
         self.skip_acked(rto, now);
-        if let Some(&id) = self.lost_segments.front() {
+        if !self.is_sending_priority() {
+            if let Some(lane) = self.next_with_priority(queue) {
+                self.begin(queue.pop(lane)?, true);
+            } else if let Some(message) = queue.peek(Lane::Unreliable) {
+                if !self.settings.is_reliable || SEGMENT_HEADER_BYTES + message.len() > room {
+                    return None;
+                }
+                return queue.pop(Lane::Unreliable).map(Segment::datagram);
+            }
+        }
+        let lost = self.lost_segments.front();
+        if let Some(&id) = lost.filter(|_| !self.is_sending_priority()) {
             let message = self.unacked.get(&id.message)?;
             let segment = message.segment(id, SegmentKind::Retransmission, room)?;
             self.lost_segments.pop_front();
@@ -137,7 +151,7 @@ impl Sender {
             return Some(segment);
         }
         if self.sending.is_empty() && self.is_window_open() {
-            self.begin(queue.pop()?);
+            self.begin(queue.pop(Lane::Normal)?, false);
         }
         let id = self.next_of_pass()?;
         let message = self.unacked.get(&id.message)?;
@@ -148,6 +162,39 @@ impl Sender {
         let segment = message.segment(id, kind, room)?;
         self.advance_pass(rto, now);
         Some(segment)
+    }
+
+    fn has_priority(&self, number: u64) -> bool {
+        self.unacked.get(&number).is_some_and(|it| it.has_priority)
+    }
+
+    fn is_sending_priority(&self) -> bool {
+        self.sending
+            .front()
+            .is_some_and(|it| self.has_priority(*it))
+    }
+
+    /// The lane of a message that can begin ahead of the others. It may exceed the window in bytes
+    /// by as much as the receiver allows one long message to.
+    fn next_with_priority(&self, queue: &SendQueue) -> Option<Lane> {
+        // Plain UDP sends every message once, so it needs no datagrams.
+        let lane = if !queue.has(Lane::Priority) && !self.settings.is_reliable {
+            Lane::Unreliable
+        } else {
+            Lane::Priority
+        };
+        let bytes = self.unacked_bytes + queue.peek(lane)?.len();
+        let fits = bytes <= self.settings.message_window.bytes + MAX_MESSAGE_BYTES;
+        (fits && self.has_free_number()).then_some(lane)
+    }
+
+    fn start_pass(&mut self, number: u64) {
+        let place = if self.has_priority(number) {
+            self.sending.partition_point(|it| self.has_priority(*it))
+        } else {
+            self.sending.len()
+        };
+        self.sending.insert(place, number);
     }
 
     fn next_of_pass(&self) -> Option<SegmentId> {
@@ -202,7 +249,11 @@ impl Sender {
         let mut recent = self.lost_segments.iter().rev().take(256);
         if self.is_unacked(id) && !recent.any(|other| other == id) {
             debug!(seq = id.message, id.index, ?cause, "retransmitting");
-            self.lost_segments.push_back(*id);
+            if self.has_priority(id.message) {
+                self.lost_segments.push_front(*id);
+            } else {
+                self.lost_segments.push_back(*id);
+            }
         }
     }
 
@@ -212,7 +263,7 @@ impl Sender {
             debug!(seq = number, ?cause, "retransmitting");
             message.retransmissions += 1;
             message.sent = 0;
-            self.sending.push_back(number);
+            self.start_pass(number);
         }
     }
 
@@ -254,22 +305,26 @@ impl Sender {
     }
 
     fn is_window_open(&self) -> bool {
-        let window = self.settings.message_window;
-        self.unacked_bytes < window.bytes && self.next_message - self.oldest() < window.messages
+        self.unacked_bytes < self.settings.message_window.bytes && self.has_free_number()
     }
 
-    fn begin(&mut self, data: Bytes) {
+    fn has_free_number(&self) -> bool {
+        self.next_message - self.oldest() < self.settings.message_window.messages
+    }
+
+    fn begin(&mut self, data: Bytes, has_priority: bool) {
         self.unacked_bytes += data.len();
         let message = Outgoing {
             layout: Layout::new(data.len(), self.settings.packet_bytes - MAX_OVERHEAD_BYTES),
             data,
+            has_priority,
             retransmissions: 0,
             sent: 0,
             acked: Vec::new(),
             timer: None,
         };
         self.unacked.insert(self.next_message, message);
-        self.sending.push_back(self.next_message);
+        self.start_pass(self.next_message);
         self.next_message += 1;
     }
 

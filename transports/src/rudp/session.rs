@@ -86,7 +86,14 @@ impl Session {
         let is_copy = packet.has(SegmentKind::Copy);
         let mut ack_now = packet.is_ping;
         let mut result = Ok(());
+        let mut datagrams = Vec::new();
         for segment in packet.segments {
+            if segment.kind == SegmentKind::Datagram {
+                if let Some(data) = segment.data.filter(|_| self.received.is_new(packet.number)) {
+                    datagrams.push(data);
+                }
+                continue;
+            }
             let number = segment.message;
             self.pending_ack.segments += 1;
             match self.receiver.insert(segment) {
@@ -105,6 +112,8 @@ impl Session {
         if needs_ack {
             // The ACK of a packet covers all its segments.
             if result.is_ok() {
+                // Only now, since the packet's number is all that tells a duplicate.
+                datagrams.into_iter().for_each(deliver);
                 let skipped = self.received.insert(packet.number, now);
                 self.redundancy.observe(1, skipped.unwrap_or(0));
                 ack_now |= self.settings.fast_retransmit && skipped != Some(0);

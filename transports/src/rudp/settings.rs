@@ -88,6 +88,7 @@ impl Settings {
             record_options(&mut effective, asked);
         }
         effective.windows.send_queue = Some(config.send_queue(Section::Rudp));
+        effective.lanes = config.lanes;
         record_departures(&mut effective, protocol, asked);
 
         let timers = effective.timers;

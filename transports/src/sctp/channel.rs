@@ -1,76 +1,22 @@
-//! The messages of one link, on one association after another, each with its own TLS session.
+//! The messages of one link, on one association after another.
 
 use std::{io, mem};
 
-use bytes::{Buf, Bytes, BytesMut};
-use profiles::Section;
-
+use super::{
+    association::{Association, Piece, Received, WRITE_BYTES},
+    settings,
+    stream::Stream,
+};
 use crate::{
-    Config, MAX_MESSAGE_BYTES, PeerId, SetupError,
+    Config, Effective, Lane, PeerId, SetupError,
     output::Output,
     queue::SendQueue,
     security::tls::session::{Session, TlsConfig},
 };
 
-/// The payload protocol identifier of a message: "TLAB".
-const MESSAGE_PPID: u32 = 0x544c_4142;
-/// That of TLS records: "TLAS".
-const TLS_PPID: u32 = 0x544c_4153;
-/// SCTP has no empty messages, so one travels as a single byte with this identifier: "TLA0".
-const EMPTY_MESSAGE_PPID: u32 = 0x544c_4130;
-/// Linux takes no message longer than its buffer. One travels in parts, in order: "TLA+".
-pub const PART_PPID: u32 = 0x544c_412b;
-/// The last of them: "TLA.".
-pub const LAST_PART_PPID: u32 = 0x544c_412e;
-
-/// The most that one write queues. Filling a large buffer would leave SACKs unread until the RTO.
-pub const WRITE_BYTES: usize = 256 << 10;
-pub const READ_BYTES: usize = 64 << 10;
-
-/// An association of either stack.
-pub trait Association {
-    /// Queues a prefix of `data`, which is all that is left of a message.
-    fn send(&mut self, data: &[u8], info: SendInfo) -> Sent;
-
-    /// `None` if there is nothing to read.
-    fn receive(&mut self, buffer: &mut [u8]) -> Option<Received>;
-}
-
-#[derive(Clone, Copy)]
-pub struct SendInfo {
-    pub ppid: u32,
-    pub is_ordered: bool,
-    /// Whether the start of the message has been queued.
-    pub is_continued: bool,
-    /// Whether another message follows at once.
-    pub has_more: bool,
-}
-
-pub struct Sent {
-    pub bytes: usize,
-    /// Whether the buffer is full, or the association has ended, which `receive` reports.
-    pub is_full: bool,
-}
-
-pub enum Received {
-    /// The handshake is done.
-    Up,
-    /// So is one with a peer that has restarted.
-    Restarted,
-    /// The buffer holds a piece of an SCTP message.
-    Data {
-        length: usize,
-        ppid: u32,
-        ends_message: bool,
-    },
-    Ended,
-}
-
-/// The `sac_state` of a `struct sctp_assoc_change`, the only notification that is subscribed to.
-pub fn association_state(notification: &[u8]) -> Option<u16> {
-    let state = notification.get(8..)?.first_chunk()?;
-    Some(u16::from_ne_bytes(*state))
-}
+/// A stack changes streams only between SCTP messages. So beside other lanes, a normal message goes
+/// in parts of this many packets.
+const PART_PACKETS: usize = 4;
 
 /// What came of one read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -81,45 +27,37 @@ pub enum Read {
     Closed,
 }
 
-/// What lasts as long as one association.
-#[derive(Default)]
-struct Transfer {
-    is_open: bool,
-    tls: Option<Box<Session>>,
-    /// The rest of the message that the stack is taking, and whether it has taken any.
-    sending: Option<(Bytes, bool)>,
-    receiving: BytesMut,
-    /// The parts so far of a long message. Unordered messages may arrive between them.
-    parts: BytesMut,
-}
-
 pub struct Channel {
     peer: PeerId,
     pub queue: SendQueue,
+    /// By stream number.
+    lanes: Vec<Lane>,
     is_ordered: bool,
     tls: Option<TlsConfig>,
     /// Whether `LinkUp` is the last event that was reported.
     is_up: bool,
-    transfer: Transfer,
+    /// Empty until SCTP's handshake is done.
+    streams: Vec<Stream>,
 }
 
 impl Channel {
-    pub fn new(config: &Config, peer: PeerId) -> Result<Self, SetupError> {
+    pub fn new(config: &Config, effective: &Effective, peer: PeerId) -> Result<Self, SetupError> {
         let credentials = config.credentials.as_ref();
         let tls = credentials.map(|keys| TlsConfig::new(keys, config.id, peer));
         Ok(Self {
             peer,
-            queue: SendQueue::new(peer, config.send_queue(Section::Sctp)),
+            queue: SendQueue::new(peer, config, effective),
+            lanes: settings::streams(config),
             is_ordered: config.profile.sctp.ordered,
             tls: tls.transpose()?,
             is_up: false,
-            transfer: Transfer::default(),
+            streams: Vec::new(),
         })
     }
 
     /// Whether SCTP's handshake is done.
     pub fn is_open(&self) -> bool {
-        self.transfer.is_open
+        !self.streams.is_empty()
     }
 
     /// Reads once, and reports the events that this completes.
@@ -131,18 +69,16 @@ impl Channel {
     ) -> Read {
         let handled = match association.receive(scratch) {
             None => return Read::Nothing,
-            Some(Received::Up) => self.open(out),
+            Some(Received::Up) => self.open(association, out),
             // After a restart in the middle of a message, the rest of it would have no start.
-            Some(Received::Restarted) if self.is_between_messages() => self.open(out),
+            Some(Received::Restarted) if self.streams.iter().all(Stream::is_between_messages) => {
+                self.open(association, out)
+            }
             Some(Received::Restarted | Received::Ended) => {
                 self.close("the association ended", out);
                 return Read::Closed;
             }
-            Some(Received::Data {
-                length,
-                ppid,
-                ends_message,
-            }) => self.receive(&scratch[..length], ppid, ends_message, out),
+            Some(Received::Data(piece)) => self.receive(piece, &scratch[..piece.length], out),
         };
         if let Err(error) = handled {
             out.reject(&error.to_string());
@@ -152,74 +88,47 @@ impl Channel {
         Read::Something
     }
 
-    fn is_between_messages(&self) -> bool {
-        self.transfer.sending.is_none() && self.transfer.receiving.is_empty()
-    }
-
-    fn open(&mut self, out: &mut Output) -> io::Result<()> {
-        let session = self.tls.as_ref().map(Session::new).transpose();
-        let session = session.map_err(io::Error::other)?;
+    fn open(&mut self, association: &mut impl Association, out: &mut Output) -> io::Result<()> {
         self.close("the peer restarted", out);
-        self.transfer.is_open = true;
-        self.transfer.tls = session.map(Box::new);
-        if self.tls.is_none() {
-            self.report_up(out);
+        for (number, lane) in (0..).zip(&self.lanes) {
+            let session = self.tls.as_ref().map(Session::new).transpose();
+            let session = session.map_err(io::Error::other)?;
+            let mut stream = Stream::new(number, *lane, self.is_ordered, session);
+            stream.part_bytes = association.max_message_bytes();
+            self.streams.push(stream);
         }
+        if self.streams.len() > 1 {
+            let packet_bytes = association.put_first_stream_last();
+            let packet_bytes = packet_bytes.ok_or(io::Error::other("no stream scheduler"))?;
+            let normal = &mut self.streams[0];
+            normal.part_bytes = normal.part_bytes.min(PART_PACKETS * packet_bytes);
+        }
+        self.report_if_up(out);
         Ok(())
     }
 
-    fn receive(
-        &mut self,
-        piece: &[u8],
-        ppid: u32,
-        ends_message: bool,
-        out: &mut Output,
-    ) -> io::Result<()> {
-        let message = match ppid {
-            PART_PPID | LAST_PART_PPID => &mut self.transfer.parts,
-            _ => &mut self.transfer.receiving,
-        };
-        if message.len() + piece.len() > MAX_MESSAGE_BYTES {
-            return Err(io::Error::other("oversized message"));
-        }
-        if ppid != EMPTY_MESSAGE_PPID {
-            message.extend_from_slice(piece);
-        }
-        if !ends_message || ppid == PART_PPID {
-            return Ok(());
-        }
-        let message = mem::take(message).freeze();
-        self.deliver(message, out)
-    }
-
-    fn deliver(&mut self, message: Bytes, out: &mut Output) -> io::Result<()> {
-        if self.tls.is_none() {
-            out.deliver(self.peer, message);
-            return Ok(());
-        }
-        let Some(session) = &mut self.transfer.tls else {
-            return Err(io::Error::other("data before the handshake"));
+    fn receive(&mut self, piece: Piece, data: &[u8], out: &mut Output) -> io::Result<()> {
+        let Some(stream) = self.streams.get_mut(usize::from(piece.stream)) else {
+            return Err(io::Error::other("data on no open stream"));
         };
         let mut messages = Vec::new();
-        let received = session.receive(&message, &mut messages);
-        if session.is_up() {
-            self.report_up(out);
-        }
+        let received = stream.receive(piece, data, &mut messages);
+        self.report_if_up(out);
         for message in messages {
             out.deliver(self.peer, message);
         }
         received
     }
 
-    fn report_up(&mut self, out: &mut Output) {
-        if !mem::replace(&mut self.is_up, true) {
+    fn report_if_up(&mut self, out: &mut Output) {
+        if self.streams[0].is_up() && !mem::replace(&mut self.is_up, true) {
             out.link_up(self.peer);
         }
     }
 
     /// Leaves the association. The messages that wait in the queue are kept for the next.
     pub fn close(&mut self, reason: &str, out: &mut Output) {
-        self.transfer = Transfer::default();
+        self.streams.clear();
         if mem::take(&mut self.is_up) {
             out.link_reset(self.peer, reason);
         }
@@ -230,27 +139,14 @@ impl Channel {
     pub fn write(&mut self, association: &mut impl Association, out: &mut Output) -> bool {
         let mut budget = WRITE_BYTES;
         let mut is_full = false;
-        while self.transfer.is_open && budget > 0 && !is_full {
-            let Some((mut message, is_continued)) = self.next_to_send() else {
-                break;
+        while budget > 0 && !is_full {
+            let unfinished = self.streams.iter().position(|it| it.is_mid_message);
+            let mut write = |stream: &mut Stream| stream.write(association, &mut self.queue);
+            let sent = match unfinished {
+                Some(index) => write(&mut self.streams[index]),
+                None => self.streams.iter_mut().rev().find_map(write),
             };
-            let is_secure = self.tls.is_some();
-            let (data, ppid) = match &*message {
-                [] => (&[0][..], EMPTY_MESSAGE_PPID),
-                data if is_secure => (data, TLS_PPID),
-                data => (data, MESSAGE_PPID),
-            };
-            let info = SendInfo {
-                ppid,
-                is_ordered: self.is_ordered,
-                is_continued,
-                has_more: !is_secure && !self.queue.is_empty(),
-            };
-            let sent = association.send(data, info);
-            if sent.bytes < data.len() {
-                message.advance(sent.bytes);
-                self.transfer.sending = Some((message, is_continued || sent.bytes > 0));
-            }
+            let Some(sent) = sent else { break };
             budget = budget.saturating_sub(sent.bytes);
             is_full = sent.is_full;
         }
@@ -258,20 +154,8 @@ impl Channel {
         budget == 0 && !is_full
     }
 
-    fn next_to_send(&mut self) -> Option<(Bytes, bool)> {
-        if let Some(rest) = self.transfer.sending.take() {
-            return Some(rest);
-        }
-        let message = match &mut self.transfer.tls {
-            Some(session) => session.next_records(&mut self.queue),
-            None => self.queue.pop(),
-        };
-        Some((message?, false))
-    }
-
     /// Whether the stack has taken every message.
     pub fn is_flushed(&self) -> bool {
-        let has_records = self.transfer.tls.iter().any(|tls| !tls.is_flushed());
-        self.queue.is_empty() && self.transfer.sending.is_none() && !(has_records && self.is_up)
+        self.queue.is_empty() && self.streams.iter().all(Stream::is_flushed)
     }
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use profiles::{Protocol, Section, Span, Timers, rto::SctpSection};
 
-use crate::{Config, Effective, Setting, SetupError, effective::TLS, sockopt::plain_structs};
+use crate::{
+    Config, Effective, Lane, Lanes, Setting, SetupError, effective::TLS, sockopt::plain_structs,
+};
 
 /// RFC 9260 allows no more.
 const MAX_ACK_DELAY_MS: u32 = 500;
@@ -16,18 +18,44 @@ pub const ABORT_ON_CLOSE: libc::linger = libc::linger {
     l_onoff: 1,
     l_linger: 0,
 };
-/// One stream, and a handshake that is retried each second for as long as the peer is away.
-pub const HANDSHAKE: InitMsg = InitMsg {
-    num_ostreams: 1,
-    max_instreams: 1,
-    max_attempts: u16::MAX,
-    max_init_timeo: 1_000,
+
+/// A record of TLS must not be lost.
+fn lanes(config: &Config) -> Lanes {
+    Lanes {
+        unreliable: config.lanes.unreliable && config.credentials.is_none(),
+        ..config.lanes
+    }
+}
+
+/// The lane of each stream.
+pub fn streams(config: &Config) -> Vec<Lane> {
+    let all = [Lane::Normal, Lane::Priority, Lane::Unreliable].into_iter();
+    all.filter(|lane| lanes(config).has(*lane)).collect()
+}
+
+/// It is retried each second for as long as the peer is away.
+pub fn handshake(config: &Config) -> InitMsg {
+    let streams = streams(config).len() as u16;
+    InitMsg {
+        num_ostreams: streams,
+        max_instreams: streams,
+        max_attempts: u16::MAX,
+        max_init_timeo: 1_000,
+    }
+}
+
+/// For the priority scheduler of RFC 8260, where the other streams have 0, which is the highest.
+pub const FIRST_STREAM_LAST: StreamValue = StreamValue {
+    assoc_id: 0,
+    stream: 0,
+    value: 1,
 };
 
 // RFC 6458's, which both stacks lay out alike. Times are in milliseconds.
 plain_structs! {
     RtoInfo { assoc_id: u32, initial: u32, max: u32, min: u32 }
     AssocValue { assoc_id: u32, value: u32 }
+    StreamValue { assoc_id: u32, stream: u16, value: u16 }
     SackInfo { assoc_id: u32, delay: u32, freq: u32 }
     InitMsg { num_ostreams: u16, max_instreams: u16, max_attempts: u16, max_init_timeo: u16 }
     Subscription { assoc_id: u32, kind: u16, on: u8 }
@@ -115,6 +143,7 @@ impl Readings {
             congestion_control: Some("rfc4960".to_owned()),
             security: config.credentials.as_ref().map(|_| TLS.to_owned()),
             ordered: asked.ordered,
+            lanes: lanes(config),
             ..Effective::default()
         };
         effective.windows.send_queue = Some(config.send_queue(Section::Sctp));

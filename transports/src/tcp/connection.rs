@@ -13,7 +13,7 @@ use tokio::{
 use tracing::{Level, debug};
 
 use crate::{
-    Config, Counters, PeerId,
+    Config, Counters, Lane, PeerId,
     counters::ethernet_and_ip_bytes,
     framing::{Deframer, Framer, StreamEnd},
     output::Output,
@@ -54,6 +54,7 @@ impl Stream for TcpStream {
 
 pub struct Connection {
     pub peer: PeerId,
+    pub lane: Lane,
     /// It comes from the route, so no socket knows it before it has connected.
     pub initial_cwnd: u16,
     stream: Box<dyn Stream>,
@@ -63,9 +64,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(peer: PeerId, stream: Box<dyn Stream>, initial_cwnd: u32) -> Self {
+    pub fn new(peer: PeerId, lane: Lane, stream: Box<dyn Stream>, initial_cwnd: u32) -> Self {
         Self {
             peer,
+            lane,
             initial_cwnd: initial_cwnd.try_into().unwrap_or(u16::MAX),
             stream,
             framer: Framer::default(),
@@ -79,7 +81,7 @@ impl Connection {
             self.log_retransmissions();
         }
         loop {
-            let output = self.framer.output(|| queue.pop());
+            let output = self.framer.output(|| queue.pop(self.lane));
             if output.is_empty() {
                 let _ = Pin::new(&mut self.stream).poll_flush(cx);
                 return;

@@ -1,7 +1,7 @@
 //! Opens connections and identifies the peer at the other end.
 //!
-//! The peer with the higher id dials. Each end then sends a hello: `TLAB`, a version byte, the
-//! group in 8 bytes, and the sender's and the receiver's id in 2 each, all big-endian.
+//! The peer with the higher id dials. Each end then sends a hello: `TLAB`, 1 or for the priority
+//! lane 2, the group in 8 bytes, and the sender's and the receiver's id in 2 each, all big-endian.
 //! With TLS, its handshake comes first, and the hello must name the owner of the certificate.
 
 use std::{
@@ -26,16 +26,26 @@ use super::{
     connection::{Connection, Stream, tcp_info},
     options::SocketOptions,
 };
-use crate::{Config, Effective, PeerId, Protocol, SetupError};
+use crate::{Config, Effective, Lane, PeerId, Protocol, SetupError};
 
-const MAGIC_AND_VERSION: &[u8] = b"TLAB\x01";
+const MAGIC: &[u8] = b"TLAB";
 const HELLO_BYTES: usize = 17;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_REDIAL_DELAY: Duration = Duration::from_millis(5);
 const MAX_REDIAL_DELAY: Duration = Duration::from_millis(250);
 
-fn hello(group: u64, from: PeerId, to: PeerId) -> Vec<u8> {
-    let mut hello = MAGIC_AND_VERSION.to_vec();
+/// The lanes that have a connection each.
+pub fn lanes(config: &Config) -> &'static [Lane] {
+    if config.lanes.priority {
+        &[Lane::Normal, Lane::Priority]
+    } else {
+        &[Lane::Normal]
+    }
+}
+
+fn hello(lane: Lane, group: u64, from: PeerId, to: PeerId) -> Vec<u8> {
+    let mut hello = MAGIC.to_vec();
+    hello.put_u8(1 + lane as u8);
     hello.put_u64(group);
     hello.put_u16(from.0);
     hello.put_u16(to.0);
@@ -78,11 +88,11 @@ impl Handshaker {
     }
 
     /// Dials `peer` until it answers, with exponential backoff.
-    pub async fn dial(self: Arc<Self>, peer: PeerId) -> io::Result<Connection> {
+    pub async fn dial(self: Arc<Self>, peer: PeerId, lane: Lane) -> io::Result<Connection> {
         let limit = self.config.handshake_timeout(HANDSHAKE_TIMEOUT);
         let mut delay = MIN_REDIAL_DELAY;
         loop {
-            let error = match timeout(limit, self.dial_once(peer)).await {
+            let error = match timeout(limit, self.dial_once(peer, lane)).await {
                 Ok(Ok(connection)) => return Ok(connection),
                 Ok(Err(error)) => error,
                 Err(elapsed) => elapsed.into(),
@@ -96,14 +106,15 @@ impl Handshaker {
         }
     }
 
-    async fn dial_once(&self, peer: PeerId) -> io::Result<Connection> {
+    async fn dial_once(&self, peer: PeerId, lane: Lane) -> io::Result<Connection> {
         let address = self.config.peers[&peer];
         let socket = match address {
             SocketAddr::V4(_) => TcpSocket::new_v4()?,
             SocketAddr::V6(_) => TcpSocket::new_v6()?,
         };
         self.options.apply(&socket)?;
-        self.greet(socket.connect(address).await?, Some(peer)).await
+        self.greet(socket.connect(address).await?, Some((peer, lane)))
+            .await
     }
 
     /// Completes the handshake with a client, which must be a peer with a higher id.
@@ -114,29 +125,40 @@ impl Handshaker {
     }
 
     /// Runs TLS, if any, and exchanges hellos: as the client of `dialled`, or else as the server.
-    async fn greet(&self, stream: TcpStream, dialled: Option<PeerId>) -> io::Result<Connection> {
+    async fn greet(
+        &self,
+        stream: TcpStream,
+        dialled: Option<(PeerId, Lane)>,
+    ) -> io::Result<Connection> {
         let Config { id, group, .. } = self.config;
         let initial_cwnd = tcp_info(&stream).tcpi_snd_cwnd;
-        let mut stream = self.secure(stream, dialled).await?;
-        if let Some(peer) = dialled {
-            stream.write_all(&hello(group, id, peer)).await?;
+        let mut stream = self.secure(stream, dialled.map(|(peer, _)| peer)).await?;
+        if let Some((peer, lane)) = dialled {
+            stream.write_all(&hello(lane, group, id, peer)).await?;
             stream.flush().await?;
         }
         let mut received = [0; HELLO_BYTES];
         stream.read_exact(&mut received).await?;
-        let is_sender = |&peer: &PeerId| {
-            let is_expected = dialled.map_or(!self.dials(peer), |dialled| dialled == peer);
-            is_expected && received == *hello(group, peer, id)
+        let is_sender = |&(peer, lane): &(PeerId, Lane)| {
+            let is_expected = dialled.map_or(!self.dials(peer), |dialled| dialled == (peer, lane));
+            is_expected && received == *hello(lane, group, peer, id)
         };
-        let sender = self.config.peers.keys().copied().find(is_sender);
-        let Some(peer) = sender.filter(|&peer| stream.is_with(peer, &self.config)) else {
+        let with_lanes = |&peer| lanes(&self.config).iter().map(move |&lane| (peer, lane));
+        let sender = self
+            .config
+            .peers
+            .keys()
+            .flat_map(with_lanes)
+            .find(is_sender);
+        let Some((peer, lane)) = sender.filter(|(peer, _)| stream.is_with(*peer, &self.config))
+        else {
             return Err(io::Error::new(ErrorKind::InvalidData, "unexpected hello"));
         };
         if dialled.is_none() {
-            stream.write_all(&hello(group, id, peer)).await?;
+            stream.write_all(&hello(lane, group, id, peer)).await?;
             stream.flush().await?;
         }
-        Ok(Connection::new(peer, stream, initial_cwnd))
+        Ok(Connection::new(peer, lane, stream, initial_cwnd))
     }
 
     #[cfg_attr(not(feature = "tls"), expect(unused_variables))]

@@ -1,5 +1,6 @@
 //! The kernel's TCP: one connection for each pair of peers, with length-prefixed messages. A lost
-//! segment delays every later message on its connection: head-of-line blocking.
+//! segment delays every later message on its connection: head-of-line blocking. So the priority
+//! lane is a second connection.
 
 mod connection;
 mod handshake;
@@ -32,11 +33,11 @@ use tokio::{
 use tracing::{Instrument, debug};
 
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError, Transport, effective::TLS,
-    framing::StreamEnd, link::Uplink, output::Output, queue::SendQueue,
+    Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport,
+    effective::TLS, framing::StreamEnd, link::Uplink, output::Output, queue::SendQueue,
 };
 
-/// The most unfinished handshakes with clients, beyond one for each peer. The oldest is evicted.
+/// The most unfinished handshakes with clients, beyond two for each peer. The oldest is evicted.
 const SPARE_HANDSHAKES: usize = 64;
 
 pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
@@ -60,12 +61,20 @@ pub(crate) fn resolve(config: &Config) -> Result<(SocketOptions, Effective), Set
         effective.security = Some(TLS.to_owned());
     }
     effective.windows.send_queue = Some(config.send_queue(Section::Tcp));
+    effective.lanes.priority = config.lanes.priority;
     Ok((options, effective))
 }
 
 struct Link {
     queue: SendQueue,
-    connection: Option<Connection>,
+    /// By lane. The link is up while it has all of them.
+    connections: Vec<Option<Connection>>,
+}
+
+impl Link {
+    fn is_up(&self) -> bool {
+        self.connections.iter().all(Option::is_some)
+    }
 }
 
 pub(crate) struct Tcp {
@@ -95,31 +104,44 @@ impl Tcp {
         };
         for &peer in config.peers.keys() {
             let _span = peer.span();
-            let queue = SendQueue::new(peer, config.send_queue(Section::Tcp));
-            let connection = None;
-            tcp.links.insert(peer, Link { queue, connection });
-            tcp.dial_if_client(peer);
+            let queue = SendQueue::new(peer, &config, &tcp.effective);
+            let lanes = handshake::lanes(&config);
+            let connections = lanes.iter().map(|_| None).collect();
+            tcp.links.insert(peer, Link { queue, connections });
+            for lane in lanes {
+                tcp.dial_if_client(peer, *lane);
+            }
         }
         Ok(tcp)
     }
 
-    fn dial_if_client(&mut self, peer: PeerId) {
+    fn dial_if_client(&mut self, peer: PeerId, lane: Lane) {
         if self.handshaker.dials(peer) {
-            let dial = self.handshaker.clone().dial(peer);
+            let dial = self.handshaker.clone().dial(peer, lane);
             self.handshakes.spawn(dial.in_current_span());
         }
     }
 
-    /// Replaces the connection with `peer`. If it had one, that is a reset, for `reason`.
-    fn replace_connection(&mut self, peer: PeerId, new: Option<Connection>, reason: &str) {
+    /// Replaces a connection with `peer`. If the link was up, that is a reset, for `reason`.
+    fn replace_connection(
+        &mut self,
+        (peer, lane): (PeerId, Lane),
+        new: Option<Connection>,
+        reason: &str,
+    ) {
         let link = self.links.get_mut(&peer).expect("only peers connect");
-        if let Some(old) = std::mem::replace(&mut link.connection, new) {
-            self.out.counters += old.wire_counters();
+        if link.is_up() {
             self.out.link_reset(peer, reason);
         }
-        match link.connection {
-            Some(_) => self.out.link_up(peer),
-            None => self.dial_if_client(peer),
+        let is_lost = new.is_none();
+        if let Some(old) = std::mem::replace(&mut link.connections[lane as usize], new) {
+            self.out.counters += old.wire_counters();
+        }
+        if link.is_up() {
+            self.out.link_up(peer);
+        }
+        if is_lost {
+            self.dial_if_client(peer, lane);
         }
     }
 
@@ -132,7 +154,7 @@ impl Tcp {
                 break;
             };
             self.accepting.retain(|handshake| !handshake.is_finished());
-            if self.accepting.len() >= self.links.len() + SPARE_HANDSHAKES {
+            if self.accepting.len() >= 2 * self.links.len() + SPARE_HANDSHAKES {
                 if let Some(oldest) = self.accepting.pop_front() {
                     oldest.abort();
                 }
@@ -145,7 +167,11 @@ impl Tcp {
                 Ok(new) => {
                     let _span = new.peer.span();
                     self.handshaker.read_back(&new, &mut self.effective);
-                    self.replace_connection(new.peer, Some(new), "the peer reconnected");
+                    self.replace_connection(
+                        (new.peer, new.lane),
+                        Some(new),
+                        "the peer reconnected",
+                    );
                 }
                 Err(error) => {
                     debug!(%error, "TCP client rejected");
@@ -160,20 +186,20 @@ impl Tcp {
         let mut has_read = false;
         let mut ended = Vec::new();
         let links = self.links.values_mut();
-        for connection in links.flat_map(|link| &mut link.connection) {
+        for connection in links.flat_map(|link| link.connections.iter_mut().flatten()) {
             let _span = connection.peer.span();
             let read = connection.poll_read(cx, &mut self.out);
             has_read |= read.is_ready();
             if let Poll::Ready(Err(end)) = read {
-                ended.push((connection.peer, end));
+                ended.push((connection.peer, connection.lane, end));
             }
         }
-        for (peer, end) in ended {
+        for (peer, lane, end) in ended {
             let _span = peer.span();
             if end == StreamEnd::Malformed {
                 self.out.reject("malformed stream");
             }
-            self.replace_connection(peer, None, "the connection ended");
+            self.replace_connection((peer, lane), None, "the connection ended");
         }
         has_read
     }
@@ -185,15 +211,19 @@ impl Transport for Tcp {
     }
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
-        link.queue.push(message, &mut self.out)
+        link.queue.push(lane, message, &mut self.out)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
         let events = self.out.events.len();
-        for Link { queue, connection } in self.links.values_mut() {
+        for Link { queue, connections } in self.links.values_mut() {
             let _span = queue.peer.span();
-            if let Some(connection) = connection {
+            for connection in connections.iter_mut().rev().flatten() {
                 connection.write(cx, queue);
             }
             queue.notify_writable(&mut self.out);
@@ -218,9 +248,14 @@ impl Transport for Tcp {
     }
 
     fn drain(&mut self) -> bool {
-        self.links
-            .values()
-            .all(|link| link.queue.is_empty() && link.connection.iter().all(Connection::is_drained))
+        self.links.values().all(|link| {
+            link.queue.is_empty()
+                && link
+                    .connections
+                    .iter()
+                    .flatten()
+                    .all(Connection::is_drained)
+        })
     }
 
     fn impair(&mut self, _: Uplink) -> Result<(), SetupError> {
@@ -228,7 +263,11 @@ impl Transport for Tcp {
     }
 
     fn counters(&self) -> Counters {
-        let open = self.links.values().flat_map(|link| &link.connection);
+        let open = self
+            .links
+            .values()
+            .flat_map(|link| &link.connections)
+            .flatten();
         let mut counters = self.out.counters + open.map(Connection::wire_counters).sum();
         counters.rejected += self.handshaker.rejected_answers.load(Ordering::Relaxed);
         counters

@@ -86,7 +86,11 @@ pub fn measure(
     let mut quantities = vec![Quantity::Loss, Quantity::Rtt, Quantity::Bandwidth];
     if spec.backend == Backend::Uml {
         warnings.extend(backend::settle(&mut spec, Backend::Uml)?);
-        if impairment.capacity(from).bandwidth == Bandwidth::UNLIMITED {
+        let limits = [
+            impairment.capacity(from).bandwidth,
+            impairment.capacity(to).downlink,
+        ];
+        if limits == [Bandwidth::UNLIMITED; 2] {
             quantities.pop();
             let text = "bandwidth is not measured: in virtual time, only --bandwidth limits it";
             warnings.add(WarningCode::NotMeasured, text);

@@ -123,15 +123,17 @@ pub(super) fn bandwidth(link: &mut Link<'_>) -> Result<Row, Halt> {
     Ok(row)
 }
 
-/// The sender's bandwidth in bits a second, unless it is unlimited.
+/// The lower of the sender's uplink and the receiver's downlink in bits a second, if either is limited.
 fn bandwidth_limit(link: &Link<'_>) -> Option<f64> {
-    let bandwidth = link.impairment.capacity(link.from).bandwidth;
-    bandwidth.bits_per_second().map(|bits| bits as f64)
+    let uplink = link.impairment.capacity(link.from).bandwidth;
+    let downlink = link.impairment.capacity(link.to).downlink;
+    let limits = [uplink, downlink].map(|it| it.bits_per_second());
+    limits.into_iter().flatten().min().map(|bits| bits as f64)
 }
 
 fn serialization_delay(link: &Link<'_>, host: u16) -> Duration {
-    let bandwidth = link.impairment.capacity(host).bandwidth;
-    bandwidth.time_for(PING_BYTES)
+    let capacity = link.impairment.capacity(host);
+    capacity.bandwidth.time_for(PING_BYTES) + capacity.downlink.time_for(PING_BYTES)
 }
 
 /// The RTT of each ping that was answered, in ascending order.

@@ -17,7 +17,7 @@ pub trait Forwarder {
     /// Begins loss, reordering and duplication, once the links are up, and counts from zero.
     fn begin_loss(&mut self) -> Result<(), LabError>;
 
-    /// Schedules the outages relative to `start`, and measures lateness from `measured_from`.
+    /// Schedules the outages and changes relative to `start`, and measures lateness from `measured_from`.
     fn start(&mut self, start: Instant, measured_from: Instant);
 
     /// Does the work that is due, and arranges for `cx` to be woken when there is more.
@@ -36,7 +36,7 @@ pub struct ForwarderCounters {
     pub buffer_drops: u64,
     /// How late frames were sent: the median, the 99th percentile and the maximum.
     pub lateness: Option<[Duration; 3]>,
-    /// The maximum lateness of the start or the end of an outage.
+    /// The maximum lateness of a change, or of the start or the end of an outage.
     pub outage_lateness: Duration,
 }
 

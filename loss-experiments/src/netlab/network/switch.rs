@@ -12,7 +12,7 @@ use hdrhistogram::Histogram;
 use tracing::{debug, info};
 use transports::{
     Clock, PeerId, Timer,
-    link::{Capacity, Conditions, DelayLine, Fate, Impairment, Uplink},
+    link::{Bottleneck, Capacity, Conditions, DelayLine, Fate, Impairment, LinkStats, Uplink},
 };
 
 use super::{
@@ -33,11 +33,29 @@ pub struct Switch {
     impairment: Impairment,
     /// By host number. A host's ports share its uplink.
     uplinks: Vec<Uplink>,
-    delayed: DelayLine<(Port, Instant, Vec<u8>)>,
+    /// Likewise, for the hosts whose downlink is limited.
+    downlinks: Vec<Option<Bottleneck>>,
+    downlink_drops: u64,
+    delayed: DelayLine<Delayed>,
     last_arrival: Instant,
+    /// Recordings tell a link's packets apart by their times, so no two get the same.
+    last_timestamp: SystemTime,
     timer: Timer,
     observer: Option<PacketObserver>,
+    /// Is told what downlinks drop.
+    pub(crate) drop_observer: Option<DropObserver>,
     egress: Egress,
+}
+
+/// Is called with the sender and the receiver of a packet, and the time at which it entered.
+type DropObserver = Box<dyn FnMut(u16, u16, SystemTime) + Send>;
+
+struct Delayed {
+    to: Port,
+    due: Instant,
+    frame: Vec<u8>,
+    /// Its sender and timestamp, while it has yet to pass a downlink.
+    origin: Option<(Port, SystemTime)>,
 }
 
 /// Is called with each IP packet that enters the network.
@@ -51,6 +69,15 @@ struct Egress {
 }
 
 impl Egress {
+    fn hold(&mut self, line: &mut DelayLine<Delayed>, delayed: Delayed) {
+        let to = delayed.to.host;
+        let length = delayed.frame.len();
+        if !line.push(delayed.due, delayed, length) {
+            debug!(to, "dropped a frame, since the delay line is full");
+            self.drops += 1;
+        }
+    }
+
     fn send(&mut self, ring: &Ring, to: Port, due: Instant, frame: &[u8]) {
         if due >= self.measured_from {
             self.lateness_nanos
@@ -89,6 +116,10 @@ impl Switch {
             segments: segments.to_vec(),
             impairment: Impairment::default(),
             uplinks: (0..hosts).map(perfect).collect(),
+            downlinks: vec![None; hosts.into()],
+            downlink_drops: 0,
+            drop_observer: None,
+            last_timestamp: SystemTime::UNIX_EPOCH,
             delayed: DelayLine::default(),
             last_arrival: Instant::now(),
             timer: Timer::new()?,
@@ -105,6 +136,7 @@ impl Switch {
     pub fn set_impairment(&mut self, impairment: &Impairment) {
         for (host, uplink) in (0..).zip(&mut self.uplinks) {
             *uplink = impairment.linking_uplink(host);
+            self.downlinks[usize::from(host)] = impairment.downlink(host);
         }
         self.impairment = impairment.clone();
     }
@@ -140,10 +172,14 @@ impl Switch {
             if !is_ipv4 || from.segment != to.segment || to.host >= segment.hosts {
                 return;
             }
+            let timestamp = frame
+                .arrived
+                .max(self.last_timestamp + Duration::from_nanos(1));
+            self.last_timestamp = timestamp;
             let mut observe = |fate| {
                 if let Some(observer) = &mut self.observer {
                     observer(CapturedPacket {
-                        at: frame.arrived,
+                        at: timestamp,
                         from,
                         to,
                         fate,
@@ -171,22 +207,47 @@ impl Switch {
                 return;
             };
             let due = self.last_arrival + after;
+            let has_downlink = self.downlinks[usize::from(to.host)].is_some();
             for _ in 0..copies {
                 let overtakes = self.delayed.deadline().is_some_and(|next| next <= due);
-                if after.is_zero() && !overtakes {
+                if after.is_zero() && !overtakes && !has_downlink {
                     self.egress.send(ring, to, due, frame.bytes);
                     continue;
                 }
-                let delayed = (to, due, frame.bytes.to_vec());
-                if !self.delayed.push(due, delayed, length) {
-                    debug!(
-                        to = to.host,
-                        "dropped a frame, since the delay line is full"
-                    );
-                    self.egress.drops += 1;
-                }
+                let delayed = Delayed {
+                    to,
+                    due,
+                    frame: frame.bytes.to_vec(),
+                    origin: has_downlink.then_some((from, timestamp)),
+                };
+                self.egress.hold(&mut self.delayed, delayed);
             }
         })
+    }
+
+    /// Sends a frame that is due, or first has it wait for its receiver's downlink.
+    fn release(&mut self, mut delayed: Delayed) {
+        let to = delayed.to;
+        let downlink = self.downlinks[usize::from(to.host)].as_mut();
+        let Some((downlink, (from, timestamp))) = downlink.zip(delayed.origin.take()) else {
+            return self
+                .egress
+                .send(&self.ring, to, delayed.due, &delayed.frame);
+        };
+        if let Some(due) = downlink.admit(delayed.frame.len(), delayed.due) {
+            return self
+                .egress
+                .hold(&mut self.delayed, Delayed { due, ..delayed });
+        }
+        debug!(
+            from = from.host,
+            to = to.host,
+            "packet dropped at a downlink"
+        );
+        self.downlink_drops += 1;
+        if let Some(observer) = &mut self.drop_observer {
+            observer(from.host.into(), to.host.into(), timestamp);
+        }
     }
 }
 
@@ -209,6 +270,9 @@ impl Forwarder for Switch {
     fn start(&mut self, start: Instant, measured_from: Instant) {
         for (host, uplink) in (0..).zip(&mut self.uplinks) {
             self.impairment.schedule(host, uplink, start);
+            if let Some(downlink) = &mut self.downlinks[usize::from(host)] {
+                self.impairment.schedule_downlink(host, downlink, start);
+            }
         }
         self.egress.measured_from = measured_from;
         self.egress.lateness_nanos.reset();
@@ -224,8 +288,8 @@ impl Forwarder for Switch {
             cx.waker().wake_by_ref();
         }
         let now = Instant::now();
-        while let Some((to, due, frame)) = self.delayed.pop_due(now) {
-            self.egress.send(&self.ring, to, due, &frame);
+        while let Some(delayed) = self.delayed.pop_due(now) {
+            self.release(delayed);
         }
         Ok(self.timer.wake_at(cx, self.delayed.deadline())?)
     }
@@ -234,8 +298,10 @@ impl Forwarder for Switch {
         self.egress.drops += self.ring.take_overflows()?;
         let nanos = &self.egress.lateness_nanos;
         let at = |quantile| Duration::from_nanos(nanos.value_at_quantile(quantile));
+        let mut links: LinkStats = self.uplinks.iter().map(Uplink::stats).sum();
+        links.overflowed_downlink = self.downlink_drops;
         Ok(ForwarderCounters {
-            links: self.uplinks.iter().map(Uplink::stats).sum(),
+            links,
             buffer_drops: self.egress.drops,
             outage_lateness: Duration::ZERO,
             lateness: (!nanos.is_empty()).then(|| [0.5, 0.99, 1.0].map(at)),

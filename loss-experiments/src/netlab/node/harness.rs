@@ -23,7 +23,7 @@ use super::pacer::Pacer;
 use crate::{
     LabError,
     netlab::{
-        control::{NodeCommand, Report, write_line},
+        control::{NodeCommand, Report, Restart, write_line},
         readings::Usage,
         recording::{Recorder, RemoteSpool},
         reporter::{Reporter, next_report},
@@ -45,6 +45,8 @@ pub(super) struct Harness<'a> {
     timer: Timer,
     /// Of a node in a guest.
     pub pacer: Option<Pacer>,
+    /// Of a node that has restarted: how often, and when warm-up began.
+    restart: Option<(u16, Instant)>,
 }
 
 /// Why a stretch of the run ended.
@@ -75,6 +77,7 @@ impl<'a> Harness<'a> {
             remote_spool,
             timer,
             pacer: None,
+            restart: None,
         })
     }
 
@@ -137,6 +140,32 @@ impl<'a> Harness<'a> {
         }
     }
 
+    /// Waits until the downtime before `restart` is over, or for good if the run is stopped first.
+    pub fn await_restart(
+        &mut self,
+        host: u16,
+        restart: &Restart,
+        spec: &LabSpec,
+    ) -> io::Result<()> {
+        let start = to_instant(restart.start, self.recorder.now());
+        let downtime = spec.faults.downtime(host, restart.number - 1);
+        let due = start + spec.warmup + downtime.unwrap_or_default().end;
+        self.restart = Some((restart.number, start));
+        self.runtime.block_on(async {
+            tokio::select! {
+                due = poll_fn(|cx| self.timer.poll_until(cx, Some(due))) => due,
+                _ = self.commands.recv() => {
+                    write_line(self.output, &Report::Finished(None))?;
+                    pending().await
+                }
+            }
+        })?;
+        if let Some(pacer) = &self.pacer {
+            pacer.begin_poll(Instant::now());
+        }
+        Ok(())
+    }
+
     /// Returns only with an error. `host` is `None` for a process that is no node.
     pub fn run(
         mut self,
@@ -146,18 +175,22 @@ impl<'a> Harness<'a> {
     ) -> Result<(), LabError> {
         let runtime = self.runtime();
         let _runtime = runtime.enter();
-        let faults = host.map(|host| spec.faults.of_process(host));
+        let restarts = self.restart.map_or(0, |(restarts, _)| restarts);
+        let faults = host.map(|host| spec.faults.of_incarnation(host, restarts));
         let clock = self.clock()?;
-        let reporter = Reporter::new(role, host, spec, self.recorder.clone(), clock);
+        let mut reporter = Reporter::new(role, host, spec, self.recorder.clone(), clock);
+        reporter.restarts = restarts;
         let mut node = LifeCycle::new(reporter, faults.unwrap_or_default());
-        let start = self.link_up(&mut node.role)?;
+        let (start, mut due) = match self.restart {
+            Some((_, start)) => (start, Instant::now()),
+            None => self.link_up(&mut node.role).map(|start| (start, start))?,
+        };
         let phases = Phases::new(start, spec.warmup, spec.duration);
         if let Some(pacer) = &self.pacer {
             pacer.cpu.begin_charging();
         }
         node.start(&phases)?;
 
-        let mut due = start;
         let mut wake = Wake::ReportDue;
         while wake == Wake::ReportDue && due < phases.measured.end {
             if node.role.reports_at(due) {
@@ -167,11 +200,13 @@ impl<'a> Harness<'a> {
             wake = self.run_until(&mut node, due)?;
         }
         self.report_progress(&mut node.role)?;
-        let last_report = node.role.finish(wake == Wake::Crashed);
+        let last_reports = node.role.finish(wake == Wake::Crashed)?;
         if let Some(spool) = self.remote_spool.take() {
             spool.upload(|kind, text| self.report(&Report::Recorded(kind, text)))?;
         }
-        self.report(&last_report)?;
+        for report in &last_reports {
+            self.report(report)?;
+        }
         if wake == Wake::Crashed {
             kill_process(getpid(), Signal::KILL).map_err(io::Error::from)?;
         }

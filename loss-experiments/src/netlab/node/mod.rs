@@ -93,9 +93,13 @@ fn run(setup: Setup, workloads: &[RoleFactory], output: &mut dyn Write) -> Resul
             if spec.is_in_guest {
                 harness.pace()?;
             }
+            if let Some(restart) = &node.restart {
+                harness.await_restart(node.host, restart, spec)?;
+            }
             let role_spec = std::mem::take(&mut node.role);
             let mut env = NodeEnv {
                 host: node.host,
+                restarts: node.restart.as_ref().map_or(0, |restart| restart.number),
                 spec,
                 recorder: harness.recorder.clone(),
                 platform: &mut Sockets::new(&mut harness, spec, &node),

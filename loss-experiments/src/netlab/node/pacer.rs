@@ -15,7 +15,7 @@ use std::{
 
 use bytes::Bytes;
 use transports::{
-    Clock, Counters, Effective, Event, PeerId, SendError, SetupError, Timer, Transport,
+    Clock, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Timer, Transport,
     datagram::datagram_bytes, link::Uplink,
 };
 use transports_sim::Cpu;
@@ -131,8 +131,12 @@ impl Paced {
 
 impl Transport for Paced {
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let bytes = message.len();
-        self.inner.send(to, message)?;
+        self.inner.send_on(lane, to, message)?;
         let packets = self.sent.add(to, bytes);
         self.pacer.cpu.charge(self.packet_us * packets as f64);
         Ok(())

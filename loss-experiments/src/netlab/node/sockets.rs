@@ -55,6 +55,9 @@ impl<'a, 'b> Sockets<'a, 'b> {
 
     /// Tells the runner where this node is, and learns where the others are.
     fn exchange(&mut self, own: Addresses) -> Result<Directory, LabError> {
+        if let Some(restart) = &self.node.restart {
+            return Ok(restart.directory.clone());
+        }
         self.harness.report(&Report::Bound(own))?;
         match self.harness.next_command(|_| Ok(None))? {
             NodeCommand::Join(directory) => Ok(directory),

@@ -89,6 +89,10 @@ pub(super) fn open(
         let switch = Switch::with_observer(&segments, observer, spec.recordings.has(Kind::Capture));
         let mut switch = switch.map_err(|error| unavailable(spec.backend, error.into()))?;
         switch.set_impairment(&spec.impairment());
+        let recorder = harness.recorder.clone();
+        switch.drop_observer = Some(Box::new(move |from, to, at| {
+            recorder.late_drop(at, from, to)
+        }));
         Box::new(switch)
     };
     let mut role = SwitchRole { forwarder, network };

@@ -24,6 +24,7 @@ use pcap_file::{
 use profiles::{ByteSize, network::Node};
 
 use super::{
+    late_drops::{self, LateDrops},
     spool,
     trace::{DroppedFrames, EventKind},
 };
@@ -44,6 +45,8 @@ pub(crate) struct Layout {
     pub segments: Vec<SegmentLayout>,
     /// False if the capture's addresses and ports are not those that the packets had.
     pub has_real_headers: bool,
+    /// Whether a packet may be dropped after it was recorded.
+    pub has_downlinks: bool,
     /// The maximum size of the file.
     pub limit: ByteSize,
 }
@@ -60,6 +63,7 @@ pub(super) fn write(
     out: &mut dyn Write,
     layout: &Layout,
     secrets: &[u8],
+    late_drops: &LateDrops,
     dropped: &mut DroppedFrames,
 ) -> io::Result<bool> {
     let mut writer =
@@ -74,7 +78,7 @@ pub(super) fn write(
     spool::merge(spool, |nanos, record| {
         let Some((&[segment, from, to, kind, is_udp_payload], bytes)) = record.split_first_chunk()
         else {
-            return Ok(false);
+            return Ok(late_drops::is_record(&record));
         };
         let [from, to] = [from, to].map(|host| Port { segment, host });
         let data = if is_udp_payload == 1 {
@@ -88,7 +92,10 @@ pub(super) fn write(
         }
         frame_number += 1;
         let mut options = Vec::new();
-        let kind = EventKind::ALL.get(usize::from(kind));
+        let mut kind = EventKind::ALL.get(usize::from(kind));
+        if late_drops.has(nanos, from.host.into(), to.host.into()) {
+            kind = Some(&EventKind::Overflowed);
+        }
         if let Some(cause) = kind.and_then(|kind| kind.drop_cause()) {
             dropped.insert((nanos, from.host.into(), to.host.into()), frame_number);
             let comment = format!("{}: {cause}", dissectors::DROPPED);

@@ -5,6 +5,7 @@
 
 pub(crate) mod capture;
 mod kind;
+mod late_drops;
 mod recorder;
 mod recordings;
 mod remote;

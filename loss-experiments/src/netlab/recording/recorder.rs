@@ -14,6 +14,7 @@ use transports::link::{DropReason, Fate};
 
 use super::{
     kind::{Kind, RecordingSpec},
+    late_drops,
     spool::{StopReason, Writer},
     trace::{Event, EventKind},
 };
@@ -106,6 +107,15 @@ impl Recorder {
         let (kind, delay) = outcome(fate);
         let event = Event::local(node, kind, delay.as_micros() as u64);
         self.event_at(at, Event { peer, ..event });
+    }
+
+    /// Notes that a downlink has dropped the packet that was recorded `at` that time.
+    pub fn late_drop(&self, at: SystemTime, from: u16, to: u16) {
+        for kind in [Kind::Capture, Kind::Trace] {
+            if let Some(mut writer) = self.writer(kind) {
+                writer.push(nanos(at), &[&late_drops::record(from, to)]);
+            }
+        }
     }
 
     pub fn event(&self, event: Event) {

@@ -15,6 +15,7 @@ use bytes::Buf;
 use super::{
     capture,
     kind::{Kind, RecordingSpec},
+    late_drops::LateDrops,
     recorder::{Spools, nanos},
     spool::{self, StopReason},
     trace,
@@ -87,15 +88,21 @@ impl Recordings {
         let mut frames = BTreeMap::new();
         let mut warnings = Warnings::default();
         for (&kind, spool) in &self.spools {
+            let late_drops = || {
+                if !layout.has_downlinks {
+                    return Ok(LateDrops::default());
+                }
+                LateDrops::read(spool)
+            };
             let written = self.write(kind, |out| match kind {
                 Kind::Capture => {
                     let secrets = self.key_log().map_or(Ok(Vec::new()), fs::read)?;
-                    if !capture::write(spool, out, layout, &secrets, &mut frames)? {
+                    if !capture::write(spool, out, layout, &secrets, &late_drops()?, &mut frames)? {
                         stops.insert(kind, StopReason::AtLimit);
                     }
                     Ok(())
                 }
-                Kind::Trace => trace::write(spool, out, names, zero, &frames),
+                Kind::Trace => trace::write(spool, out, names, zero, &late_drops()?, &frames),
                 Kind::Samples => write_samples(spool, out, zero),
             });
             if let Err(error) = written {

@@ -12,7 +12,11 @@ use bytes::{Buf, BufMut, Bytes};
 use csv::{ByteRecord, ReaderBuilder, Terminator, WriterBuilder};
 use profiles::{named_enum, network::Node};
 
-use super::{kind::Kind, spool};
+use super::{
+    kind::Kind,
+    late_drops::{self, LateDrops},
+    spool,
+};
 use crate::LabError;
 
 const FORMAT: u32 = 1;
@@ -48,7 +52,8 @@ named_enum! {
         Crashed = "crashed",
         /// The number is 1 if the client now has requests in flight, and 0 if it has none.
         Waiting = "waiting",
-        /// A packet entered the link to the peer. The number is its delay in microseconds.
+        /// A packet entered the link to the peer. The number is its delay in microseconds, without
+        /// any wait for the peer's downlink.
         Passed = "passed",
         /// A packet to the peer was lost at random. The number is its frame in the capture, or 0.
         Lost = "lost",
@@ -56,6 +61,10 @@ named_enum! {
         Cut = "cut",
         /// Like `Lost`, for a packet that a full queue dropped.
         Overflowed = "overflowed",
+        /// The node starts again after a crash.
+        Restarted = "restarted",
+        /// The node has its part of a round of traffic. The number is the round.
+        Done = "done",
     }
 }
 
@@ -130,6 +139,7 @@ pub(super) fn write(
     out: &mut dyn Write,
     names: &Names,
     zero: u64,
+    late_drops: &LateDrops,
     frames: &DroppedFrames,
 ) -> io::Result<()> {
     let mut csv = WriterBuilder::new().flexible(true).from_writer(out);
@@ -139,10 +149,16 @@ pub(super) fn write(
     let name = |host: u16| nodes.get(usize::from(host));
     let messages: BTreeMap<_, _> = names.messages.iter().cloned().collect();
     spool::merge(spool, |nanos, record| {
-        let Some(event) = Event::decode(record) else {
+        if late_drops::is_record(&record) {
+            return Ok(true);
+        }
+        let Some(mut event) = Event::decode(record) else {
             return Ok(false);
         };
         let Event { node, peer, .. } = event;
+        if event.kind == EventKind::Passed && late_drops.has(nanos, node, peer) {
+            event.kind = EventKind::Overflowed;
+        }
         let micros = (nanos as i64 - zero as i64) / 1_000;
         let number = match event.kind.drop_cause() {
             Some(_) => frames.get(&(nanos, node, peer)).copied().unwrap_or(0),

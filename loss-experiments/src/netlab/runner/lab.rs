@@ -16,6 +16,7 @@ use super::{
     placement::Placement,
     processes::{Halt, POLL_INTERVAL, Processes, SETUP_TIMEOUT},
     real_hosts,
+    restarter::Restarter,
 };
 use crate::{
     LabError, WarningCode,
@@ -50,8 +51,8 @@ pub(crate) fn run(
     lab.spools = recordings.spools();
     let start =
         Halt::unless_interrupted(lab.bring_up(roles, recordings).and_then(|()| lab.start()))?;
-    if start.is_some() {
-        lab.collect(recordings, on_progress)?;
+    if let Some(start) = start {
+        lab.collect(start, recordings, on_progress)?;
     } else {
         lab.record.abort(AbortReason::Interrupted);
     }
@@ -66,8 +67,7 @@ pub(crate) struct Lab<'a> {
     spools: Spools,
     /// The real host of each node, under `--inventory`.
     placements: Vec<Placement>,
-    /// The most by which the clock of such a host may be misjudged.
-    clock_error: Duration,
+    restarter: Restarter,
 }
 
 impl<'a> Lab<'a> {
@@ -77,7 +77,7 @@ impl<'a> Lab<'a> {
             processes: Processes::new(launcher, interrupt),
             spools: Spools::default(),
             placements: Vec::new(),
-            clock_error: Duration::ZERO,
+            restarter: Restarter::default(),
         }
     }
 
@@ -214,6 +214,7 @@ impl<'a> Lab<'a> {
                 .wait_for(&ids, "bind", SETUP_TIMEOUT, bound)?,
         };
         self.spawn_agents(&directory)?;
+        self.restarter.directory = Some(directory.clone());
         self.processes.send(&ids, &NodeCommand::Join(directory))?;
 
         let linked = |report| match report {
@@ -230,7 +231,7 @@ impl<'a> Lab<'a> {
         if !self.placements.is_empty() && spec.recordings.has_packets() {
             let text = format!(
                 "the recordings' times are from several clocks, aligned to within {:.1?}",
-                self.clock_error
+                self.record.clock_error
             );
             self.record.warnings.add(WarningCode::SeveralClocks, text);
         }
@@ -283,6 +284,7 @@ impl<'a> Lab<'a> {
                 gateway: None,
                 credentials: credentials.next().map(|own| own.with_key_logs(key_log)),
                 capture_key_log: recordings.key_log(),
+                restart: None,
             });
             if let Some(Namespaces { user, hosts }) = namespaces {
                 node.namespaces = user.iter().chain([&hosts[index]]).cloned().collect();
@@ -325,13 +327,13 @@ impl<'a> Lab<'a> {
     ) -> Result<Vec<RemoteClock>, Halt> {
         let clocks = real_hosts::log_in(&mut self.processes, ids, placements)?;
         for clock in &clocks {
-            self.clock_error = self.clock_error.max(clock.uncertainty);
+            self.record.clock_error = self.record.clock_error.max(clock.uncertainty);
         }
         Ok(clocks)
     }
 
     fn set_up(
-        &self,
+        &mut self,
         id: ProcessId,
         spec: LabSpec,
         task: Task,
@@ -345,6 +347,7 @@ impl<'a> Lab<'a> {
             spools,
             remote,
         };
+        self.restarter.keep(&setup);
         self.processes
             .send(&[id], &NodeCommand::SetUp(Box::new(setup)))
     }
@@ -358,11 +361,15 @@ impl<'a> Lab<'a> {
     /// Adds reports to the record until every process has made its last.
     fn collect(
         &mut self,
+        began_at: SystemTime,
         recordings: &Recordings,
         on_progress: &mut dyn FnMut(Duration, &mut Record),
     ) -> io::Result<()> {
         let Self {
-            record, processes, ..
+            record,
+            processes,
+            restarter,
+            ..
         } = self;
         let start = Instant::now();
         let mut deadline = start + record.spec.warmup + record.spec.duration + SETUP_TIMEOUT;
@@ -381,6 +388,15 @@ impl<'a> Lab<'a> {
                 Some((id, _)) if !running.contains(&id) => {}
                 Some((_, Report::Recorded(kind, text))) => {
                     record.warnings.extend(recordings.add_upload(kind, &text));
+                }
+                Some((id, Report::Restarting)) => {
+                    record.add(id, Report::Restarting);
+                    if is_stopping {
+                        running.remove(&id);
+                    } else if let Err(error) = restarter.restart(id, began_at, processes) {
+                        record.add(id, Report::Failed(error));
+                        running.remove(&id);
+                    }
                 }
                 Some((id, mut report)) => {
                     if let Report::Lost(how) = &mut report {

@@ -5,6 +5,7 @@ mod launcher;
 mod placement;
 mod processes;
 mod real_hosts;
+mod restarter;
 
 pub(crate) use lab::{Lab, SUSPENDED_AFTER, run};
 pub use launcher::Launcher;

@@ -54,7 +54,7 @@ impl<E: Into<LabError>> From<E> for Halt {
 /// A line of a process's output.
 struct Line {
     id: ProcessId,
-    /// A second switch has the id of the first.
+    /// A second switch, or a restarted node, has the id of the first.
     pid: u32,
     /// `None` is the end of the output.
     report: Option<Report>,
@@ -129,6 +129,12 @@ impl<'a> Processes<'a> {
             self.placements.insert(id, placement.clone());
         }
         Ok(())
+    }
+
+    /// Replaces a process with a new one on the same host.
+    pub fn respawn(&mut self, id: ProcessId) -> Result<(), LabError> {
+        self.kill(id);
+        self.spawn(id, self.placements.get(&id).cloned().as_ref())
     }
 
     /// A process that cannot be written to has died, which the end of its output shows.

@@ -1,13 +1,13 @@
 //! The worst stalls of traced runs, drawn as messages between the nodes' timelines.
 
-use std::ops::Range;
+use std::{cmp::Reverse, ops::Range};
 
 use consensus_shim::wire::Kind::{Proposal, Vote};
 use itertools::Itertools;
 
 use super::section::Section;
 use crate::{
-    explain::{Explanation, History, Message, Micros, PacketDrop, Stall},
+    explain::{Explanation, History, Message, MessageKind, Micros, PacketDrop, Stall},
     numbers::figure,
     report::{
         chart::{Axis, Chart, Datum, Kind, Scale, Series, Style},
@@ -53,7 +53,26 @@ fn chart(history: &History, stall: &Stall, label: &str) -> Chart {
         style: Style::distinct(slot),
         data,
     };
-    let others = timeline.lines(|it| !matches!(it.kind, Proposal | Vote));
+    let is_traffic = |it: &&Message| matches!(it.kind, MessageKind::Step(_));
+    let [first, second] = if timeline.messages.iter().any(is_traffic) {
+        let kinds = timeline.messages.iter().map(|it| it.kind).counts();
+        let mut kinds = kinds
+            .into_iter()
+            .sorted_by_key(|(kind, count)| (Reverse(*count), *kind));
+        [(); 2].map(|()| kinds.next().map(|(kind, _)| kind))
+    } else {
+        [Proposal, Vote].map(|kind| Some(MessageKind::Consensus(kind)))
+    };
+    let of_kind = |(kind, slot): (Option<MessageKind>, _)| {
+        let lines = timeline.lines(|it| Some(it.kind) == kind);
+        Some(series(history.kind_name(kind?), slot, lines))
+    };
+    let named = [(first, 0), (second, 2)].into_iter().filter_map(of_kind);
+    let others = timeline.lines(|it| ![first, second].contains(&Some(it.kind)));
+    let rest = [
+        series("other message", 4, others),
+        series("dropped packet", 1, timeline.crosses()),
+    ];
     let duration = figure(Some(stall.duration_ms));
     let at = stall.start_s;
     let start_s = timeline.window.start as f64 / 1e6;
@@ -70,12 +89,7 @@ fn chart(history: &History, stall: &Stall, label: &str) -> Chart {
         kind: Kind::Timeline,
         x: Axis::new(format!("time from {start_s:.3} s on (ms)"), Scale::Linear),
         y: Axis::new("node", Scale::Steps(names.collect())),
-        series: vec![
-            series("proposal", 0, timeline.lines(|it| it.kind == Proposal)),
-            series("vote", 2, timeline.lines(|it| it.kind == Vote)),
-            series("other message", 4, others),
-            series("dropped packet", 1, timeline.crosses()),
-        ],
+        series: named.chain(rest).collect(),
         rule: None,
     }
 }

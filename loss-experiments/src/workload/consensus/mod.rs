@@ -10,5 +10,5 @@ mod totals;
 
 pub(crate) use agreement::Agreement;
 pub(crate) use dealer::{deal, entropy};
-pub(crate) use node::ConsensusNode;
+pub(crate) use node::{ConsensusNode, message_names};
 pub(crate) use totals::{status, totals};

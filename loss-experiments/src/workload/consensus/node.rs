@@ -47,8 +47,12 @@ impl RoleSpec for ConsensusNode {
         })
     }
 
-    fn message_names() -> Vec<(u8, String)> {
-        let with_name = |kind: &Kind| (*kind as u8, kind.name().to_owned());
-        Kind::ALL.iter().map(with_name).collect()
+    fn message_names(&self) -> Vec<(u8, String)> {
+        message_names()
     }
+}
+
+pub(crate) fn message_names() -> Vec<(u8, String)> {
+    let with_name = |kind: &Kind| (*kind as u8, kind.name().to_owned());
+    Kind::ALL.iter().map(with_name).collect()
 }

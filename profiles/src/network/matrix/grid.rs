@@ -39,7 +39,7 @@ impl Grid {
     pub(super) fn time(&self, from: Site, to: Site) -> Result<Option<Span>, Refusal> {
         let row = &self.rows[from.row];
         let time = self.notation.time(row.cell(to.column));
-        time.map_err(|cause| (row.line, cause))
+        time.map_err(|cause| (row.line_of(to.column), cause))
     }
 
     /// The times among `sites`. A triangle may be all blanks or zeros, and the diagonal all blanks.
@@ -104,7 +104,7 @@ impl Grid {
         let refuse = |fault: String| {
             let names = [from, to].map(|site| self.name_of(site));
             let cause = format!("the time from {} is {fault}", names.join(" to "));
-            Err((self.rows[from.row].line, cause))
+            Err((self.rows[from.row].line_of(to.column), cause))
         };
         let Some(time) = time else {
             return refuse("missing".to_owned());

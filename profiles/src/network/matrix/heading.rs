@@ -41,7 +41,7 @@ const DERIVATIONS: &[&str] = &[
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Path {
+pub(in crate::network) enum Path {
     RoundTrip,
     OneWay,
 }
@@ -49,7 +49,8 @@ pub(super) enum Path {
 pub(super) struct Heading {
     /// The unit of a bare number.
     pub unit: Duration,
-    pub path: Path,
+    /// `None` if the texts do not say.
+    pub path: Option<Path>,
 }
 
 struct Word<'a> {
@@ -60,7 +61,7 @@ struct Word<'a> {
 }
 
 impl Heading {
-    /// Round trips in milliseconds, unless the texts say otherwise.
+    /// Milliseconds, unless the texts say otherwise.
     pub fn read(corner: &str, titles: &[String], notes: &[String]) -> Result<Self, String> {
         let unit = stated(units, corner, titles, notes).map_err(|[one, other]| {
             let name = |unit| Span(unit).to_string().replace('1', "");
@@ -84,7 +85,7 @@ impl Heading {
         })?;
         Ok(Self {
             unit: unit.unwrap_or(Duration::from_millis(1)),
-            path: path.unwrap_or(Path::RoundTrip),
+            path,
         })
     }
 }

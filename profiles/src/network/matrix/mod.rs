@@ -1,13 +1,16 @@
-//! Round-trip times between sites, from CSV as a spreadsheet saves it.
+//! Round-trip times between sites, from CSV as a spreadsheet saves it, a list of pairs, or JSON.
 
 mod grid;
 mod heading;
+mod json;
 mod number;
+mod pairs;
 mod sheet;
 mod sites;
 mod summary;
 
 pub(super) use grid::Grid;
+pub(super) use heading::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::{Span, names};

@@ -3,7 +3,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{MAX_SITES, Refusal, number::is_number};
+use super::{
+    MAX_SITES, Refusal, json,
+    number::is_number,
+    pairs::{Pair, Square},
+};
 use crate::{document::Document, names::fold, units::time_unit};
 
 const SHAPE: &str = "expected a row that names two or more sites, then a row for each";
@@ -26,9 +30,15 @@ pub(super) struct Row {
     pub line: usize,
     pub name: String,
     pub cells: Vec<String>,
+    /// The line of each cell, if they are from a list of pairs.
+    cell_lines: Vec<usize>,
 }
 
 impl Row {
+    pub fn line_of(&self, column: usize) -> usize {
+        self.cell_lines.get(column).copied().unwrap_or(self.line)
+    }
+
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
     }
@@ -68,7 +78,7 @@ struct Layout {
 impl Sheet {
     pub fn parse(csv: &str) -> Result<Self, Refusal> {
         if Document::is_json(csv) {
-            return Err((1, format!("the file is JSON, not CSV; {SHAPE}")));
+            return Self::of_pairs(&json::pairs(csv)?, "", b',');
         }
         // Of delimiters that find as many sites, and are on as many lines, the last wins: a comma
         // may be a decimal mark.
@@ -87,23 +97,91 @@ impl Sheet {
             .ok_or((1, SHAPE.to_owned()))?;
 
         let (titles, table) = records.split_at(layout.header);
+        let titles = titles.iter().map(Record::text).collect();
+        let comments = comments.iter().map(Record::text).collect();
+        if is_list_of_pairs(table, layout) {
+            let (heading, pairs) = read_pairs(table, layout.name_column)?;
+            return Ok(Self {
+                titles,
+                comments,
+                ..Self::of_pairs(&pairs, heading, delimiter)?
+            });
+        }
         check_shape(table, layout)?;
         let header = &table[0];
         let row = |record: &Record| Row {
             line: record.line,
             name: record.cell(layout.name_column).to_owned(),
             cells: Vec::from_iter(record.cells.iter().skip(layout.name_column + 1).cloned()),
+            cell_lines: Vec::new(),
         };
         let body = table[1..].iter().filter(|it| it.cells != header.cells);
         let rows: Vec<_> = body.map(row).collect();
         Ok(Self {
             delimiter,
-            titles: titles.iter().map(Record::text).collect(),
-            comments: comments.iter().map(Record::text).collect(),
+            titles,
+            comments,
             header: header_row(header, layout.name_column, &rows),
             rows,
         })
     }
+
+    /// `heading` names the times, as the corner of a matrix does.
+    fn of_pairs(pairs: &[Pair], heading: &str, delimiter: u8) -> Result<Self, Refusal> {
+        let Square { sites, cells } = Square::of(pairs)?;
+        let row = |(name, cells): (&String, Vec<(usize, String)>)| {
+            let (cell_lines, cells): (Vec<_>, _) = cells.into_iter().unzip();
+            Row {
+                line: cell_lines[0],
+                name: name.clone(),
+                cells,
+                cell_lines,
+            }
+        };
+        Ok(Self {
+            delimiter,
+            titles: Vec::new(),
+            comments: Vec::new(),
+            rows: sites.iter().zip(cells).map(row).collect(),
+            header: Row {
+                line: 1,
+                name: heading.to_owned(),
+                cells: sites,
+                cell_lines: Vec::new(),
+            },
+        })
+    }
+}
+
+/// The heading of the times, if there is one, and the pairs.
+fn read_pairs(table: &[Record], from: usize) -> Result<(&str, Vec<Pair>), Refusal> {
+    let time = from + 2;
+    let (heading, records) = match table[0].cell(time) {
+        cell if is_number(cell) => ("", table),
+        heading => (heading, &table[1..]),
+    };
+    let mut pairs = Vec::new();
+    for record in records {
+        if record
+            .cells
+            .iter()
+            .skip(time + 1)
+            .any(|cell| is_number(cell))
+        {
+            let cause = "this pair has several numbers; keep one column of times, after the sites";
+            return Err((record.line, cause.to_owned()));
+        }
+        if record.is_title() || (!heading.is_empty() && record.cell(time) == heading) {
+            continue;
+        }
+        pairs.push(Pair {
+            line: record.line,
+            from: record.cell(from).to_owned(),
+            to: record.cell(from + 1).to_owned(),
+            time: record.cell(time).to_owned(),
+        });
+    }
+    Ok((heading, pairs))
 }
 
 /// The rows' names come before their times, or else in the last column.
@@ -180,10 +258,6 @@ fn check_shape(table: &[Record], layout: Layout) -> Result<(), Refusal> {
         let cause = "the first row must name the sites, and each other row begin with one";
         return Err((header.line, cause.to_owned()));
     }
-    if is_list_of_pairs(table, layout) {
-        let cause = format!("the file is a list of pairs, not a matrix; {SHAPE}");
-        return Err((header.line, cause));
-    }
     let columns = names.len() - 1;
     if columns > MAX_SITES {
         let cause = format!("{columns} sites are above the limit of {MAX_SITES}");
@@ -233,6 +307,7 @@ fn header_row(header: &Record, name_column: usize, rows: &[Row]) -> Row {
         line: header.line,
         name: corner,
         cells,
+        cell_lines: Vec::new(),
     }
 }
 

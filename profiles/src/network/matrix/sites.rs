@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Matrix, Refusal,
     grid::{Grid, Site},
-    heading::Heading,
+    heading::{Heading, Path},
     number::{Notation, is_blank, is_number},
     sheet::{Row, Sheet},
     summary::{self, Sample, is_summary_name},
@@ -15,7 +15,8 @@ use crate::names::{UnknownName, fold};
 const UNLESS_A_SITE: &str = "if it is no site, delete it, or list the sites in a network file";
 
 impl Grid {
-    pub fn parse(csv: &str) -> Result<Self, Refusal> {
+    /// The times are for `path`, unless the file says that they are one-way.
+    pub fn parse(csv: &str, path: Path) -> Result<Self, Refusal> {
         let sheet = Sheet::parse(csv)?;
         let header = sheet.header;
 
@@ -31,6 +32,12 @@ impl Grid {
         let heading = Heading::read(&header.name, &sheet.titles, &remarks)
             .map_err(|cause| (header.line, cause))?;
 
+        if (path, heading.path) == (Path::OneWay, Some(Path::RoundTrip)) {
+            let cause = "delay_matrix takes one-way delays, and this table says that it has round \
+                         trips; name it as rtt";
+            return Err((header.line, cause.to_owned()));
+        }
+
         let sites = pair_up(&header, &rows)?;
         let cells = sites
             .iter()
@@ -41,7 +48,7 @@ impl Grid {
             rows,
             sites,
             notation,
-            path: heading.path,
+            path: heading.path.unwrap_or(path),
         };
         grid.sites = grid.without_summaries();
         Ok(grid)

@@ -17,8 +17,8 @@ use crate::{
     Counters,
     counters::ethernet_and_ip_bytes,
     sctp::{
-        channel::{self, LAST_PART_PPID, PART_PPID, Received, SendInfo, Sent},
-        settings::{RtoInfo, SndInfo, whole_millis},
+        association::{self, Piece, Received, SendInfo, Sent},
+        settings::{AssocValue, FIRST_STREAM_LAST, RtoInfo, SndInfo, whole_millis},
     },
     sockopt,
 };
@@ -173,28 +173,41 @@ impl Polled<'_, '_> {
     }
 }
 
-impl channel::Association for Polled<'_, '_> {
+impl association::Association for Polled<'_, '_> {
+    fn max_message_bytes(&self) -> usize {
+        self.association.send_buffer
+    }
+
+    fn put_first_stream_last(&mut self) -> Option<usize> {
+        let socket = self.association.socket();
+        let scheduler = AssocValue {
+            assoc_id: 0,
+            value: ffi::SCTP_SS_PRIO,
+        };
+        options::set(socket, ffi::SCTP_STREAM_SCHEDULER, scheduler).ok()?;
+        options::set(socket, ffi::SCTP_STREAM_SCHEDULER_VALUE, FIRST_STREAM_LAST).ok()?;
+        let status: ffi::sctp_status = options::get(socket, ffi::SCTP_STATUS).ok()?;
+        Some(status.fragmentation_point as usize)
+    }
+
     fn send(&mut self, data: &[u8], info: SendInfo) -> Sent {
         let buffer = self.association.send_buffer;
-        let part = &data[..data.len().min(buffer)];
-        let ppid = if part.len() < data.len() {
-            PART_PPID
-        } else if info.is_continued {
-            LAST_PART_PPID
-        } else {
-            info.ppid
-        };
-        let is_ordered = info.is_ordered || ppid != info.ppid;
         // Messages that wait for the next must leave it room, or none would ever be sent.
-        let corked = self.association.corked + 2 * part.len() + MESSAGE_OVERHEAD_BYTES;
+        let corked = self.association.corked + 2 * data.len() + MESSAGE_OVERHEAD_BYTES;
         let corks = info.has_more && corked < buffer;
         let sent = self.when_ready(Interest::WRITABLE, |socket| {
-            let info = SndInfo {
-                flags: if is_ordered { 0 } else { ffi::SCTP_UNORDERED },
-                ppid: ppid.to_be(),
+            let header = SndInfo {
+                sid: info.stream,
+                flags: if info.is_ordered {
+                    0
+                } else {
+                    ffi::SCTP_UNORDERED
+                },
+                ppid: info.ppid.to_be(),
                 ..SndInfo::default()
             };
-            ffi::send(socket, part, info, if corks { libc::MSG_MORE } else { 0 })
+            let flags = if corks { libc::MSG_MORE } else { 0 };
+            ffi::send(socket, data, header, info.is_reliable, flags)
         });
         let Poll::Ready(Ok(bytes)) = sent else {
             return Sent {
@@ -212,20 +225,21 @@ impl channel::Association for Polled<'_, '_> {
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<Received> {
         let received = self.when_ready(Interest::READABLE, |it| ffi::receive(it, buffer));
-        let (length, ppid, flags) = match received {
+        let (length, info, flags) = match received {
             Poll::Pending => return None,
             Poll::Ready(Ok((0, ..)) | Err(_)) => return Some(Received::Ended),
             Poll::Ready(Ok(piece)) => piece,
         };
         if flags & ffi::MSG_NOTIFICATION == 0 {
             self.association.payload_received += length as u64;
-            return Some(Received::Data {
+            return Some(Received::Data(Piece {
                 length,
-                ppid,
+                stream: info.sid,
+                ppid: u32::from_be(info.ppid),
                 ends_message: flags & libc::MSG_EOR != 0,
-            });
+            }));
         }
-        Some(match channel::association_state(&buffer[..length]) {
+        Some(match association::association_state(&buffer[..length]) {
             Some(ffi::SCTP_COMM_UP) => Received::Up,
             Some(ffi::SCTP_RESTART) => Received::Restarted,
             _ => Received::Ended,

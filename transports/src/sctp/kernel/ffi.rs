@@ -21,9 +21,14 @@ pub const SCTP_DELAYED_SACK: c_int = 16;
 pub const SCTP_MAX_BURST: c_int = 20;
 pub const SCTP_RECVRCVINFO: c_int = 32;
 pub const SCTP_GET_ASSOC_STATS: c_int = 112;
+pub const SCTP_STREAM_SCHEDULER: c_int = 123;
+pub const SCTP_STREAM_SCHEDULER_VALUE: c_int = 124;
 pub const SCTP_EVENT: c_int = 127;
+pub const SCTP_SS_PRIO: u32 = 1;
 
 const SCTP_SNDINFO: c_int = 2;
+const SCTP_PRINFO: c_int = 5;
+const SCTP_PR_SCTP_RTX: u16 = 0x0020;
 pub const SCTP_UNORDERED: u16 = 1;
 pub const MSG_NOTIFICATION: c_int = 0x8000;
 
@@ -32,6 +37,7 @@ pub const SCTP_COMM_UP: u16 = 0;
 pub const SCTP_RESTART: u16 = 2;
 
 plain_structs! {
+    sctp_prinfo { policy: u16, value: u32 }
     sctp_assocparams {
         assoc_id: u32, asocmaxrxt: u16, number_peer_destinations: u16, peer_rwnd: u32,
         local_rwnd: u32, cookie_life: u32,
@@ -69,16 +75,17 @@ impl<T> Control<T> {
         header.cmsg_type = kind;
         Self { header, data }
     }
+}
 
-    fn message(&mut self, data: &mut iovec) -> msghdr {
-        // SAFETY: it holds only integers and pointers, which may be null.
-        let mut message: msghdr = unsafe { std::mem::zeroed() };
-        message.msg_iov = data;
-        message.msg_iovlen = 1;
-        message.msg_control = std::ptr::from_mut(self).cast();
-        message.msg_controllen = size_of::<Self>() as _;
-        message
-    }
+/// `controls` is one [`Control`], or several in a row.
+fn message<T>(data: &mut iovec, controls: &mut T) -> msghdr {
+    // SAFETY: it holds only integers and pointers, which may be null.
+    let mut message: msghdr = unsafe { std::mem::zeroed() };
+    message.msg_iov = data;
+    message.msg_iovlen = 1;
+    message.msg_control = std::ptr::from_mut(controls).cast();
+    message.msg_controllen = size_of::<T>() as _;
+    message
 }
 
 fn length(result: isize) -> io::Result<usize> {
@@ -86,26 +93,42 @@ fn length(result: isize) -> io::Result<usize> {
 }
 
 /// Queues one SCTP message, whole or not at all.
-pub fn send(socket: &Socket, data: &[u8], info: SndInfo, flags: c_int) -> io::Result<usize> {
+pub fn send(
+    socket: &Socket,
+    data: &[u8],
+    info: SndInfo,
+    is_reliable: bool,
+    flags: c_int,
+) -> io::Result<usize> {
+    #[repr(C)]
+    struct Controls(Control<SndInfo>, Control<sctp_prinfo>);
+
     let mut data = iovec {
         iov_base: data.as_ptr().cast_mut().cast(),
         iov_len: data.len(),
     };
-    let mut control = Control::new(SCTP_SNDINFO, info);
-    let message = control.message(&mut data);
+    let retransmissions = sctp_prinfo {
+        policy: if is_reliable { 0 } else { SCTP_PR_SCTP_RTX },
+        value: 0,
+    };
+    let mut controls = Controls(
+        Control::new(SCTP_SNDINFO, info),
+        Control::new(SCTP_PRINFO, retransmissions),
+    );
+    let message = message(&mut data, &mut controls);
     // SAFETY: each pointer comes with the length of what it points to, which is only read.
     length(unsafe { libc::sendmsg(socket.as_raw_fd(), &message, flags | libc::MSG_NOSIGNAL) })
 }
 
-/// Reads a piece of a message. Returns its length, its payload protocol identifier and its flags.
-pub fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<(usize, u32, c_int)> {
+/// Reads a piece of a message. Returns its length, what is known of the message, and its flags.
+pub fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<(usize, RcvInfo, c_int)> {
     let mut buffer = iovec {
         iov_base: buffer.as_mut_ptr().cast(),
         iov_len: buffer.len(),
     };
     let mut control = Control::new(0, RcvInfo::default());
-    let mut message = control.message(&mut buffer);
+    let mut message = message(&mut buffer, &mut control);
     // SAFETY: each pointer comes with the length of what it points to, and any bytes make a value.
     let length = length(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message, 0) })?;
-    Ok((length, u32::from_be(control.data.ppid), message.msg_flags))
+    Ok((length, control.data, message.msg_flags))
 }

@@ -23,12 +23,13 @@ use tokio::io::{Interest, unix::AsyncFd};
 use tracing::debug;
 
 use super::{
-    channel::{Channel, READ_BYTES, Read},
+    association::READ_BYTES,
+    channel::{Channel, Read},
     settings::{self, REOPEN_AFTER},
 };
 use crate::{
-    Clock, Config, Counters, Effective, Event, PeerId, SendError, SetupError, Timer, Transport,
-    link::Uplink, output::Output,
+    Clock, Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Timer,
+    Transport, link::Uplink, output::Output,
 };
 
 const BACKLOG: i32 = 1_024;
@@ -48,7 +49,7 @@ pub(crate) fn bind(address: SocketAddr) -> Result<Socket, SetupError> {
 pub(crate) fn preview(config: &Config) -> Result<Effective, SetupError> {
     settings::check(config)?;
     let socket = options::socket(Domain::IPV4)?;
-    options::apply(&socket, &config.profile.sctp)?;
+    options::apply(&socket, config)?;
     Ok(options::read_back(&socket, config)?)
 }
 
@@ -88,7 +89,7 @@ impl KernelSctp {
         let mut links = BTreeMap::new();
         for &peer in config.peers.keys() {
             let link = Link {
-                channel: Channel::new(&config, peer)?,
+                channel: Channel::new(&config, &effective, peer)?,
                 association: None,
                 dial_at: Instant::now(),
             };
@@ -212,7 +213,7 @@ impl KernelSctp {
 
 fn prepare(socket: &Socket, config: &Config, stated: &Timers) -> io::Result<()> {
     let asked = &config.profile.sctp;
-    options::apply(socket, asked)?;
+    options::apply(socket, config)?;
     // Until there is an SRTT, which a timeout below the round trip would prevent.
     raise_rto(socket, stated, asked.min_round_trips, config.round_trip);
     Ok(())
@@ -243,8 +244,12 @@ impl Transport for KernelSctp {
     }
 
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
-        link.channel.queue.push(message, &mut self.out)
+        link.channel.queue.push(lane, message, &mut self.out)
     }
 
     fn flush(&mut self, cx: &mut Context<'_>) -> io::Result<()> {

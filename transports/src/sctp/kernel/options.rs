@@ -3,15 +3,15 @@
 use std::io;
 
 use libc::{IPPROTO_SCTP, SOL_SOCKET, c_int};
-use profiles::{ByteSize, Protocol::Sctp, rto::SctpSection};
+use profiles::{ByteSize, Protocol::Sctp};
 use socket2::{Domain, Socket, Type};
 
 use super::ffi;
 use crate::{
     Config, Effective, SetupError,
     sctp::settings::{
-        ABORT_ON_CLOSE, AssocValue, COOKIE_LIFE_MS, HANDSHAKE, Readings, RtoInfo, SackInfo,
-        Subscription,
+        ABORT_ON_CLOSE, AssocValue, COOKIE_LIFE_MS, Readings, RtoInfo, SackInfo, Subscription,
+        handshake,
     },
     sockopt::{self, Plain},
 };
@@ -39,7 +39,9 @@ pub fn socket(domain: Domain) -> Result<Socket, SetupError> {
 }
 
 /// Sets the options of the associations that `socket` will make or accept.
-pub fn apply(socket: &Socket, asked: &SctpSection) -> io::Result<()> {
+pub fn apply(socket: &Socket, config: &Config) -> io::Result<()> {
+    let asked = &config.profile.sctp;
+    set(socket, ffi::SCTP_INITMSG, handshake(config))?;
     let stock: RtoInfo = get(socket, ffi::SCTP_RTOINFO)?;
     set(socket, ffi::SCTP_RTOINFO, stock.with(&asked.timers))?;
     set(socket, ffi::SCTP_DELAYED_SACK, SackInfo::new(asked))?;
@@ -82,8 +84,7 @@ fn disable_retry_limits(socket: &Socket) -> io::Result<()> {
         ..Default::default()
     };
     set(socket, ffi::SCTP_ASSOCINFO, association)?;
-    set(socket, ffi::SCTP_PEER_ADDR_PARAMS, path)?;
-    set(socket, ffi::SCTP_INITMSG, HANDSHAKE)
+    set(socket, ffi::SCTP_PEER_ADDR_PARAMS, path)
 }
 
 /// The settings in force. Only a socket with an association knows its initial congestion window,

@@ -14,8 +14,8 @@ use super::{ffi, options, packet::Bundler, stack::Socket};
 use crate::{
     Config, PeerId,
     sctp::{
-        channel::{self, Received, SendInfo, Sent, WRITE_BYTES},
-        settings::{RtoInfo, SndInfo},
+        association::{self, Piece, Received, SendInfo, Sent, WRITE_BYTES},
+        settings::{FIRST_STREAM_LAST, RtoInfo, SndInfo},
     },
 };
 
@@ -40,7 +40,7 @@ impl Association {
     /// `number` counts the link's associations.
     pub fn open(config: &Config, peer: PeerId, number: u64, now: Instant) -> io::Result<Self> {
         debug!("SCTP handshake started");
-        let seed = config.seed.map(|seed| {
+        let seed = config.own_seed().map(|seed| {
             let words = [seed, config.id.0.into(), peer.0.into(), number];
             std::array::from_fn(|index| words[index / 8].to_le_bytes()[index % 8])
         });
@@ -125,7 +125,19 @@ impl Association {
     }
 }
 
-impl channel::Association for Association {
+impl association::Association for Association {
+    fn max_message_bytes(&self) -> usize {
+        usize::MAX
+    }
+
+    fn put_first_stream_last(&mut self) -> Option<usize> {
+        let socket = &mut self.socket;
+        socket
+            .set(IPPROTO_SCTP, ffi::SCTP_SS_VALUE, FIRST_STREAM_LAST)
+            .ok()?;
+        Some(self.status()?.fragmentation_point as usize)
+    }
+
     fn send(&mut self, data: &[u8], info: SendInfo) -> Sent {
         let part = &data[..data.len().min(WRITE_BYTES)];
         // The record ends only with the call that takes its last byte.
@@ -136,8 +148,15 @@ impl channel::Association for Association {
         } else {
             ffi::SCTP_UNORDERED
         };
+        // Its limit of retransmissions is left at 0.
+        let policy = if info.is_reliable {
+            0
+        } else {
+            ffi::SCTP_PR_SCTP_RTX
+        };
         let info = SndInfo {
-            flags: end | order,
+            sid: info.stream,
+            flags: end | order | policy,
             ppid: info.ppid.to_be(),
             ..SndInfo::default()
         };
@@ -155,19 +174,22 @@ impl channel::Association for Association {
             _ => return Some(Received::Ended),
         };
         if !piece.is_notification {
-            return Some(Received::Data {
+            return Some(Received::Data(Piece {
                 length: piece.length,
+                stream: piece.stream,
                 ppid: piece.ppid,
                 ends_message: piece.ends_message,
-            });
+            }));
         }
-        Some(match channel::association_state(&buffer[..piece.length]) {
-            Some(ffi::SCTP_COMM_UP) => Received::Up,
-            Some(ffi::SCTP_RESTART) => {
-                self.bundler.highest_tsn = None;
-                Received::Restarted
-            }
-            _ => Received::Ended,
-        })
+        Some(
+            match association::association_state(&buffer[..piece.length]) {
+                Some(ffi::SCTP_COMM_UP) => Received::Up,
+                Some(ffi::SCTP_RESTART) => {
+                    self.bundler.highest_tsn = None;
+                    Received::Restarted
+                }
+                _ => Received::Ended,
+            },
+        )
     }
 }

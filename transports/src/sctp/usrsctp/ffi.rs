@@ -25,8 +25,12 @@ pub const SCTP_RECVRCVINFO: c_int = 0x1f;
 pub const SCTP_MAX_CWND: c_int = 0x32;
 pub const SCTP_STATUS: c_int = 0x100;
 pub const SCTP_TIMEOUTS: c_int = 0x106;
+pub const SCTP_PLUGGABLE_SS: c_int = 0x1203;
+pub const SCTP_SS_VALUE: c_int = 0x1204;
+pub const SCTP_SS_PRIORITY: u32 = 3;
 
 pub const SCTP_SENDV_SNDINFO: c_uint = 1;
+pub const SCTP_PR_SCTP_RTX: u16 = 0x0003;
 pub const SCTP_UNORDERED: u16 = 0x0400;
 pub const SCTP_EOR: u16 = 0x2000;
 pub const SPP_PMTUD_DISABLE: u32 = 0x10;

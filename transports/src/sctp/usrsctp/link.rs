@@ -7,7 +7,7 @@ use profiles::Timers;
 
 use super::association::Association;
 use crate::{
-    Config, PeerId, SetupError,
+    Config, Effective, PeerId, SetupError,
     output::Output,
     sctp::{
         channel::{Channel, Read},
@@ -29,11 +29,16 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(config: &Config, peer: PeerId, now: Instant) -> Result<Self, SetupError> {
+    pub fn new(
+        config: &Config,
+        effective: &Effective,
+        peer: PeerId,
+        now: Instant,
+    ) -> Result<Self, SetupError> {
         let association = Association::open(config, peer, 0, now)?;
         Ok(Self {
             peer,
-            channel: Channel::new(config, peer)?,
+            channel: Channel::new(config, effective, peer)?,
             deadline: association.socket.deadline(),
             association: Some(association),
             associations_opened: 1,

@@ -17,10 +17,10 @@ use link::Link;
 use profiles::{Protocol, rto::SctpStack};
 pub use stack::SCTP_PORT;
 
-use super::{channel::READ_BYTES, settings};
+use super::{association::READ_BYTES, settings};
 use crate::{
-    Config, Counters, Effective, Event, PeerId, SendError, SetupError, datagram::DatagramProtocol,
-    output::Output,
+    Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError,
+    datagram::DatagramProtocol, output::Output,
 };
 
 /// SCTP as a datagram protocol. Its only clock is the `now` that it is given, real or virtual.
@@ -43,10 +43,11 @@ impl Sctp {
             return Err(SetupError::CannotImpair(Protocol::Sctp));
         }
         stack::check(config.seed.is_some())?;
+        let effective = options::read_back(config, now)?;
         let mut links = BTreeMap::new();
         for &peer in config.peers.keys() {
             let _span = peer.span();
-            links.insert(peer, Link::new(config, peer, now)?);
+            links.insert(peer, Link::new(config, &effective, peer, now)?);
         }
         Ok(Self {
             config: config.clone(),
@@ -55,16 +56,20 @@ impl Sctp {
             scratch: vec![0; READ_BYTES].into(),
             last_poll: now,
             is_unfinished: true,
-            effective: options::read_back(config, now)?,
+            effective,
         })
     }
 }
 
 impl DatagramProtocol for Sctp {
     fn send(&mut self, to: PeerId, message: Bytes) -> Result<(), SendError> {
+        self.send_on(Lane::Normal, to, message)
+    }
+
+    fn send_on(&mut self, lane: Lane, to: PeerId, message: Bytes) -> Result<(), SendError> {
         let link = self.links.get_mut(&to).ok_or(SendError::UnknownPeer(to))?;
         link.is_dirty = true;
-        link.channel.queue.push(message, &mut self.out)
+        link.channel.queue.push(lane, message, &mut self.out)
     }
 
     fn handle_packet(&mut self, from: PeerId, packet: &[u8], now: Instant) {

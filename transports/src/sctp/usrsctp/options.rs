@@ -13,8 +13,8 @@ use super::{
 use crate::{
     Config, Effective,
     sctp::settings::{
-        ABORT_ON_CLOSE, AssocValue, COOKIE_LIFE_MS, HANDSHAKE, Readings, RtoInfo, SackInfo,
-        Subscription,
+        ABORT_ON_CLOSE, AssocValue, COOKIE_LIFE_MS, Readings, RtoInfo, SackInfo, Subscription,
+        handshake,
     },
 };
 
@@ -36,6 +36,11 @@ pub fn connect(config: &Config, seed: Option<[u8; 32]>, now: Instant) -> io::Res
     socket.set(SOL_SOCKET, libc::SO_SNDBUF, buffer as c_int)?;
     socket.set(SOL_SOCKET, libc::SO_RCVBUF, buffer as c_int)?;
     apply(&mut socket, asked)?;
+    let handshake = handshake(config);
+    if handshake.num_ostreams > 1 {
+        set_value(&mut socket, ffi::SCTP_PLUGGABLE_SS, ffi::SCTP_SS_PRIORITY)?;
+    }
+    socket.set(IPPROTO_SCTP, ffi::SCTP_INITMSG, handshake)?;
     set_mtu(&mut socket, config.datagram_bytes())?;
     socket.connect()?;
     Ok(socket)
@@ -97,8 +102,7 @@ fn disable_retry_limits(socket: &mut Socket) -> io::Result<()> {
         ..Default::default()
     };
     socket.set(IPPROTO_SCTP, ffi::SCTP_ASSOCINFO, association)?;
-    socket.set(IPPROTO_SCTP, ffi::SCTP_PEER_ADDR_PARAMS, path)?;
-    socket.set(IPPROTO_SCTP, ffi::SCTP_INITMSG, HANDSHAKE)
+    socket.set(IPPROTO_SCTP, ffi::SCTP_PEER_ADDR_PARAMS, path)
 }
 
 /// The settings in force, read from a socket whose packets are never sent.

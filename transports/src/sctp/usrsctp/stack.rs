@@ -93,6 +93,7 @@ pub struct Limits {
 /// One piece that [`Socket::receive`] wrote to its buffer.
 pub struct Piece {
     pub length: usize,
+    pub stream: u16,
     pub ppid: u32,
     pub is_notification: bool,
     pub ends_message: bool,
@@ -280,6 +281,7 @@ impl Socket {
         })?;
         Ok(Piece {
             length,
+            stream: info.sid,
             ppid: u32::from_be(info.ppid),
             is_notification: flags & ffi::MSG_NOTIFICATION != 0,
             ends_message: flags & libc::MSG_EOR != 0,

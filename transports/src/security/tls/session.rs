@@ -14,7 +14,6 @@ use rustls::{ClientConfig, ClientConnection, Connection, ServerConfig, ServerCon
 use crate::{
     Credentials, PeerId, SetupError,
     framing::{Deframer, Framer},
-    queue::SendQueue,
 };
 
 pub(crate) enum TlsConfig {
@@ -93,10 +92,10 @@ impl Session {
         Ok(())
     }
 
-    /// The next whole records to send: of the handshake, then of the messages in `queue`.
-    pub fn next_records(&mut self, queue: &mut SendQueue) -> Option<Bytes> {
+    /// The next whole records to send: of the handshake, then of the messages that `next` gives.
+    pub fn next_records(&mut self, next: impl FnMut() -> Option<Bytes>) -> Option<Bytes> {
         if self.is_up {
-            let taken = self.tls.writer().write(self.framer.output(|| queue.pop()));
+            let taken = self.tls.writer().write(self.framer.output(next));
             self.framer.advance(taken.unwrap_or(0));
         }
         let mut records = Vec::new();

@@ -32,6 +32,8 @@ pub(super) struct Link {
     pub device: String,
     pub handle: String,
     pub conditions: Conditions,
+    /// Those from each of these times on.
+    pub changes: Vec<(Duration, Conditions)>,
     pub outages: Vec<Range<Duration>>,
     /// Whether an earlier qdisc applies the loss.
     pub has_early_loss: bool,
@@ -55,12 +57,19 @@ impl Link {
                 .min(MAX_PACKETS_PER_SECOND)
         };
         let rate: f64 = senders.iter().map(max_packet_rate).sum();
-        let held = (conditions.delay.0 + conditions.jitter.0).as_secs_f64();
+        let stages = impairment.stages().into_iter();
+        let changes: Vec<_> = stages
+            .map(|(at, it)| (at, it.link(from, receiver)))
+            .collect();
+        let longest = |link: &Conditions| (link.delay.0 + link.jitter.0).as_secs_f64();
+        let later = changes.iter().map(|(_, link)| longest(link));
+        let held = later.fold(longest(&conditions), f64::max);
         Self {
             device: to.switch_interface(),
             handle: format!("{:x}:", class.unwrap_or(1)),
             parent: class.map_or("root".to_owned(), |class| format!("parent 1:{class:x}")),
             conditions,
+            changes,
             outages: impairment.outages_between(from, receiver).collect(),
             limit: limit_beyond(rate * held),
             ..Self::default()
@@ -72,13 +81,20 @@ impl Link {
         self.command("change", &self.conditions.while_linking())
     }
 
-    pub fn change(&self, is_cut: bool) -> String {
+    /// Its conditions and whether it is cut, at that time after the start.
+    pub fn state_at(&self, time: Duration) -> (Conditions, bool) {
+        let last = self.changes.iter().rfind(|(at, _)| *at <= time);
+        let is_cut = self.outages.iter().any(|outage| outage.contains(&time));
+        (last.map_or(self.conditions, |(_, it)| *it), is_cut)
+    }
+
+    pub fn change(&self, (conditions, is_cut): (Conditions, bool)) -> String {
         let cut = Conditions {
             loss: Percent::ALL,
-            delay: self.conditions.delay,
+            delay: conditions.delay,
             ..Conditions::default()
         };
-        self.command("change", if is_cut { &cut } else { &self.conditions })
+        self.command("change", if is_cut { &cut } else { &conditions })
     }
 
     fn command(&self, verb: &str, conditions: &Conditions) -> String {
@@ -214,14 +230,20 @@ impl Plan {
         let Some(first) = links.first() else {
             return;
         };
-        let is_like_first =
-            |link: &Link| link.conditions == first.conditions && link.outages == first.outages;
+        let is_like_first = |link: &Link| {
+            (link.conditions, &link.changes, &link.outages)
+                == (first.conditions, &first.changes, &first.outages)
+        };
+        let has_memory =
+            first.conditions.has_memory() || first.changes.iter().any(|(_, it)| it.has_memory());
         let device = to.switch_interface();
-        if links.iter().all(is_like_first) && !first.conditions.has_memory() {
+        if links.iter().all(is_like_first) && !has_memory {
             let mut shared = Link::new(&senders, to, None, impairment);
             if loses_and_duplicates(&shared.conditions) {
                 shared.conditions.loss = Percent::ZERO;
                 shared.has_early_loss = true;
+                // They leave this link as it is, or the backend would have refused them.
+                shared.changes.clear();
             }
             self.add_link(shared);
             return;

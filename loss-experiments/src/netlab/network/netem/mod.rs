@@ -109,18 +109,16 @@ impl Netem {
         })
     }
 
-    fn follow_outages(&mut self, start: Instant, now: Instant) -> Result<(), LabError> {
+    /// Applies the outages and the changes of conditions that are due.
+    fn follow_schedule(&mut self, start: Instant, now: Instant) -> Result<(), LabError> {
         let elapsed = now.saturating_duration_since(start);
-        let is_out = |link: &Link| link.outages.iter().any(|one| one.contains(&elapsed));
+        let is_out = |link: &Link| link.state_at(elapsed).1;
         let mut changes = Vec::new();
         for link in &self.links {
-            if link.is_cut != is_out(link) {
-                debug!(
-                    device = link.device,
-                    cut = !link.is_cut,
-                    "an outage begins or ends"
-                );
-                changes.push(link.change(!link.is_cut));
+            let state = link.state_at(elapsed);
+            if state != (link.conditions, link.is_cut) {
+                debug!(device = link.device, cut = state.1, "a link changes");
+                changes.push(link.change(state));
             }
         }
         // Drops count as an outage's from just before it begins until just after it ends.
@@ -128,6 +126,7 @@ impl Netem {
         self.account(&read_qdiscs(tc, &changes)?)?;
         for link in &mut self.links {
             link.is_cut |= is_out(link);
+            link.conditions = link.state_at(elapsed).0;
         }
         if let Some(due) = self.next_change {
             self.counters.outage_lateness = self.counters.outage_lateness.max(due.elapsed());
@@ -142,7 +141,9 @@ impl Netem {
 
     fn plan_next_change(&mut self, start: Instant, done_until: Option<Instant>) {
         let outages = self.links.iter().flat_map(|link| &link.outages);
-        let edges = outages.flat_map(|one| [start + one.start, start + one.end]);
+        let changes = self.links.iter().flat_map(|link| &link.changes);
+        let edges = outages.flat_map(|one| [one.start, one.end]);
+        let edges = edges.chain(changes.map(|(at, _)| *at)).map(|at| start + at);
         self.next_change = edges.filter(|edge| Some(*edge) > done_until).min();
     }
 
@@ -185,7 +186,9 @@ impl Forwarder for Netem {
     fn begin_loss(&mut self) -> Result<(), LabError> {
         let is_pending = |link: &&Link| link.conditions != link.conditions.while_linking();
         let pending = self.links.iter().filter(is_pending);
-        let changes: Vec<_> = pending.map(|link| link.change(false)).collect();
+        let changes: Vec<_> = pending
+            .map(|link| link.change((link.conditions, false)))
+            .collect();
         Tool::TC.batch(&changes)?;
         self.while_linking = self.counters()?.links;
         Ok(())
@@ -204,7 +207,7 @@ impl Forwarder for Netem {
             if self.timer.poll_until(cx, self.next_change)?.is_pending() {
                 break;
             }
-            self.follow_outages(start, Instant::now())?;
+            self.follow_schedule(start, Instant::now())?;
         }
         Ok(())
     }
