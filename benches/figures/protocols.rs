@@ -96,6 +96,8 @@ pub fn simulator() {
         "-n 80 --proto rudp",
         "-n 80 --proto quic",
         "-n 400 --proto rudp",
+        "-n 100 --proto quic --rto Fast --traffic leader-block",
+        "-n 100 --proto quic --rto Fast --traffic dag",
     ] {
         let folder = tempfile::tempdir().unwrap();
         let arguments = format!("run --backend sim --network wan-aws --duration 30s {flags}");

@@ -284,7 +284,7 @@ fn a_slow_round_is_traced_to_its_lost_packet() {
     let lab = Lab::new();
     lab.execute(&format!(
         "run --json {SIMULATED} --traffic raft --traffic-set done.count=all --delay 1ms --set min=200ms \
-         --fault drop:r0-r2@1050ms --duration 2s --trace --capture --out out"
+         --fault drop:r0-r2@1059ms --duration 2s --trace --capture --out out"
     ))
     .json(0);
     let explanation = lab.execute("explain out --json").json(0);

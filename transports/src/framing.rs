@@ -6,6 +6,7 @@ use crate::MAX_MESSAGE_BYTES;
 
 const PREFIX_BYTES: usize = 4;
 const CHUNK_BYTES: usize = 64 << 10;
+const MAX_RESERVE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum StreamEnd {
@@ -48,6 +49,11 @@ impl Deframer {
             return Err(StreamEnd::Malformed);
         }
         if rest.len() < length {
+            // Room for the rest at once, in place of doubling. A length alone must not claim it.
+            if (CHUNK_BYTES..2 * CHUNK_BYTES).contains(&rest.len()) {
+                let missing = length - rest.len();
+                self.buffer.reserve(missing.min(MAX_RESERVE_BYTES) + CHUNK_BYTES / 8);
+            }
             return Ok(None);
         }
         self.buffer.advance(PREFIX_BYTES);

@@ -47,6 +47,12 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "wendy-hotstuff",
     "view-changes",
     "tree-star",
+    "slow-start-after-idle",
+    "small-buffers",
+    "cubic-bbr",
+    "quic-tcp",
+    "votes-as-datagrams",
+    "snapshot-heartbeats",
 ];
 
 impl Experiment {

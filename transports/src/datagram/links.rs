@@ -39,8 +39,11 @@ pub(crate) trait PeerLink: Send {
 pub struct Links<L> {
     /// In the order of their peers.
     links: Vec<(SendQueue, L)>,
-    /// The indices of those that may have something to do. In a large group, most have not.
+    /// The indices of those that have had a packet or a message since they last transmitted.
     active: BTreeSet<usize>,
+    /// The deadline that each had then. In a large group, a poll must not visit the idle ones.
+    deadlines: Vec<Option<Instant>>,
+    timers: BTreeSet<(Instant, usize)>,
     out: Output,
     effective: Effective,
 }
@@ -58,6 +61,8 @@ impl<L> Links<L> {
         }
         Ok(Self {
             active: (0..links.len()).collect(),
+            deadlines: vec![None; links.len()],
+            timers: BTreeSet::new(),
             links,
             out: Output::default(),
             effective,
@@ -98,15 +103,24 @@ impl<L: PeerLink> DatagramProtocol for Links<L> {
     }
 
     fn poll_transmit(&mut self, now: Instant, packets: &mut Vec<(PeerId, Bytes)>) {
-        self.active.retain(|&index| {
+        let due = self.timers.iter().take_while(|(at, _)| *at <= now);
+        self.active.extend(due.map(|(_, index)| index));
+        while let Some(index) = self.active.pop_first() {
             let (queue, link) = &mut self.links[index];
             let peer = queue.peer;
             let _span = peer.span();
             let emit = |packet| packets.push((peer, packet));
             link.transmit(queue, now, &mut self.out, emit);
             queue.notify_writable(&mut self.out);
-            link.deadline(queue).is_some()
-        });
+            let deadline = link.deadline(queue);
+            let earlier = std::mem::replace(&mut self.deadlines[index], deadline);
+            if deadline != earlier {
+                if let Some(at) = earlier {
+                    self.timers.remove(&(at, index));
+                }
+                self.timers.extend(deadline.map(|at| (at, index)));
+            }
+        }
     }
 
     fn poll_event(&mut self) -> Option<Event> {
@@ -116,10 +130,15 @@ impl<L: PeerLink> DatagramProtocol for Links<L> {
     fn deadline(&self) -> Option<Instant> {
         let active = self.active.iter().map(|&index| &self.links[index]);
         let deadlines = active.filter_map(|(queue, link)| link.deadline(queue));
-        deadlines.min()
+        let mut idle = self
+            .timers
+            .iter()
+            .filter(|(_, index)| !self.active.contains(index));
+        deadlines.chain(idle.next().map(|(at, _)| *at)).min()
     }
 
     fn drain(&mut self) -> bool {
+        self.active.extend(0..self.links.len());
         let mut is_drained = true;
         for (queue, link) in &mut self.links {
             is_drained &= queue.is_empty() && link.drain();

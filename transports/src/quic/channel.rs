@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use profiles::rto::QuicStreams;
 use quinn_proto::{
     Connection, ConnectionEvent, ConnectionHandle, ConnectionStats, Dir, Event, StreamEvent,
@@ -61,8 +61,10 @@ impl Channel {
         mut emit: impl FnMut(Bytes),
     ) -> Option<Instant> {
         self.retransmissions.on_stats(&self.connection.stats());
-        for _ in 0..BURST {
-            let mut packet = Vec::new();
+        let mut packet = Vec::new();
+        let mut shared = BytesMut::new();
+        for sent in 0..BURST {
+            packet.clear();
             if self.connection.poll_transmit(now, 1, &mut packet).is_none() {
                 return self.connection.poll_timeout();
             }
@@ -70,7 +72,12 @@ impl Channel {
             if self.retransmissions.on_sent(&stats, packet.len() as u64) {
                 out.counters.retransmissions += 1;
             }
-            emit(packet.into());
+            // The packets of a long burst share allocations, which grow with it.
+            if shared.capacity() < packet.len() {
+                shared = BytesMut::with_capacity(packet.len() * sent.clamp(1, 16));
+            }
+            shared.extend_from_slice(&packet);
+            emit(shared.split().freeze());
         }
         Some(now)
     }

@@ -232,6 +232,9 @@ impl Layout {
             }
         };
         let mut best = layout(first, margin);
+        if best.sites < 2 && names_ends(&records[first], margin) {
+            return Some(Self { sites: 0, ..best });
+        }
         for header in (first..records.len()).take(MAX_TITLE_ROWS) {
             if records[header].is_title() {
                 continue;
@@ -266,17 +269,21 @@ fn check_shape(table: &[Record], layout: Layout) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Whether `header` has `from` and `to`, or the like, from `column` on.
+fn names_ends(header: &Record, column: usize) -> bool {
+    let [from, to] = [column, column + 1].map(|column| fold(header.cell(column)));
+    ["from", "source", "src"].contains(&&*from)
+        && ["to", "destination", "dst", "target"].contains(&&*to)
+}
+
 /// Such as `from,to,rtt_ms`, with or without that header.
 fn is_list_of_pairs(table: &[Record], layout: Layout) -> bool {
     let from = layout.name_column;
     let to = from + 1;
     let is_name = |cell: &str| cell.contains(char::is_alphabetic) && !is_number(cell);
     let is_pair = |record: &Record| is_name(record.cell(to)) && is_number(record.cell(to + 1));
-    let header = &table[0];
-    let names_ends = ["from", "source", "src"].contains(&fold(header.cell(from)).as_str())
-        && ["to", "destination", "dst", "target"].contains(&fold(header.cell(to)).as_str());
     if layout.sites == 0 {
-        return names_ends || (table.len() > 1 && table[1..].iter().all(is_pair));
+        return names_ends(&table[0], from) || (table.len() > 1 && table[1..].iter().all(is_pair));
     }
     table.iter().all(is_pair)
 }

@@ -181,15 +181,15 @@ impl association::Association for Association {
                 ends_message: piece.ends_message,
             }));
         }
-        Some(
-            match association::association_state(&buffer[..piece.length]) {
-                Some(ffi::SCTP_COMM_UP) => Received::Up,
-                Some(ffi::SCTP_RESTART) => {
-                    self.bundler.highest_tsn = None;
-                    Received::Restarted
-                }
-                _ => Received::Ended,
-            },
-        )
+        let state = association::association_state(&buffer[..piece.length]);
+        if state == Some(ffi::SCTP_RESTART) {
+            // If data was queued for the peer's last life, usrsctp never sends again. So the peer
+            // gets an ABORT in place of the COOKIE ACK, and both ends start anew.
+            self.socket.take_output();
+        }
+        Some(match state {
+            Some(ffi::SCTP_COMM_UP) => Received::Up,
+            _ => Received::Ended,
+        })
     }
 }

@@ -36,7 +36,7 @@ fn chunks(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
 #[derive(Debug)]
 pub struct Bundler {
     datagram_bytes: usize,
-    pub highest_tsn: Option<u32>,
+    highest_tsn: Option<u32>,
 }
 
 impl Bundler {

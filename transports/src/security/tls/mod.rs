@@ -87,7 +87,8 @@ impl Pinned {
             reason = "it has no post-quantum key exchange, and nor has DTLS 1.2"
         )]
         let mut provider = ring::default_provider();
-        // The cipher that DTLS has here, so that the transports differ in nothing else.
+        // The cipher and the key exchange that DTLS has here, so that the transports differ in nothing else.
+        provider.kx_groups = vec![ring::kx_group::X25519];
         provider.cipher_suites = vec![ring::cipher_suite::TLS13_AES_128_GCM_SHA256];
         Ok(Arc::new(Self {
             certificates: certificates.collect::<Result<_, _>>()?,
