@@ -155,7 +155,7 @@ fn too_many_runs_are_refused_before_any_point_is_made() {
 fn every_built_in_experiment_is_valid_and_those_of_the_thesis_have_its_setup() {
     for name in Experiment::built_in_names() {
         let points = Experiment::load(name).unwrap().points().unwrap();
-        let is_of_chapter_11 = ["saturation-", "tls-", "transports-", "rto-"]
+        let is_of_chapter_11 = ["saturation-", "tls-", "transports-", "rto-", "thesis-"]
             .iter()
             .any(|start| name.starts_with(start));
         let as_in_thesis =

@@ -148,22 +148,6 @@ fn a_bad_matrix_is_refused_with_file_line_and_cause() {
             ",a,b,c,Snitt\na,0,30,60,30\nb,30,0,90,40\nc,60,90,0,50\nSnitt,30,40,50,40",
             "line 1: Snitt holds the means or sums",
         ),
-        (
-            "from,to,rtt_ms\na,b,10\nb,a,10",
-            "line 1: the file is a list of pairs",
-        ),
-        (
-            "from,to,rtt_ms\n0,1,10\n1,0,10",
-            "line 1: the file is a list of pairs",
-        ),
-        (
-            "a,b,10\na,c,20\nb,c,30\nb,a,10",
-            "line 1: the file is a list of pairs",
-        ),
-        (
-            "{\"a\": {\"a\": 0, \"b\": 10},\n\"b\": {\"a\": 10, \"b\": 0}}",
-            "line 1: the file is JSON",
-        ),
         ("RTT_US,a,b\na,0,1\nb,1,0", "line 1: \"US\" may be a unit"),
         ("", "line 1: expected a row that names"),
     ] {

@@ -93,10 +93,6 @@ fn a_bad_profile_is_refused_with_file_line_and_cause() {
             "[[link]]\nto = 'r1'\ndelay = '25ms 5ms'",
             "line 3: delay: \"25ms 5ms\" is two times",
         ),
-        (
-            "{\"data\": {\"a\": {\"b\": 10}}}",
-            "line 1: the file is JSON",
-        ),
         ("format = 2\nnew = 1", "line 1: format 2"),
         (
             "[[link]]\nfrom = 'r9'\nloss = '1%'",

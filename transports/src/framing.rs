@@ -52,7 +52,8 @@ impl Deframer {
             // Room for the rest at once, in place of doubling. A length alone must not claim it.
             if (CHUNK_BYTES..2 * CHUNK_BYTES).contains(&rest.len()) {
                 let missing = length - rest.len();
-                self.buffer.reserve(missing.min(MAX_RESERVE_BYTES) + CHUNK_BYTES / 8);
+                self.buffer
+                    .reserve(missing.min(MAX_RESERVE_BYTES) + CHUNK_BYTES / 8);
             }
             return Ok(None);
         }
