@@ -1,7 +1,9 @@
 //! Prints the tables of `docs/performance.md`. Name some of them to print only those.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
+mod blocks;
 mod fast;
+mod kcp;
 mod long_links;
 mod measure;
 mod network;
@@ -32,6 +34,9 @@ fn main() {
         ("fast-options", fast::options),
         ("wan", long_links::consensus),
         ("wan-stream", long_links::streams),
+        ("blocks", blocks::against_peers),
+        ("blocks-corners", blocks::corners),
+        ("blocks-switch", blocks::in_processes),
         ("stream", stream::sharing),
         ("scaling", runs::scaling),
         ("schemes", protocols::schemes),

@@ -20,6 +20,17 @@ local GAPS = 8
 local RESENT = 1
 local COPY = 2
 local DATAGRAM = 3
+local REPAIR = 4
+local MESSAGE_CHECKSUM_BYTES = 4
+
+-- A repair segment's index is the size of its code, a power of two, plus the number of its shard.
+local function code_size(index)
+  local size = 1
+  while 2 * size <= index do
+    size = 2 * size
+  end
+  return size
+end
 
 local function read_segment(raw, header, offset)
   local length = uint(raw, header + 6, 4)
@@ -27,10 +38,16 @@ local function read_segment(raw, header, offset)
   local index = uint(raw, header + 12, 2)
   local full = math.ceil(length / math.max(count, 1))
   local size = math.min(full, length - index * full)
-  return index < count and size >= 0 and {
+  local is_repair = raw:byte(header + 15) == REPAIR
+  local has_index = index < count
+  if is_repair then
+    size = full + full % 2 + MESSAGE_CHECKSUM_BYTES
+    has_index = index > 0 and count > 1 and code_size(index) < 2 * count
+  end
+  return has_index and size >= 0 and {
     header = header, offset = offset, size = size, count = count, index = index,
     message = uint(raw, header, 6), reason = raw:byte(header + 15),
-    is_datagram = raw:byte(header + 15) == DATAGRAM,
+    is_datagram = raw:byte(header + 15) == DATAGRAM, is_repair = is_repair,
   }
 end
 
@@ -109,7 +126,17 @@ local function show_segment(tvb, tree, segment, finding)
   local item = tree:add(fields.message, tvb(at, 6))
   item:add(fields.length, tvb(at + 6, 4))
   item:add(fields.count, tvb(at + 10, 2))
-  item:add(fields.index, tvb(at + 12, 2))
+  if segment.is_repair then
+    local size = code_size(segment.index)
+    item:add(fields.code_size, tvb(at + 12, 2), size)
+    item:add(fields.shard, tvb(at + 12, 2), segment.index - size)
+    item:add(fields.repair, tvb(at + 14, 1))
+  else
+    item:add(fields.index, tvb(at + 12, 2))
+  end
+  if finding.is_repairable then
+    item:add(fields.repairable, true):set_generated()
+  end
   if segment.reason == COPY then
     item:add(fields.copy, tvb(at + 14, 1))
   elseif segment.is_datagram then
@@ -139,6 +166,9 @@ local function describe(packet)
   local first = packet.segments[1]
   if first and first.is_datagram then
     return "datagram"
+  elseif first and first.is_repair then
+    return string.format("[Repair] message %.0f, shard %d", first.message,
+      first.index - code_size(first.index) + 1)
   elseif first then
     local more = #packet.segments > 1 and " and " .. #packet.segments - 1 .. " more" or ""
     return string.format("%smessage %.0f, segment %d of %d%s",

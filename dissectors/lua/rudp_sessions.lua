@@ -58,6 +58,22 @@ local function acknowledge(session, packet, frame)
   return frames
 end
 
+-- Whether the receiver can now decode `message`, though segments of its own are missing.
+local function becomes_repairable(message, segment)
+  local is_now = not message.reassembled_in and not message.is_repairable
+    and message.received + message.repairs >= segment.count
+  message.is_repairable = message.is_repairable or is_now
+  return is_now
+end
+
+local function record_repair(message, segment)
+  if not message.shards[segment.index] then
+    message.shards[segment.index] = true
+    message.repairs = message.repairs + 1
+  end
+  return { message = message, is_repairable = becomes_repairable(message, segment) }
+end
+
 local function record_segment(session, packet, segment, raw, pinfo)
   if segment.is_datagram then
     -- It has no number of its own. Its packet's tells a duplicate.
@@ -69,8 +85,12 @@ local function record_segment(session, packet, segment, raw, pinfo)
   end
   -- Plain udp numbers only its pings, and acknowledges no message.
   local is_reliable = packet.number ~= 0 or packet.flags % 2 == 1
-  local message = session.messages[segment.message] or { sent = {}, parts = {}, received = 0 }
+  local message = session.messages[segment.message]
+    or { sent = {}, parts = {}, received = 0, shards = {}, repairs = 0 }
   session.messages[segment.message] = message
+  if segment.is_repair then
+    return record_repair(message, segment)
+  end
   local last_sent = message.sent[segment.index]
   local finding = { message = message, resent_after = last_sent and pinfo.rel_ts - last_sent.time }
   -- The same packet on a second interface was not sent again.
@@ -93,6 +113,7 @@ local function record_segment(session, packet, segment, raw, pinfo)
       message.parts = nil
       session.unacked[segment.message] = is_reliable and message or nil
     end
+    finding.is_repairable = becomes_repairable(message, segment)
   end
   return finding
 end

@@ -61,6 +61,8 @@ pub struct Flow {
     pub dropped: Count,
     /// Packets with retransmitted data. For QUIC and DTLS, this needs the TLS secrets.
     pub retransmissions: Count,
+    /// RUDP's repair packets. Not known for other protocols, nor where retransmissions are not.
+    pub repairs: Count,
     /// The time from the previous transmission of the data to each retransmission.
     pub retransmission_gap_ms: Option<Spread>,
     /// The bytes of HotStuff's messages, or else of the transport's data, divided by the bytes that

@@ -108,6 +108,8 @@ fields! {
     rudp_gap = "rudp.retransmission_time",
     rudp_headers_cut = "rudp.headers_cut",
     rudp_conflict = "rudp.conflict",
+    rudp_repair = "rudp.repair",
+    rudp_repairable = "rudp.repairable",
     kinds = "hotstuff.type",
     lengths = "hotstuff.length",
     views = "hotstuff.view",

@@ -1,4 +1,4 @@
-//! Two RUDP endpoints, whose packets are altered on the way. Header checksums are off.
+//! Two RUDP endpoints, whose packets are altered on the way. Only the checksum of a repaired message is on.
 #![no_main]
 
 use std::time::{Duration, Instant};
@@ -12,6 +12,8 @@ enum Step {
     Send(u16),
     Wait(u8),
     Lose,
+    /// Delivers the pending packets but those whose bit is set, so that there is repair.
+    LoseSome(u32),
     /// Delivers the pending packets, after overwriting the byte at each of these offsets.
     Deliver(Vec<(u8, u8)>),
 }
@@ -24,17 +26,27 @@ libfuzzer_sys::fuzz_target!(|input: (bool, Vec<(bool, Step)>)| {
         config.profile = RtoProfile::load(if input.0 { "Fast" } else { "Default" }).unwrap();
         Rudp::new(Protocol::Rudp, &config, 1_472, 1 + u32::from(id.0), now).unwrap()
     });
-    let handshake = [true, false, true, false].map(|end| (end, Step::Deliver(Vec::new())));
+    let handshake = [true, false, true, false, true].map(|end| (end, Step::Deliver(Vec::new())));
     for (end, step) in handshake.into_iter().chain(input.1) {
+        // Each step takes time, since a path without delay gets no repair.
+        now += Duration::from_millis(2);
         let from = usize::from(end);
         let to = usize::from(!end);
         let mut packets = Vec::new();
         match step {
             Step::Send(length) => {
-                let _ = ends[from].send(ids[to], vec![0; usize::from(length) / 8].into());
+                let _ = ends[from].send(ids[to], vec![0; usize::from(length) / 4].into());
             }
             Step::Wait(millis) => now += Duration::from_millis(millis.into()),
             Step::Lose => ends[from].poll_transmit(now, &mut packets),
+            Step::LoseSome(lost) => {
+                ends[from].poll_transmit(now, &mut packets);
+                for (bit, (_, packet)) in (0..).zip(packets) {
+                    if lost.rotate_right(bit) & 1 == 0 {
+                        ends[to].handle_packet(ids[from], &packet, now);
+                    }
+                }
+            }
             Step::Deliver(changes) => {
                 ends[from].poll_transmit(now, &mut packets);
                 for (_, packet) in packets {

@@ -302,6 +302,34 @@ fn a_slow_round_is_traced_to_its_lost_packet() {
 }
 
 #[test]
+fn the_first_loss_costs_a_round_trip_and_repair_makes_up_for_the_later_ones() {
+    let lab = Lab::new();
+    let run = lab.execute(&format!(
+        "run --json {SIMULATED} --rto Fast -n 2 --traffic leader-block --traffic-set leader=fixed \
+         --traffic-set block.size=30kB --traffic-set done.at=r1 --traffic-set done.after=block \
+         --traffic-set done.count=1 --traffic-set every=1s --delay 50ms --warmup 2s --duration 5s \
+         --fault drop:r0-r1@990ms --fault drop:r0-r1@2990ms --trace --capture --out out"
+    ));
+    let repairs = number(&run.json(0), "transport/repairs");
+    assert!(repairs > 0.0);
+    let explanation = lab.execute("explain out --json").json(0);
+    let stalls = explanation["stalls"].as_array().unwrap();
+    assert!(
+        stalls.len() == 1 && stalls[0]["cause"] == "loss",
+        "{explanation}"
+    );
+    assert_eq!(number(&stalls[0], "start_s").round(), 1.0);
+
+    let analysis = lab.execute("analyze out/capture.pcapng --json").json(0);
+    let flows = analysis["flows"].as_array().unwrap();
+    let flow = flows
+        .iter()
+        .find(|it| it["from"] == "r0" && it["to"] == "r1");
+    assert!(number(flow.unwrap(), "repairs") >= repairs, "{analysis}");
+    assert_eq!(number(&analysis, "malformed"), 0.0);
+}
+
+#[test]
 fn a_sweep_ranks_transports_and_has_each_step() {
     let lab = Lab::new();
     let swept = lab.execute(

@@ -22,6 +22,8 @@ totals! {
         retransmissions: u64,
         /// Redundant RUDP packets, sent in case the original is lost.
         copies: u64,
+        /// RUDP packets of an erasure code, from which a receiver restores those that were lost.
+        repairs: u64,
         /// RUDP packets that carried nothing but an acknowledgement.
         bare_acks: u64,
         /// Messages refused because a peer's queue was full.

@@ -81,6 +81,10 @@ impl SendQueue {
         Some(message)
     }
 
+    pub fn bytes(&self, lane: Lane) -> usize {
+        self.queues[lane as usize].bytes
+    }
+
     pub fn has(&self, lane: Lane) -> bool {
         self.peek(lane).is_some()
     }

@@ -23,6 +23,7 @@ struct Totals {
     /// Kept apart until it is known whether they were on the wire.
     repeats: Volume,
     retransmissions: u64,
+    repairs: u64,
     gaps: Durations,
     message_bytes: u64,
     data_bytes: Option<u64>,
@@ -69,6 +70,7 @@ impl Totals {
         if shows_retransmissions {
             flow.retransmissions = Count(Some(self.retransmissions));
             flow.retransmission_gap_ms = self.gaps.spread();
+            flow.repairs = Count((flow.protocol == "rudp").then_some(self.repairs));
         }
         flow
     }
@@ -117,6 +119,7 @@ impl Flows {
                 totals.gaps.record(gap);
             }
         }
+        totals.repairs += u64::from(!frame.packet.rudp_repair.is_empty());
         if let Some(bytes) = data.new_bytes {
             *totals.data_bytes.get_or_insert(0) += bytes;
         }

@@ -14,6 +14,7 @@ pub(super) struct Visibility {
     /// For each of them, whether any packet was decrypted.
     is_decrypted: [bool; 3],
     has_mixed_sessions: bool,
+    has_repaired_message: bool,
     lua_errors: u64,
 }
 
@@ -32,6 +33,7 @@ impl Visibility {
         }
         self.lua_errors += u64::from(!packet.lua_error.is_empty());
         self.has_mixed_sessions |= !packet.rudp_conflict.is_empty();
+        self.has_repaired_message |= !packet.rudp_repairable.is_empty();
     }
 
     pub fn has_lab_handshake(&self) -> bool {
@@ -58,6 +60,11 @@ impl Visibility {
         if has_hole {
             let text = "messages cannot be counted, since the capture missed a part of their TCP \
                         streams; a larger buffer, dumpcap -B, helps it keep up";
+            obstacles.push(("capture-partial", text.to_owned()));
+        }
+        if self.has_repaired_message {
+            let text = "messages cannot be counted, since some are here only by their RUDP repair \
+                        packets, which the dissectors do not decode; capture before the loss";
             obstacles.push(("capture-partial", text.to_owned()));
         }
         if self.has_mixed_sessions {

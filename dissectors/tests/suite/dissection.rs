@@ -14,6 +14,8 @@ use pcap_file::pcap::{PcapPacket, PcapWriter};
 use tempfile::TempDir;
 
 const LAB_PORT: u16 = 28700;
+/// As an index of a message of two segments: the first shard of a code of two.
+const REPAIR: u8 = 2;
 
 struct Capture(TempDir);
 
@@ -346,9 +348,12 @@ fn rudp(from: u8, cumulative_ack: u8, nacks: &[u8], halves: &[(u8, bool)]) -> Ve
     for &(index, is_resent) in halves {
         packet.extend([0; 6]);
         packet.extend((message.len() as u32).to_be_bytes());
-        packet.extend([0, 2, 0, index, is_resent.into(), 0, 0, 0, 0]);
+        let kind = if index == REPAIR { 4 } else { is_resent.into() };
+        packet.extend([0, 2, 0, index, kind, 0, 0, 0, 0]);
     }
-    let data: Vec<_> = message.chunks(message.len().div_ceil(2)).collect();
+    let mut data: Vec<_> = message.chunks(message.len().div_ceil(2)).collect();
+    let shard_and_checksum = vec![0; data[0].len().next_multiple_of(2) + 4];
+    data.push(&shard_and_checksum);
     for &(index, _) in halves {
         packet.extend(data[usize::from(index)]);
     }
@@ -394,6 +399,27 @@ fn rudp_is_reassembled_once_and_linked_to_its_acknowledgement() {
         ("rudp", "10.0.0.1:28700", 3, Count(Some(1)))
     );
     assert!((149.0..152.0).contains(&flow.retransmission_gap_ms.unwrap().p50));
+}
+
+#[test]
+fn repair_packets_are_counted_and_a_message_that_needs_them_is_not_taken_for_absent() {
+    let packets =
+        |indices: &[u8]| Capture::new(indices.iter().map(|it| rudp(1, 0, &[], &[(*it, false)])));
+    let before_the_loss = packets(&[0, 1, REPAIR]);
+    assert_eq!(
+        before_the_loss.fields("hotstuff.view rudp.code_size rudp.shard rudp.repairable"),
+        ["", "3", "2 0"]
+    );
+    let analysis = dissectors::analyze(&before_the_loss.path()).unwrap();
+    let flow = &analysis.flows[0];
+    assert_eq!(
+        [flow.repairs, flow.retransmissions],
+        [Count(Some(1)), Count(Some(0))]
+    );
+    assert!(analysis.warnings.is_empty());
+
+    let analysis = dissectors::analyze(&packets(&[1, REPAIR]).path()).unwrap();
+    assert_eq!(analysis.warning_codes, ["capture-partial"]);
 }
 
 #[test]

@@ -115,6 +115,8 @@ pub(crate) struct History {
     pub(super) outages: Vec<(Outage, Interval)>,
     /// Whether a packet may wait at its receiver for longer than the trace shows.
     pub(super) has_downlinks: bool,
+    /// Whether the transport sent repair packets, so that a drop may have cost nothing.
+    pub(super) has_repair: bool,
     pub(super) end: Micros,
     pub(super) warnings: Warnings,
 }

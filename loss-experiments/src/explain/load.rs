@@ -86,6 +86,7 @@ impl Builder {
         history.batch_wait = micros(config.batch_wait.0.as_secs_f64());
         history.end = micros(result.measured_s);
         history.has_downlinks = spec.limits_downlink();
+        history.has_repair = result.transport.repairs > Some(0);
         for outage in spec.faults.outages {
             let during = time(outage.during.start)..time(outage.during.end);
             history.outages.push((outage, during));

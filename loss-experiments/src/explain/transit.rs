@@ -55,7 +55,11 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
     }
 
     // A drop just before the arrival did not make it late.
-    let until = arrived - took / 8;
+    let mut until = arrived - took / 8;
+    if let Some(last) = last_packet.filter(|_| history.has_repair && message.received.is_some()) {
+        // Nor did one that no retransmission could have replaced in time: repair made up for it.
+        until = until.min(last.sent - (last.due - last.sent)).max(sent);
+    }
     if let Some(finding) = dropped(history, message, &what, until) {
         return finding;
     }
@@ -81,6 +85,8 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
             });
         }
         format!("the transport held {what} back for {took_ms}, with no packet dropped meanwhile")
+    } else if history.has_repair && !history.drops(from, to, sent..arrived).is_empty() {
+        format!("{what} took {took_ms}, and repair packets made up for those that were dropped")
     } else {
         format!("{what} took {took_ms}, and none of its packets was dropped")
     };
@@ -107,8 +113,13 @@ fn dropped(history: &History, message: &Message, what: &str, until: Micros) -> O
         Some(at) => format!("arrived {} later", ms(at - first.at)),
         None => "never arrived".to_owned(),
     };
+    let repair = if history.has_repair {
+        ", with too few repair packets to spare that"
+    } else {
+        ""
+    };
     Some(blame(first, |drop| {
-        format!("{subject} was {drop}{more} and it {outcome}")
+        format!("{subject} was {drop}{more} and it {outcome}{repair}")
     }))
 }
 

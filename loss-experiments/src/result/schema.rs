@@ -239,6 +239,8 @@ parts! {
         bare_acks: Option<u64>,
         /// Those that repeated another unasked, in case it is lost. Known for RUDP.
         copies: Option<u64>,
+        /// Those of an erasure code. Known for RUDP.
+        repairs: Option<u64>,
         /// Retransmissions on the clients' links, in both directions.
         client_retransmissions: u64,
         /// Links that broke, counted at each end that lived to see it.

@@ -223,6 +223,7 @@ fn transport(record: &Record) -> TransportTotals {
         packets: replicas.packets_sent,
         bare_acks: is_rudp.then_some(replicas.bare_acks),
         copies: is_rudp.then_some(replicas.copies),
+        repairs: is_rudp.then_some(replicas.repairs),
         client_retransmissions: clients.retransmissions,
         link_resets: replicas.link_resets,
         queue_full: replicas.queue_full + refused_replies,

@@ -2,7 +2,9 @@
 
 use std::{thread::sleep, time::Duration};
 
-use transports::{Event, Lane, Lanes, MAX_MESSAGE_BYTES, PeerId, SendError, max_unreliable_bytes};
+use transports::{
+    Event, Lane, Lanes, MAX_MESSAGE_BYTES, PeerId, SendError, Setting, max_unreliable_bytes,
+};
 
 use crate::{
     group::{Group, conditions},
@@ -47,6 +49,27 @@ fn small_messages_that_are_ready_together_leave_together(group: Group) {
     let counted = first.counters() - before;
     let packets = counted.packets_sent - counted.retransmissions - counted.copies;
     assert!(packets < 40, "{packets} packets for 400 messages");
+}
+
+fn blocks_cross_a_lossy_path_with_repair_only_where_it_is_asked_for(group: Group) {
+    let mut path = conditions("3%");
+    path.delay = "3ms".parse().unwrap();
+    // Impaired from the first packet, since transports remember the least round trip.
+    let first = group.start(0);
+    group.impair(&[&first], path, 3);
+    let second = group.start(1);
+    first.expect(Event::LinkUp(PeerId(1)));
+    second.expect(Event::LinkUp(PeerId(0)));
+    for tag in 0..20 {
+        let block = message(tag, 25_000 + tag);
+        first.send(1, &block);
+        second.expect_messages(vec![block]);
+    }
+    let repair = first.with(|t| t.effective().options.get("repair").cloned());
+    assert_eq!(
+        first.counters().repairs > 0,
+        repair == Some(Setting::Switch(true))
+    );
 }
 
 fn loss_reordering_and_duplicates_change_nothing(group: Group) {
@@ -234,6 +257,7 @@ macro_rules! suite {
             suite! { @tests [$(#[$meta])?] $words:
                 messages_of_every_size_arrive_intact,
                 small_messages_that_are_ready_together_leave_together,
+                blocks_cross_a_lossy_path_with_repair_only_where_it_is_asked_for,
                 loss_reordering_and_duplicates_change_nothing,
                 an_outage_of_five_seconds_loses_nothing,
                 a_broadcast_reaches_peers_that_start_late,

@@ -53,11 +53,15 @@ named_enum! {
 
 named_enum! {
     /// RUDP's congestion controllers.
+    #[derive(Default)]
     pub enum RudpCongestion("congestion controller") {
         /// No congestion control: only the fixed windows limit it.
+        #[default]
         None = "none",
         /// CUBIC, with a window that never falls below the initial one.
         Cubic = "cubic",
+        /// The measured bandwidth-delay product, which yields to queues and not to random loss.
+        Model = "model",
     }
 }
 
@@ -175,6 +179,10 @@ settings! {
         probes: u8 = 0 => up_to_8,
         /// The maximum number of redundant copies of a packet, which are sent if loss is high enough.
         copies: u8 = 0 => up_to_8,
+        /// Whether a long message is erasure-coded, with as much repair as the measured loss calls for.
+        repair: bool = false => boolean,
+        /// Whether packets leave at the measured bandwidth, which all peers share, and not in bursts.
+        pacing: bool = false => boolean,
         /// The congestion controller.
         congestion: RudpCongestion = RudpCongestion::None => parse::<RudpCongestion>,
     }

@@ -10,17 +10,17 @@
 use std::time::{Duration, Instant};
 
 /// An RTT that exceeds `min_rtt` by this, and by an eighth, includes queueing.
-const QUEUE_DELAY: Duration = Duration::from_millis(4);
-const MIN_WINDOW: f64 = 10.0;
-const SMALL_WINDOW: f64 = 2.0 * MIN_WINDOW;
+pub const QUEUE_DELAY: Duration = Duration::from_millis(4);
+pub const MIN_WINDOW: f64 = 10.0;
+pub const SMALL_WINDOW: f64 = 2.0 * MIN_WINDOW;
 /// §4.1.1.
 const C: f64 = 0.4;
-const BETA_CUBIC: f64 = 0.7;
+pub const BETA_CUBIC: f64 = 0.7;
 const ALPHA_CUBIC: f64 = 3.0 * (1.0 - BETA_CUBIC) / (1.0 + BETA_CUBIC);
 
 /// The congestion avoidance stage since `cwnd` was last reduced. The names are those of §4.1.2.
 #[derive(Debug, Clone, Copy)]
-struct Epoch {
+pub struct Curve {
     start: Instant,
     /// The seconds since `start` in which the flow was not application-limited.
     t: f64,
@@ -33,12 +33,61 @@ struct Epoch {
     cwnd_prior: f64,
 }
 
+impl Curve {
+    pub fn new(cwnd: f64, w_max: f64, cwnd_prior: f64, now: Instant) -> Self {
+        Self {
+            start: now,
+            t: 0.0,
+            last_ack: now,
+            w_max,
+            k: ((w_max - cwnd).max(0.0) / C).cbrt(),
+            w_est: cwnd,
+            cwnd_prior,
+        }
+    }
+
+    /// §4.7, fast convergence: a loss below the last `w_max` suggests a new flow, so leave it room.
+    pub fn w_max_after_loss(earlier: Option<Self>, cwnd: f64) -> f64 {
+        match earlier {
+            Some(curve) if cwnd < curve.w_max => cwnd * (1.0 + BETA_CUBIC) / 2.0,
+            _ => cwnd,
+        }
+    }
+
+    /// Whether a packet that left at `sent` belongs to the time before the reduction.
+    pub fn began_after(&self, sent: Instant) -> bool {
+        sent <= self.start
+    }
+
+    /// §4.8: congestion avoidance after a slow start begins with K = 0, at the window that it has then.
+    pub fn level_at(&mut self, cwnd: f64) {
+        self.t = 0.0;
+        self.k = 0.0;
+        self.w_max = cwnd;
+        self.w_est = cwnd;
+    }
+
+    /// The window once `acked` packets that left at `sent` are acknowledged.
+    pub fn grow(&mut self, cwnd: f64, acked: f64, sent: Instant, now: Instant) -> f64 {
+        self.t += (now - sent.max(self.last_ack)).as_secs_f64();
+        self.last_ack = now;
+        // §4.2: the target is W_cubic(t + RTT).
+        let w_cubic = C * (self.t + (now - sent).as_secs_f64() - self.k).powi(3) + self.w_max;
+        let target = w_cubic.clamp(cwnd, 1.5 * cwnd);
+        // §4.3: once it has made up for the reduction, it grows as fast as Reno does.
+        let has_recovered = self.w_est >= self.cwnd_prior;
+        let alpha = if has_recovered { 1.0 } else { ALPHA_CUBIC };
+        self.w_est += alpha * acked / cwnd;
+        self.w_est.max(cwnd + (target - cwnd) * acked / cwnd)
+    }
+}
+
 #[derive(Debug)]
 pub struct Cubic {
     cwnd: f64,
     initial_window: f64,
-    pub ssthresh: f64,
-    epoch: Option<Epoch>,
+    ssthresh: f64,
+    epoch: Option<Curve>,
     /// When the RTO fired, until the next ACK shows whether it was spurious.
     timed_out: Option<Instant>,
     min_rtt: Duration,
@@ -74,18 +123,14 @@ impl Cubic {
         self.level_curve_at_ssthresh();
     }
 
-    /// §4.8: congestion avoidance after a slow start begins with K = 0, at the window that it has then.
     fn level_curve_at_ssthresh(&mut self) {
         if let Some(epoch) = &mut self.epoch {
-            epoch.t = 0.0;
-            epoch.k = 0.0;
-            epoch.w_max = self.ssthresh;
-            epoch.w_est = self.ssthresh;
+            epoch.level_at(self.ssthresh);
         }
     }
 
     fn in_recovery(&self, sent: Instant) -> bool {
-        self.epoch.is_some_and(|epoch| sent <= epoch.start)
+        self.epoch.is_some_and(|epoch| epoch.began_after(sent))
     }
 
     /// `acked` packets that left at `sent` are acknowledged, with `in_flight` packets outstanding.
@@ -108,21 +153,12 @@ impl Cubic {
         if self.in_recovery(sent) || is_app_limited {
             return;
         }
-        let epoch = match &mut self.epoch {
-            Some(epoch) if self.cwnd >= self.ssthresh => epoch,
-            _ => return self.slow_start(acked, sent, now),
-        };
-        epoch.t += (now - sent.max(epoch.last_ack)).as_secs_f64();
-        epoch.last_ack = now;
-        // §4.2: the target is W_cubic(t + RTT).
-        let w_cubic = C * (epoch.t + rtt.as_secs_f64() - epoch.k).powi(3) + epoch.w_max;
-        let target = w_cubic.clamp(self.cwnd, 1.5 * self.cwnd);
-        // §4.3: once it has made up for the reduction, it grows as fast as Reno does.
-        let has_recovered = epoch.w_est >= epoch.cwnd_prior;
-        let alpha = if has_recovered { 1.0 } else { ALPHA_CUBIC };
-        epoch.w_est += alpha * acked / self.cwnd;
-        let grown = self.cwnd + (target - self.cwnd) * acked / self.cwnd;
-        self.cwnd = epoch.w_est.max(grown);
+        match &mut self.epoch {
+            Some(epoch) if self.cwnd >= self.ssthresh => {
+                self.cwnd = epoch.grow(self.cwnd, acked, sent, now);
+            }
+            _ => self.slow_start(acked, sent, now),
+        }
     }
 
     fn slow_start(&mut self, acked: f64, sent: Instant, now: Instant) {
@@ -142,11 +178,7 @@ impl Cubic {
         if self.in_recovery(sent) {
             return false;
         }
-        // §4.7, fast convergence: a loss below the last `w_max` suggests a new flow, so leave it room.
-        let w_max = match self.epoch {
-            Some(epoch) if self.cwnd < epoch.w_max => self.cwnd * (1.0 + BETA_CUBIC) / 2.0,
-            _ => self.cwnd,
-        };
+        let w_max = Curve::w_max_after_loss(self.epoch, self.cwnd);
         self.begin_epoch(BETA_CUBIC * self.cwnd, w_max, now);
         true
     }
@@ -156,15 +188,7 @@ impl Cubic {
         let cwnd_prior = self.cwnd;
         self.cwnd = self.min_window().max(cwnd);
         self.ssthresh = self.cwnd;
-        self.epoch = Some(Epoch {
-            start: now,
-            t: 0.0,
-            last_ack: now,
-            w_max,
-            k: ((w_max - self.cwnd).max(0.0) / C).cbrt(),
-            w_est: self.cwnd,
-            cwnd_prior,
-        });
+        self.epoch = Some(Curve::new(self.cwnd, w_max, cwnd_prior, now));
     }
 
     pub fn on_timeout(&mut self, now: Instant) {

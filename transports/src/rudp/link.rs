@@ -10,6 +10,7 @@ use bytes::Bytes;
 use tracing::debug;
 
 use super::{
+    pacer::Uplink,
     packet::{Packet, SegmentKind},
     session::Session,
     settings::Settings,
@@ -29,6 +30,7 @@ const BURST: usize = 64;
 pub struct Link {
     peer: PeerId,
     settings: Settings,
+    uplink: Uplink,
     next_nonce: u32,
     session: Option<Session>,
     /// The nonce of an unknown incarnation whose ping is to be answered.
@@ -39,8 +41,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(peer: PeerId, settings: Settings, nonce: u32, now: Instant) -> Self {
+    pub fn new(peer: PeerId, settings: Settings, uplink: Uplink, nonce: u32, now: Instant) -> Self {
         Self {
+            uplink,
             peer,
             settings,
             next_nonce: nonce.max(1),
@@ -90,7 +93,8 @@ impl PeerLink for Link {
         }
         if packet.to == self.next_nonce && !packet.is_close {
             self.end_session("the peer restarted", now, out);
-            self.session = Some(Session::new(self.settings, packet.to, packet.from));
+            let uplink = self.uplink.clone();
+            self.session = Some(Session::new(self.settings, uplink, packet.to, packet.from));
             self.next_nonce = self.next_nonce.wrapping_add(1).max(1);
             out.link_up(self.peer);
         }
@@ -143,6 +147,7 @@ impl PeerLink for Link {
             is_ping = false;
             out.counters.retransmissions += u64::from(packet.has(SegmentKind::Retransmission));
             out.counters.copies += u64::from(packet.has(SegmentKind::Copy));
+            out.counters.repairs += u64::from(packet.has(SegmentKind::Repair));
             out.counters.bare_acks += u64::from(!packet.is_ack_eliciting());
             emit(packet.encode(self.settings.group));
         }

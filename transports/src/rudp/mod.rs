@@ -18,17 +18,25 @@
 //!
 //! A profile can add what the thesis lacks. Each is an option of its own, and off by default:
 //! selective retransmission (`sender`), fast retransmit and tail loss probes (`recovery`), copies
-//! of a flight's last packets (`redundancy`), and congestion control (`cubic`).
+//! of a flight's last packets (`redundancy`), erasure coding (`repair`), pacing (`pacer`), and
+//! congestion control (`cubic` or `model`).
 //!
 //! It has no socket, clock or random source. Without retransmission it is the `udp` transport.
 
+mod bandwidth;
+mod congestion;
 mod cubic;
 mod link;
+mod model;
+mod pacer;
 mod packet;
+mod path;
+mod random_loss;
 mod received;
 mod receiver;
 mod recovery;
 mod redundancy;
+mod repair;
 mod rtt;
 mod sender;
 mod session;
@@ -37,6 +45,7 @@ mod settings;
 use std::time::Instant;
 
 use link::Link;
+use pacer::Uplink;
 use profiles::{Protocol, Section};
 use settings::Settings;
 
@@ -67,7 +76,8 @@ impl Rudp {
         }
         config.profile.check(Section::Rudp)?;
         let (settings, effective) = Settings::resolve(protocol, config, packet_bytes);
-        let link = |peer| Ok(Link::new(peer, settings, nonce, now));
+        let uplink = Uplink::default();
+        let link = |peer| Ok(Link::new(peer, settings, uplink.clone(), nonce, now));
         Self::start(config, effective, link)
     }
 }

@@ -27,6 +27,10 @@ pub const MAX_OVERHEAD_BYTES: usize =
     FIXED_BYTES + GAPS_BYTES + MAX_SACK_RANGES * RANGE_BYTES + SEGMENT_HEADER_BYTES;
 /// Keeps a receiver's bookkeeping small beside the data.
 const MIN_SEGMENT_BYTES: usize = 256;
+/// A repair segment ends with the CRC-32C of its message.
+const MESSAGE_CHECKSUM_BYTES: usize = 4;
+/// By this much a repair segment can be longer than the message's own.
+pub const MAX_REPAIR_OVERHEAD_BYTES: usize = MESSAGE_CHECKSUM_BYTES + 1;
 
 /// How a message is segmented: into `count` segments of one size, except the last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,8 +57,26 @@ impl Layout {
         start..(start + self.segment_bytes()).min(self.length as usize)
     }
 
-    fn is_valid(self, index: u16) -> bool {
-        index < self.count
+    /// The erasure code works on words of 16 bits.
+    pub fn shard_bytes(self) -> usize {
+        self.segment_bytes().next_multiple_of(2)
+    }
+
+    fn data_bytes(self, kind: SegmentKind, index: u16) -> usize {
+        match kind {
+            SegmentKind::Repair => self.shard_bytes() + MESSAGE_CHECKSUM_BYTES,
+            _ => self.range(index).len(),
+        }
+    }
+
+    fn is_valid(self, kind: SegmentKind, index: u16) -> bool {
+        let has_index = match kind {
+            SegmentKind::Repair => {
+                self.count > 1 && index > 0 && RepairIndex::from(index).code_size / 2 < self.count
+            }
+            _ => index < self.count,
+        };
+        has_index
             && self.length as usize <= MAX_MESSAGE_BYTES
             && (self.count == 1
                 || (self.segment_bytes() >= MIN_SEGMENT_BYTES
@@ -71,6 +93,30 @@ pub enum SegmentKind {
     Copy = 2,
     /// A whole message of the unreliable lane. It has no number, and is never sent again.
     Datagram = 3,
+    /// A recovery shard of the message's erasure code. Its index is a [`RepairIndex`].
+    Repair = 4,
+}
+
+/// On the wire it is the sum of the two, so its highest bit is the size of the code.
+#[derive(Debug, Clone, Copy)]
+pub struct RepairIndex {
+    /// The code's number of recovery shards: a power of two. The sender may send fewer.
+    pub code_size: u16,
+    pub shard: u16,
+}
+
+impl From<u16> for RepairIndex {
+    fn from(index: u16) -> Self {
+        let code_size = index.checked_ilog2().map_or(0, |bit| 1 << bit);
+        let shard = index - code_size;
+        Self { code_size, shard }
+    }
+}
+
+impl From<RepairIndex> for u16 {
+    fn from(index: RepairIndex) -> Self {
+        index.code_size + index.shard
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -268,9 +314,15 @@ impl Segment {
         }
     }
 
-    /// `None` for a datagram.
+    /// With its header.
+    pub fn bytes(&self) -> usize {
+        SEGMENT_HEADER_BYTES + self.layout.data_bytes(self.kind, self.index)
+    }
+
+    /// `None` for what is never sent again.
     pub fn id(&self) -> Option<SegmentId> {
-        (self.kind != SegmentKind::Datagram).then_some(SegmentId {
+        let is_sent_once = matches!(self.kind, SegmentKind::Datagram | SegmentKind::Repair);
+        (!is_sent_once).then_some(SegmentId {
             message: self.message,
             index: self.index,
         })
@@ -297,15 +349,17 @@ impl Segment {
             1 => SegmentKind::Retransmission,
             2 => SegmentKind::Copy,
             3 if layout.count == 1 => SegmentKind::Datagram,
+            4 => SegmentKind::Repair,
             _ => return None,
         };
         let checksum = headers.get_u32();
-        if !layout.is_valid(index) {
+        if !layout.is_valid(kind, index) {
             return None;
         }
-        let length = layout.range(index).len();
+        let length = layout.data_bytes(kind, index);
         let data = data.split_to(length.min(data.len()));
-        let is_intact = data.len() == length && crc32c::crc32c(&data) == checksum;
+        let has_checksum = crc32c::crc32c(&data) == checksum || cfg!(fuzzing);
+        let is_intact = data.len() == length && has_checksum;
         Some(Self {
             message,
             layout,

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use rangemap::RangeSet;
+use tracing::debug;
 
 use super::{
-    packet::{Layout, MAX_SACK_RANGES, Packet, Segment},
+    packet::{Layout, MAX_SACK_RANGES, Packet, Segment, SegmentKind},
+    repair::RepairSegments,
     settings::MessageWindow,
 };
 use crate::MAX_MESSAGE_BYTES;
@@ -31,6 +33,36 @@ struct Partial {
     data: Vec<u8>,
     received: Vec<bool>,
     missing: u16,
+    /// Never more than are missing. `None` once they have proved false: then only retransmission helps,
+    /// and a peer cannot have a message decoded twice.
+    repair: Option<RepairSegments>,
+}
+
+impl Partial {
+    fn insert(&mut self, kind: SegmentKind, index: u16, data: &[u8]) {
+        if kind == SegmentKind::Repair {
+            if let Some(repair) = &mut self.repair {
+                repair.insert(index, data);
+            }
+        } else if !std::mem::replace(&mut self.received[usize::from(index)], true) {
+            self.data[self.layout.range(index)].copy_from_slice(data);
+            self.missing -= 1;
+        }
+    }
+
+    /// Decodes the missing segments, once there are enough repair segments.
+    fn try_repair(&mut self, seq: u64) {
+        let missing = usize::from(self.missing);
+        let Some(repair) = self.repair.take_if(|it| (1..=it.len()).contains(&missing)) else {
+            return;
+        };
+        if repair.restore(&mut self.data, self.layout, &self.received) {
+            debug!(seq, missing, "message repaired");
+            self.missing = 0;
+        } else {
+            debug!(seq, "repair segments refused: they contradict the message");
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -62,7 +94,7 @@ impl Receiver {
 
     pub fn insert(&mut self, segment: Segment) -> Arrival {
         let message = segment.message;
-        let Some(data) = segment.data else {
+        let Some(data) = segment.data.clone() else {
             return Arrival::Damaged;
         };
         if !self.is_reliable {
@@ -76,7 +108,7 @@ impl Receiver {
         }
         let arrival = match segment.layout.count {
             1 => Arrival::Complete(data),
-            _ => self.assemble(message, segment.layout, segment.index, &data),
+            _ => self.assemble(&segment, &data),
         };
         if let Arrival::Complete(_) = arrival {
             self.drop_partial(message);
@@ -89,7 +121,10 @@ impl Receiver {
         arrival
     }
 
-    fn assemble(&mut self, message: u64, layout: Layout, index: u16, data: &[u8]) -> Arrival {
+    fn assemble(&mut self, segment: &Segment, data: &[u8]) -> Arrival {
+        let &Segment {
+            message, layout, ..
+        } = segment;
         let length = layout.length as usize;
         if !self.partials.contains_key(&message) && !self.make_room(length) {
             return Arrival::Refused;
@@ -101,15 +136,14 @@ impl Receiver {
                 data: vec![0; length],
                 received: vec![false; layout.count.into()],
                 missing: layout.count,
+                repair: Some(RepairSegments::default()),
             }
         });
         if partial.layout != layout {
             return Arrival::Refused;
         }
-        if !std::mem::replace(&mut partial.received[usize::from(index)], true) {
-            partial.data[layout.range(index)].copy_from_slice(data);
-            partial.missing -= 1;
-        }
+        partial.insert(segment.kind, segment.index, data);
+        partial.try_repair(message);
         match partial.missing {
             0 => Arrival::Complete(std::mem::take(&mut partial.data).into()),
             _ => Arrival::Partial,
@@ -183,5 +217,114 @@ mod tests {
         let mut receiver = Receiver::new(true, MessageWindow::MIN);
         assert_eq!(receiver.insert(first_half(0, 2_000)), Arrival::Partial);
         assert_eq!(receiver.insert(first_half(0, 9_000)), Arrival::Refused);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use rand::{SeedableRng, seq::SliceRandom};
+
+    use super::{super::repair::encode, *};
+
+    fn message(tag: u8, length: usize) -> Bytes {
+        (0..length).map(|i| tag ^ (i % 251) as u8).collect()
+    }
+
+    /// Its own segments, and `repair` more.
+    fn segments(data: &Bytes, repair: u16) -> (Vec<Segment>, Vec<Segment>) {
+        let layout = Layout::new(data.len(), 1_001);
+        let segment = |index| Segment {
+            message: 0,
+            layout,
+            index,
+            kind: SegmentKind::New,
+            data: Some(data.slice(layout.range(index))),
+        };
+        let own = (0..layout.count).map(segment).collect();
+        (
+            own,
+            encode(0, data, layout, repair.min(layout.count)).unwrap(),
+        )
+    }
+
+    fn receiver() -> Receiver {
+        Receiver::new(true, MessageWindow::MIN)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 48,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_count_of_distinct_segments_give_the_message(seed: u64, length in 1_002..60_000usize, repair in 1..40u16) {
+            let data = message(1, length);
+            let (own, repair) = segments(&data, repair);
+            let count = own.len();
+            let mut all = [own, repair].concat();
+            all.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed));
+            let mut receiver = receiver();
+            for segment in all[..count - 1].iter().flat_map(|it| [it, it]) {
+                prop_assert_eq!(receiver.insert(segment.clone()), Arrival::Partial);
+            }
+            prop_assert_eq!(receiver.insert(all[count - 1].clone()), Arrival::Complete(data));
+            prop_assert_eq!(receiver.insert(all[count].clone()), Arrival::Duplicate);
+        }
+
+        #[test]
+        fn false_repair_gives_no_message_and_retransmission_still_does(at in 0..1_004usize, kind in 0..3) {
+            let data = message(1, 20_000);
+            let (own, mut repair) = segments(&data, 4);
+            match kind {
+                0 => repair[1] = segments(&message(2, 20_000), 4).1.remove(1),
+                1 => repair[1] = segments(&data, 16).1.remove(9),
+                _ => {
+                    let mut bytes = repair[1].data.take().unwrap().to_vec();
+                    bytes[at] ^= 1;
+                    repair[1].data = Some(bytes.into());
+                }
+            }
+            let mut receiver = receiver();
+            for segment in own[2..].iter().chain(&repair).chain(&own[..1]) {
+                prop_assert_eq!(receiver.insert(segment.clone()), Arrival::Partial);
+            }
+            prop_assert_eq!(receiver.insert(own[1].clone()), Arrival::Complete(data));
+        }
+    }
+
+    #[test]
+    fn repair_segments_are_held_only_within_the_window_and_the_length_of_their_message() {
+        let (_, mut repair) = segments(&message(1, 1_000_000), 999);
+        let mut receiver = receiver();
+        let first = repair[0].clone();
+        let held = (0..100).map(|message| {
+            receiver.insert(Segment {
+                message,
+                ..first.clone()
+            })
+        });
+        assert_eq!(held.filter(|it| *it == Arrival::Partial).count(), 20);
+
+        for segment in &mut repair {
+            segment.data = first.data.clone();
+        }
+        for segment in repair
+            .into_iter()
+            .chain(segments(&message(2, 1_000_000), 500).1)
+        {
+            assert_eq!(receiver.insert(segment), Arrival::Partial);
+            let partial = &receiver.partials[&0];
+            assert!(
+                partial
+                    .repair
+                    .iter()
+                    .all(|it| it.len() < partial.missing.into())
+            );
+        }
+        assert!(receiver.partials[&0].repair.is_none());
     }
 }

@@ -1,22 +1,42 @@
 //! Loss detection and congestion control, as in RFC 9002: which packets are in flight, which are
 //! acknowledged, and which are lost.
 
-use std::{collections::VecDeque, time::Instant};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use tracing::{debug, trace};
 
 use super::{
-    cubic::Cubic,
+    bandwidth::{Mark, Odometer},
+    congestion::Congestion,
+    cubic::MIN_WINDOW,
+    model::Delivery,
+    pacer::{Pacer, Uplink},
     packet::{Ack, Packet, Segment, SegmentId, SegmentKind},
+    path::Path,
     rtt::RttEstimator,
     settings::Settings,
 };
+
+/// A sender that has waited for its window this long, and a quarter of a round trip, has paused.
+const MIN_PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Acked,
     /// Declared lost, or so far behind the largest acknowledged that no ACK covers it.
     Missing,
+}
+
+/// What is left to send behind a packet.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub enum Backlog {
+    #[default]
+    None,
+    RestOfMessage,
+    Messages,
 }
 
 #[derive(Debug)]
@@ -26,18 +46,36 @@ struct SentPacket {
     bytes: usize,
     is_retransmission: bool,
     segments: Vec<SegmentId>,
+    odometer: Odometer,
+    /// [`Recovery::delivered`] when it was sent.
+    delivered: f64,
+    follows_pause: bool,
+}
+
+/// An unacknowledged packet before the largest acknowledged one.
+#[derive(Debug)]
+struct Gap {
+    packet: SentPacket,
+    /// When it is declared lost.
+    loss_time: Instant,
+    had_queue: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Recovery {
     settings: Settings,
     pub rtt: RttEstimator,
-    congestion: Option<Cubic>,
+    pub path: Path,
+    congestion: Congestion,
+    pacer: Pacer,
+    /// The full packets that have been acknowledged.
+    delivered: f64,
+    /// Behind the last packet.
+    backlog: Backlog,
     /// The packets after the largest acknowledged one.
     in_flight: VecDeque<SentPacket>,
     bytes_in_flight: usize,
-    /// The unacknowledged packets before it, each with the time at which it is declared lost.
-    gaps: VecDeque<(Instant, SentPacket)>,
+    gaps: VecDeque<Gap>,
     last_ack: Option<Ack>,
     has_seen_reordering: bool,
     /// Tail loss probes since the last ACK.
@@ -47,11 +85,13 @@ pub struct Recovery {
 }
 
 impl Recovery {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, uplink: Uplink) -> Self {
+        let initial_window = settings.initial_window.unwrap_or_default();
         Self {
             settings,
             rtt: RttEstimator::new(settings),
-            congestion: settings.initial_window.map(Cubic::new),
+            congestion: Congestion::new(settings.congestion, initial_window),
+            pacer: Pacer::new(uplink),
             ..Self::default()
         }
     }
@@ -60,11 +100,26 @@ impl Recovery {
         bytes as f64 / self.settings.packet_bytes as f64
     }
 
+    pub fn window_bytes(&self) -> f64 {
+        let packets = self
+            .congestion
+            .cwnd()
+            .min(self.settings.max_in_flight as f64);
+        packets * self.settings.packet_bytes as f64
+    }
+
+    /// When the pacer lets the next packet go. It never holds back a small flight.
+    pub fn paced_until(&self) -> Option<Instant> {
+        let is_small = self.in_packets(self.bytes_in_flight) < MIN_WINDOW;
+        self.pacer
+            .release
+            .filter(|_| self.settings.pacing && !is_small)
+    }
+
     /// If `cwnd` or `max_in_flight` is reached, when the oldest packet in flight times out.
     pub fn blocked_until(&self) -> Option<Instant> {
-        let is_congested = |cubic: &Cubic| self.in_packets(self.bytes_in_flight) >= cubic.cwnd();
         if self.in_flight.len() >= self.settings.max_in_flight
-            || self.congestion.as_ref().is_some_and(is_congested)
+            || self.in_packets(self.bytes_in_flight) >= self.congestion.cwnd()
         {
             return Some(self.in_flight.front()?.time_sent + self.rtt.rto());
         }
@@ -78,15 +133,17 @@ impl Recovery {
     }
 
     /// Numbers and tracks an ack-eliciting packet.
-    pub fn on_packet_sent(&mut self, packet: &mut Packet, now: Instant) {
+    pub fn on_packet_sent(&mut self, packet: &mut Packet, backlog: Backlog, now: Instant) {
         let last_sent = self.last_sent.replace(now);
-        if let Some(cubic) = &mut self.congestion {
-            let was_idle = |last| now > last + self.rtt.rto();
-            if self.settings.idle_restart && last_sent.is_some_and(was_idle) {
-                debug!("slow start after idle");
-                cubic.restart_after_idle();
-            }
+        let was_idle = |last| now > last + self.rtt.rto();
+        if self.settings.idle_restart && last_sent.is_some_and(was_idle) {
+            debug!("slow start after idle");
+            self.congestion.restart_after_idle();
         }
+        let pause = MIN_PAUSE.max(self.path.min_rtt / 4);
+        let could_send = last_sent.max(self.paced_until());
+        let was_app_limited = std::mem::replace(&mut self.backlog, backlog) == Backlog::None;
+        let follows_pause = was_app_limited || could_send.is_none_or(|at| now > at + pause);
         while self.in_flight.len() >= self.settings.max_in_flight
             || self.blocked_until().is_some_and(|until| until <= now)
         {
@@ -94,11 +151,21 @@ impl Recovery {
         }
         packet.number = self.next_number;
         self.next_number = self.next_number.wrapping_add(1);
-        self.bytes_in_flight += packet.bytes();
+        let bytes = packet.bytes();
+        self.bytes_in_flight += bytes;
+        // A lone message gains nothing from a longer queue, while a stream must contest its share.
+        let is_competing = matches!(&self.congestion, Congestion::Model(it) if it.is_competing());
+        let may_probe = backlog == Backlog::Messages || is_competing || !self.path.has_queue();
+        let odometer =
+            self.pacer
+                .on_sent(self.in_packets(bytes), &self.path.bandwidth, may_probe, now);
         self.in_flight.push_back(SentPacket {
+            odometer,
+            delivered: self.delivered,
+            follows_pause,
             number: packet.number,
             time_sent: now,
-            bytes: packet.bytes(),
+            bytes,
             is_retransmission: packet.has(SegmentKind::Retransmission),
             segments: packet.segments.iter().filter_map(Segment::id).collect(),
         });
@@ -112,9 +179,10 @@ impl Recovery {
         mut report: impl FnMut(Outcome, &[SegmentId]),
     ) {
         self.detect_reordering(ack);
-        self.gaps.retain(|(_, late)| {
+        self.gaps.retain(|Gap { packet: late, .. }| {
             let is_acked = ack.covers(late.number) == Some(true);
             if is_acked {
+                self.delivered += late.bytes as f64 / self.settings.packet_bytes as f64;
                 report(Outcome::Acked, &late.segments);
             }
             !is_acked
@@ -124,31 +192,86 @@ impl Recovery {
         let Some(largest) = self.in_flight.get(index) else {
             return;
         };
+        let &SentPacket {
+            time_sent,
+            odometer,
+            delivered,
+            ..
+        } = largest;
         // Karn's rule: a retransmission gives no sample, and the backoff lasts until there is one.
         // Selective retransmission acknowledges each packet for itself, so no sample is ambiguous.
         if !largest.is_retransmission || self.settings.is_selective {
-            let elapsed = now.saturating_duration_since(largest.time_sent);
-            self.rtt.update(elapsed.saturating_sub(ack.delay));
+            let rtt = now.saturating_duration_since(time_sent + ack.delay);
+            self.rtt.update(rtt);
+            self.path.on_rtt(rtt, self.delivered - delivered, now);
             trace!(rtt = ?self.rtt.estimate, "RTT updated");
         }
         self.pto_count = 0;
         self.last_ack = Some(ack);
         let in_flight = self.in_packets(self.bytes_in_flight);
+        let acked = self.settle(index + 1, ack, now, report);
+        self.delivered += acked;
+        let mark = Mark {
+            sent: time_sent,
+            acked: now.checked_sub(ack.delay).unwrap_or(time_sent),
+            odometer,
+            delivered: self.delivered,
+        };
+        self.path.extend_train(mark, &self.pacer, now);
+        if self.in_flight.front().is_none_or(|next| next.follows_pause) {
+            self.path.end_train(&self.pacer, now);
+        }
+        if let Congestion::Model(model) = &mut self.congestion {
+            let delivery = Delivery {
+                acked,
+                in_flight,
+                ahead: self.delivered - delivered,
+                sent: time_sent,
+                is_streaming: self.backlog == Backlog::Messages,
+            };
+            model.on_ack(delivery, &mut self.path, now);
+        }
+    }
+
+    /// Takes the oldest `count` packets out of flight. Returns how much has arrived, in full packets.
+    fn settle(
+        &mut self,
+        count: usize,
+        ack: Ack,
+        now: Instant,
+        mut report: impl FnMut(Outcome, &[SegmentId]),
+    ) -> f64 {
+        let in_flight = self.in_packets(self.bytes_in_flight);
         let loss_time = now + self.rtt.reordering_window(self.has_seen_reordering);
-        for _ in 0..=index {
-            let Some(sent) = self.pop_oldest() else { break };
-            match ack.covers(sent.number) {
-                Some(false) => self.gaps.push_back((loss_time, sent)),
-                None => report(Outcome::Missing, &sent.segments),
+        let (mut arrivals, mut total) = (0.0, 0.0);
+        for _ in 0..count {
+            let Some(packet) = self.pop_oldest() else {
+                break;
+            };
+            if packet.follows_pause {
+                self.path.end_train(&self.pacer, now);
+            }
+            let had_queue = self.path.has_had_queue(packet.time_sent);
+            match ack.covers(packet.number) {
+                Some(false) => self.gaps.push_back(Gap {
+                    packet,
+                    loss_time,
+                    had_queue,
+                }),
+                None => report(Outcome::Missing, &packet.segments),
                 Some(true) => {
-                    let acked = self.in_packets(sent.bytes);
-                    if let Some(cubic) = &mut self.congestion {
-                        cubic.on_ack(acked, in_flight, sent.time_sent, now);
+                    let acked = self.in_packets(packet.bytes);
+                    if let Congestion::Cubic(cubic) = &mut self.congestion {
+                        cubic.on_ack(acked, in_flight, packet.time_sent, now);
                     }
-                    report(Outcome::Acked, &sent.segments);
+                    arrivals += f64::from(!had_queue);
+                    total += acked;
+                    report(Outcome::Acked, &packet.segments);
                 }
             }
         }
+        self.path.random_loss.on_arrivals(arrivals);
+        total
     }
 
     /// A gap that closes was reordering, not loss.
@@ -161,7 +284,7 @@ impl Recovery {
     }
 
     fn loss_time(&self) -> Option<Instant> {
-        self.gaps.front().map(|(loss_time, _)| *loss_time)
+        self.gaps.front().map(|gap| gap.loss_time)
     }
 
     /// Declares the next packet lost whose reordering window has passed, and returns its segments.
@@ -169,21 +292,27 @@ impl Recovery {
         if self.loss_time()? > now {
             return None;
         }
-        let (_, lost) = self.gaps.pop_front()?;
+        let Gap {
+            packet: lost,
+            had_queue,
+            ..
+        } = self.gaps.pop_front()?;
         debug!(packet = lost.number, "packet declared lost");
-        if let Some(cubic) = &mut self.congestion {
-            if cubic.on_loss(lost.time_sent, now) {
-                debug!(cwnd = cubic.cwnd(), cubic.ssthresh, "congestion event");
-            }
+        if !had_queue {
+            self.path.random_loss.on_loss(lost.number);
+        }
+        if self
+            .congestion
+            .on_loss(lost.time_sent, had_queue, &mut self.path, now)
+        {
+            debug!(cwnd = self.congestion.cwnd(), "congestion event");
         }
         Some(lost.segments)
     }
 
     pub fn on_rto(&mut self, now: Instant) {
         self.rtt.back_off();
-        if let Some(cubic) = &mut self.congestion {
-            cubic.on_timeout(now);
-        }
+        self.congestion.on_timeout(now);
         debug!(backoff = self.rtt.backoff, rto = ?self.rtt.rto(), "RTO backed off");
     }
 

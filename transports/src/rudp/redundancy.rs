@@ -11,7 +11,7 @@ use super::packet::{Segment, SegmentKind};
 /// A copy is sent if it is expected to save more than this.
 const MIN_EXPECTED_SAVING: Duration = Duration::from_micros(50);
 /// Only this many of a flight's packets are copied. Gaps show the loss of earlier ones.
-const TAIL_PACKETS: usize = 8;
+pub const TAIL_PACKETS: usize = 8;
 /// The loss rate is a moving average over about this many packets.
 const LOSS_WINDOW_PACKETS: f64 = 512.0;
 
@@ -48,7 +48,12 @@ impl Redundancy {
     }
 
     /// Records a packet's segments. After the last of a flight, the copies are ready.
-    pub fn on_sent(&mut self, segments: &[Segment], is_last: bool, pto: Duration) {
+    pub fn on_sent<'a>(
+        &mut self,
+        segments: impl Iterator<Item = &'a Segment>,
+        is_last: bool,
+        pto: Duration,
+    ) {
         let count = self.worthwhile_copies(pto);
         if count == 0 {
             return;
@@ -60,10 +65,7 @@ impl Redundancy {
             kind: SegmentKind::Copy,
             ..segment.clone()
         };
-        let reliable = segments
-            .iter()
-            .filter(|it| it.kind != SegmentKind::Datagram);
-        let copies: Vec<_> = reliable.map(copy).collect();
+        let copies: Vec<_> = segments.map(copy).collect();
         if !copies.is_empty() {
             self.tail.push_back(copies);
         }

@@ -14,9 +14,11 @@ use tracing::debug;
 
 use super::{
     packet::{
-        Layout, MAX_OVERHEAD_BYTES, Packet, SEGMENT_HEADER_BYTES, Segment, SegmentId, SegmentKind,
+        Layout, MAX_OVERHEAD_BYTES, MAX_REPAIR_OVERHEAD_BYTES, Packet, SEGMENT_HEADER_BYTES,
+        Segment, SegmentId, SegmentKind,
     },
     recovery::{Outcome, Recovery},
+    repair,
     settings::Settings,
 };
 use crate::{Lane, MAX_MESSAGE_BYTES, queue::SendQueue};
@@ -77,6 +79,8 @@ pub struct Sender {
     sending: VecDeque<u64>,
     /// Single segments to retransmit. Only messages with priority go before them.
     lost_segments: VecDeque<SegmentId>,
+    /// They follow their message's first pass, behind retransmissions.
+    repair_segments: VecDeque<Segment>,
     timers: BTreeSet<(Instant, u64)>,
     last_backoff: Option<Instant>,
     silent_timeouts: u32,
@@ -96,6 +100,7 @@ impl Sender {
 
     pub fn has_segments(&self, queue: &SendQueue) -> bool {
         !self.lost_segments.is_empty()
+            || !self.repair_segments.is_empty()
             || !self.sending.is_empty()
             || (queue.has(Lane::Normal) && self.is_window_open())
             || self.next_with_priority(queue).is_some()
@@ -115,6 +120,10 @@ impl Sender {
     pub fn skip_acked(&mut self, rto: Duration, now: Instant) {
         while matches!(self.lost_segments.front(), Some(id) if !self.is_unacked(id)) {
             self.lost_segments.pop_front();
+        }
+        let is_delivered = |segment: &Segment| !self.unacked.contains_key(&segment.message);
+        while self.repair_segments.front().is_some_and(is_delivered) {
+            self.repair_segments.pop_front();
         }
         while self.next_of_pass().is_some_and(|id| !self.is_unacked(&id)) {
             self.advance_pass(rto, now);
@@ -150,6 +159,10 @@ impl Sender {
             }
             return Some(segment);
         }
+        let repair = self.repair_segments.front();
+        if let Some(segment) = repair.filter(|_| !self.is_sending_priority()) {
+            return (segment.bytes() <= room).then(|| self.repair_segments.pop_front())?;
+        }
         if self.sending.is_empty() && self.is_window_open() {
             self.begin(queue.pop(Lane::Normal)?, false);
         }
@@ -162,6 +175,24 @@ impl Sender {
         let segment = message.segment(id, kind, room)?;
         self.advance_pass(rto, now);
         Some(segment)
+    }
+
+    /// Queues as many repair segments as `most_lost` of the message's unacknowledged ones may be lost.
+    pub fn add_repair(&mut self, number: u64, most_lost: impl Fn(f64) -> usize) {
+        let Some(message) = self.unacked.get(&number) else {
+            return;
+        };
+        let acked = message.acked.iter().filter(|is_acked| **is_acked).count();
+        let unacked = f64::from(message.layout.count) - acked as f64;
+        // Repair segments can be lost too.
+        let count = most_lost(unacked + most_lost(unacked) as f64);
+        let count = count.min(message.layout.count.into()) as u16;
+        if count > 0 {
+            debug!(seq = number, count, "sending repair segments");
+            let segments = repair::encode(number, &message.data, message.layout, count);
+            self.repair_segments
+                .extend(segments.expect("the code has room for the segments of any message"));
+        }
     }
 
     fn has_priority(&self, number: u64) -> bool {
@@ -314,8 +345,10 @@ impl Sender {
 
     fn begin(&mut self, data: Bytes, has_priority: bool) {
         self.unacked_bytes += data.len();
+        let for_repair = usize::from(self.settings.repair) * MAX_REPAIR_OVERHEAD_BYTES;
+        let max_segment = self.settings.packet_bytes - MAX_OVERHEAD_BYTES - for_repair;
         let message = Outgoing {
-            layout: Layout::new(data.len(), self.settings.packet_bytes - MAX_OVERHEAD_BYTES),
+            layout: Layout::new(data.len(), max_segment),
             data,
             has_priority,
             retransmissions: 0,

@@ -1,25 +1,28 @@
 //! A session between two incarnations: what goes into a packet, and when one is due.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use super::{
-    packet::{Packet, SEGMENT_HEADER_BYTES, SegmentKind},
+    pacer::Uplink,
+    packet::{Packet, Segment, SegmentKind},
     received::ReceivedPackets,
     receiver::{Arrival, Receiver},
-    recovery::{Outcome, Recovery},
-    redundancy::Redundancy,
+    recovery::{Backlog, Outcome, Recovery},
+    redundancy::{Redundancy, TAIL_PACKETS},
     sender::{Cause, Sender},
     settings::{MessageWindow, Settings},
 };
-use crate::{output::Handled, queue::SendQueue};
+use crate::{Lane, output::Handled, queue::SendQueue};
 
 /// This many ack-eliciting packets trigger an ACK at once, so that the sender's window moves.
 const ACK_THRESHOLD: usize = 64;
 /// The same under congestion control, where it must be below the minimum `cwnd`.
 const ACK_THRESHOLD_WITH_CWND: usize = 6;
 const MAX_NACKS: usize = 32;
+/// On a shorter path, a retransmission takes less time than encoding and decoding.
+const MIN_RTT_FOR_REPAIR: Duration = Duration::from_millis(2);
 
 /// What has arrived since this end last sent a packet.
 #[derive(Debug, Default)]
@@ -47,12 +50,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(settings: Settings, local: u32, remote: u32) -> Self {
+    pub fn new(settings: Settings, uplink: Uplink, local: u32, remote: u32) -> Self {
         Self {
             settings,
             local,
             remote,
-            recovery: Recovery::new(settings),
+            recovery: Recovery::new(settings, uplink),
             sender: Sender::new(settings),
             receiver: Receiver::new(settings.is_reliable, settings.message_window),
             redundancy: Redundancy::new(settings.copies),
@@ -83,7 +86,7 @@ impl Session {
             });
         }
         let needs_ack = self.is_acknowledged(&packet);
-        let is_copy = packet.has(SegmentKind::Copy);
+        let is_redundant = packet.has(SegmentKind::Copy) || packet.has(SegmentKind::Repair);
         let mut ack_now = packet.is_ping;
         let mut result = Ok(());
         let mut datagrams = Vec::new();
@@ -100,7 +103,7 @@ impl Session {
                 Arrival::Complete(message) => deliver(message),
                 Arrival::Partial => {}
                 // The sender has timed out, or is about to.
-                Arrival::Duplicate => ack_now |= !is_copy,
+                Arrival::Duplicate => ack_now |= !is_redundant,
                 Arrival::Damaged => {
                     result = Err("damaged segment");
                     ack_now = true;
@@ -201,7 +204,12 @@ impl Session {
             self.fill(&mut packet, queue, now);
         }
         if self.is_acknowledged(&packet) {
-            self.recovery.on_packet_sent(&mut packet, now);
+            let backlog = match (self.sender.has_segments(queue), queue.has(Lane::Normal)) {
+                (false, _) => Backlog::None,
+                (true, false) => Backlog::RestOfMessage,
+                (true, true) => Backlog::Messages,
+            };
+            self.recovery.on_packet_sent(&mut packet, backlog, now);
         }
         Some(packet)
     }
@@ -210,7 +218,14 @@ impl Session {
         let rto = self.recovery.rtt.rto();
         let mut room = self.settings.packet_bytes - packet.header_bytes();
         while let Some(segment) = self.sender.next_segment(queue, room, rto, now) {
-            room -= SEGMENT_HEADER_BYTES + segment.layout.range(segment.index).len();
+            room -= segment.bytes();
+            let ends_message =
+                segment.kind == SegmentKind::New && segment.index + 1 == segment.layout.count;
+            if ends_message && self.is_coded(&segment) && !self.has_backlog(queue) {
+                let loss = &self.recovery.path.random_loss;
+                self.sender
+                    .add_repair(segment.message, |segments| loss.most_of(segments));
+            }
             packet.segments.push(segment);
             // Their count is one byte, and a jumbo frame has room for more.
             if packet.segments.len() == u8::MAX.into() {
@@ -220,16 +235,39 @@ impl Session {
         if !packet.segments.is_empty() {
             let is_last = !self.sender.has_segments(queue);
             let pto = self.recovery.rtt.pto();
-            self.redundancy.on_sent(&packet.segments, is_last, pto);
+            let coded = self.coded_from();
+            let is_copied =
+                |it: &&Segment| it.id().is_some() && usize::from(it.layout.count) < coded;
+            let segments = packet.segments.iter().filter(is_copied);
+            self.redundancy.on_sent(segments, is_last, pto);
         }
     }
 
-    /// When segments can be sent, if there are any: at `now`, unless a window is full.
+    /// The fewest segments of a message that gets repair segments in place of copies.
+    fn coded_from(&self) -> usize {
+        if self.settings.repair && self.recovery.path.min_rtt >= MIN_RTT_FOR_REPAIR {
+            TAIL_PACKETS + 1
+        } else {
+            usize::MAX
+        }
+    }
+
+    fn is_coded(&self, segment: &Segment) -> bool {
+        usize::from(segment.layout.count) >= self.coded_from()
+    }
+
+    /// With more than a window waiting, repair would delay the later messages by more than it saves.
+    fn has_backlog(&self, queue: &SendQueue) -> bool {
+        queue.bytes(Lane::Normal) as f64 > self.recovery.window_bytes()
+    }
+
+    /// When segments can be sent, if there are any: at `now`, unless a window or the pacer holds them.
     fn data_due(&self, queue: &SendQueue, now: Instant) -> Option<Instant> {
         if !self.sender.has_segments(queue) {
             None
         } else if self.settings.is_reliable && !self.is_probing {
-            self.recovery.blocked_until().or(Some(now))
+            let blocked_until = self.recovery.blocked_until();
+            blocked_until.max(self.recovery.paced_until()).or(Some(now))
         } else {
             Some(now)
         }

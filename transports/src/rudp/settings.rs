@@ -47,6 +47,7 @@ pub struct Settings {
     /// In packets.
     pub max_in_flight: usize,
     pub message_window: MessageWindow,
+    pub congestion: RudpCongestion,
     /// `None` without congestion control.
     pub initial_window: Option<u16>,
     pub idle_restart: bool,
@@ -60,6 +61,8 @@ pub struct Settings {
     pub fast_retransmit: bool,
     pub probes: u8,
     pub copies: u8,
+    pub repair: bool,
+    pub pacing: bool,
 }
 
 impl Settings {
@@ -108,6 +111,9 @@ impl Settings {
             fast_retransmit: options.gaps,
             probes: options.probes,
             copies: options.copies,
+            repair: options.repair,
+            pacing: options.pacing,
+            congestion: options.congestion,
         };
         (settings, effective)
     }
@@ -132,6 +138,8 @@ fn record_options(effective: &mut Effective, asked: &RudpSection) {
     effective.set("gaps", Setting::Switch(asked.gaps));
     effective.set("probes", Setting::Count(asked.probes.into()));
     effective.set("copies", Setting::Count(asked.copies.into()));
+    effective.set("repair", Setting::Switch(asked.repair));
+    effective.set("pacing", Setting::Switch(asked.pacing));
 }
 
 fn record_departures(effective: &mut Effective, protocol: Protocol, asked: &RudpSection) {

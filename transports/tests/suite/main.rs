@@ -4,12 +4,14 @@
 
 mod damage;
 mod driver;
+mod dumbbell;
 mod example;
 mod link;
 mod pair;
 mod quic;
 mod rudp;
 mod rudp_fast;
+mod rudp_long_links;
 mod sctp;
 mod security;
 mod settings;

@@ -207,12 +207,15 @@ fn udp_never_resends_or_acknowledges() {
     assert_eq!(pair.receive(1), message(2, 4_000));
 }
 
-const OPTIONS: [&str; 5] = [
+const OPTIONS: [&str; 8] = [
     "rudp.selective=true",
     "rudp.gaps=true",
     "rudp.probes=3",
     "rudp.copies=2",
     "rudp.congestion=cubic",
+    "rudp.congestion=model",
+    "rudp.repair=true",
+    "rudp.pacing=true",
 ];
 
 proptest! {
