@@ -427,7 +427,7 @@ mod tests {
             packet_bytes in 1_000..1_473usize,
         ) {
             let layout = Layout::new(length, packet_bytes - MAX_OVERHEAD_BYTES);
-            prop_assert!(layout.is_valid(0) && layout.range(0).len() <= packet_bytes - MAX_OVERHEAD_BYTES);
+            prop_assert!(layout.is_valid(SegmentKind::New, 0) && layout.range(0).len() <= packet_bytes - MAX_OVERHEAD_BYTES);
             prop_assert_eq!(layout.range(layout.count - 1).end, length);
         }
 

@@ -181,7 +181,10 @@ impl Receiver {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::packet::SegmentKind, *};
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use rand::{SeedableRng, seq::SliceRandom};
+
+    use super::{super::repair::encode, *};
 
     fn first_half(message: u64, length: usize) -> Segment {
         let layout = Layout::new(length, 1_000);
@@ -218,14 +221,6 @@ mod tests {
         assert_eq!(receiver.insert(first_half(0, 2_000)), Arrival::Partial);
         assert_eq!(receiver.insert(first_half(0, 9_000)), Arrival::Refused);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-    use rand::{SeedableRng, seq::SliceRandom};
-
-    use super::{super::repair::encode, *};
 
     fn message(tag: u8, length: usize) -> Bytes {
         (0..length).map(|i| tag ^ (i % 251) as u8).collect()
