@@ -9,9 +9,9 @@ mod summary;
 
 use std::process::ExitCode;
 
-use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use exit::Exit;
-use loss_experiments::LabError;
+use loss_experiments::{LabError, check_flags_of_traffic};
 
 /// Runs consensus over real transports on a network that loses packets on purpose.
 #[derive(Parser)]
@@ -70,17 +70,27 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let mut definition = Cli::command();
+    let matches = definition.get_matches_mut();
     let Cli {
         json,
         verbose,
         command,
-    } = Cli::parse();
+    } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let _span = match &command {
         Command::Node { name, log } => logging::start(log.clone(), name),
         _ => logging::start(logging::filter_for(verbose), "runner"),
     };
     let outcome = match command {
-        Command::Run(args) => commands::run::execute(*args, json),
+        Command::Run(args) => {
+            let run = definition
+                .find_subcommand("run")
+                .zip(matches.subcommand_matches("run"));
+            let checked = run.map_or(Ok(()), |(run, given)| check_flags_of_traffic(run, given));
+            checked
+                .map_err(LabError::BadInput)
+                .and_then(|()| commands::run::execute(*args, json))
+        }
         Command::Sweep(args) => commands::sweep::execute(&args, json),
         Command::Report(args) => commands::report::execute(&args, json),
         Command::Analyze(args) => commands::analyze::execute(&args, json),

@@ -203,9 +203,9 @@ fn throughput(result: &RunResult) -> String {
         None if is_traffic => "each after the one before".to_owned(),
         None => format!("closed loop with {} in flight", grouped(in_flight as u64)),
     };
-    let requests = if is_traffic { "rounds" } else { "requests" };
+    let unit = result.config.unit_of_work();
     format!(
-        "{} {requests}/s ({} in {} s after {} s of warm-up, {load})",
+        "{} {unit}s/s ({} in {} s after {} s of warm-up, {load})",
         figure(result.throughput_tps),
         grouped(result.requests.completed),
         result.measured_s,

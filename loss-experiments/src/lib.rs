@@ -45,7 +45,7 @@ mod workload;
 pub use analyze::analyze;
 pub use config::{
     ClientProto, CpuCosts, Fault, Impair, KeyAggregation, NetworkSettings, Plan, ProtocolSettings,
-    RunConfig, Topology, TrafficSettings, TransportSettings,
+    RunConfig, Topology, TrafficSettings, TransportSettings, check_flags_of_traffic,
 };
 pub use error::LabError;
 pub use netlab::{Backend, DpdkDevices, GuestFacts, Launcher, network, uml::kernel};

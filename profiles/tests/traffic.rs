@@ -51,6 +51,33 @@ fn delays(name: &str, text: &str) -> [f64; 3] {
 }
 
 #[test]
+fn a_list_of_pairs_reads_the_same_in_any_order() {
+    let sites = ["Oslo", "Lima", "Rome", "Pune"];
+    let rtt = |from: usize, to: usize| 10 * (from + 1) * (to + 1);
+    let all = (0..4).flat_map(|from| (0..4).map(move |to| (from, to)));
+    for header in ["from,to,rtt_ms\n", "src,dst,rtt\n", ""] {
+        for is_listed in [usize::lt, usize::gt, usize::ne, |_: &_, _: &_| true] {
+            let pairs = all.clone().filter(|(from, to)| is_listed(from, to));
+            let mut rows: Vec<_> = pairs
+                .map(|(from, to)| format!("{},{},{}\n", sites[from], sites[to], rtt(from, to)))
+                .collect();
+            for _ in 0..rows.len() {
+                rows.rotate_left(1);
+                let text = header.to_owned() + &rows.concat();
+                let profile = NetworkProfile::parse("t.csv", &text);
+                let matrix = profile
+                    .unwrap_or_else(|error| panic!("{text}{error}"))
+                    .matrix
+                    .unwrap();
+                let [lima, pune] = ["Lima", "Pune"]
+                    .map(|site| matrix.sites.iter().position(|it| it == site).unwrap());
+                assert_eq!(matrix.rtt[lima][pune].millis(), 80.0, "{text}");
+            }
+        }
+    }
+}
+
+#[test]
 fn pairs_and_json_are_read_as_the_matrix_that_they_are() {
     for (name, text) in [
         (

@@ -50,6 +50,7 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
 
     super::note_hosts([config]);
     let warmup = config.warmup();
+    let unit = config.unit_of_work();
     let bar = progress::bar("{bar:30} {elapsed} {msg}");
     bar.set_length((warmup + config.duration.0).as_millis() as u64);
     let on_progress = |progress: Progress| {
@@ -57,7 +58,8 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
         if progress.elapsed < warmup {
             bar.set_message("warming up");
         } else {
-            bar.set_message(format!("{} requests", output::grouped(progress.completed)));
+            let completed = output::grouped(progress.completed);
+            bar.set_message(format!("{completed} {unit}s"));
         }
     };
     let result =

@@ -266,12 +266,16 @@ impl<'a> Progress<'a> {
     }
 
     fn line(&self, job: Job, result: &RunResult) -> String {
-        let rate = figure(result.throughput_tps);
+        let rate = format!(
+            "{} {}s/s",
+            figure(result.throughput_tps),
+            result.config.unit_of_work()
+        );
         let latency = &result.latency_ms;
         let mut outcome = match (&result.reason, latency.p99) {
             (Some(reason), _) => format!("{}: {reason}", result.status),
-            (None, None) => format!("{rate} requests/s, median {} ms", figure(latency.p50)),
-            (None, p99) => format!("{rate} requests/s, p99 {} ms", figure(p99)),
+            (None, None) => format!("{rate}, median {} ms", figure(latency.p50)),
+            (None, p99) => format!("{rate}, p99 {} ms", figure(p99)),
         };
         for node in result.nodes.iter().filter(|node| node.lost) {
             outcome += &format!("; {} was lost", node.name);

@@ -185,6 +185,7 @@ fn what_cannot_work_is_refused_before_any_command_runs() {
         ("--backend loopback", "as --backend switch can"),
         ("--fault blackout:r2@1s+1s", "r0 to r1"),
         ("--fault silent:r0", "the lab's own replicas"),
+        ("--fault restart:r0@1s+1s", "the lab's own replicas"),
         ("--backend netem --fault drop:r0-r1@1s", "one chosen packet"),
         ("--set tcp.congestion=cubik", "cubic"),
         ("--reorder 1%", "reorder needs a delay"),

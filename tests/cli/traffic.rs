@@ -347,6 +347,10 @@ fn a_sweep_ranks_transports_and_has_each_step() {
     );
     let page = fs::read_to_string(lab.path("out/report.html")).unwrap();
     assert!(page.contains("block.size=50kB") && !page.contains("hotstuff"));
+    assert!(page.contains("Rounds/s") && !(page.clone() + &swept.stderr).contains("equests/s"));
+    assert!(
+        page.contains("Floor, ms") && page.contains("<td>block 20") && page.contains("steps.csv")
+    );
 }
 
 mod guest {

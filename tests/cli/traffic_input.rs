@@ -114,6 +114,10 @@ fn flags_that_do_not_go_with_a_pattern_are_refused() {
             "written as in block.size",
         ),
         ("--traffic dag --batch 7", "--batch is for consensus"),
+        (
+            "--traffic leader-block --leader fixed",
+            "--leader is for consensus",
+        ),
         ("--traffic dag --impair all", "--impair is for consensus"),
         ("--traffic dag --fault silent:r0", "is for consensus"),
         ("--traffic dag -n 1", "two nodes or more"),

@@ -31,5 +31,6 @@ pub(crate) use protocol::default_verification;
 pub use protocol::{KeyAggregation, ProtocolSettings, Topology};
 pub use run_config::{ClientProto, Impair, RunConfig};
 pub use traffic::TrafficSettings;
+pub use traffic::check_flags_of_traffic;
 pub(crate) use traffic::consensus_flags;
 pub use transport::TransportSettings;

@@ -10,7 +10,7 @@ use super::{
     fault::check_faults,
     limits::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS, within},
     run_config::{ClientProto, RunConfig},
-    traffic::consensus_flags,
+    traffic::{consensus_flags, is_for_consensus},
 };
 use crate::{
     LabError, Warnings,
@@ -146,10 +146,7 @@ impl RunConfig {
         let defaults = values(&Self::default());
         let run = Self::augment_args(Command::new("run"));
         if let Some(flag) = consensus_flags(&run).find(|flag| own[flag] != defaults[flag]) {
-            refuse!(
-                "--{} is for consensus, which --traffic replaces; --traffic-set changes the pattern",
-                flag.replace('_', "-")
-            );
+            return Err(LabError::BadInput(is_for_consensus(flag)));
         }
         if let Some(fault) = self.fault.iter().find(|it| it.misbehaviour().is_some()) {
             refuse!("--fault {fault} is for consensus, which --traffic replaces");

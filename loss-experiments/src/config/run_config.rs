@@ -202,6 +202,15 @@ impl RunConfig {
         self.traffic.plan(self.replicas).ok()?
     }
 
+    /// What the run counts and times: `request`, or in traffic `round`.
+    pub fn unit_of_work(&self) -> &'static str {
+        if self.traffic.name.is_some() {
+            "round"
+        } else {
+            "request"
+        }
+    }
+
     /// The requests or rounds that are due each second, if it is an open loop.
     pub fn offered_rate(&self) -> Option<f64> {
         match self.traffic_plan().map(|plan| plan.pace()) {

@@ -1,6 +1,6 @@
 //! `--traffic`: a pattern in place of consensus, and what it means for the other settings.
 
-use clap::{Args, Command};
+use clap::{ArgMatches, Args, Command, parser::ValueSource};
 use profiles::{TrafficOverride, TrafficPattern};
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +63,29 @@ impl TrafficSettings {
         if nodes < 2 {
             refuse!("--traffic needs two nodes or more");
         }
-        Ok(Some(TrafficPlan::new(pattern, nodes)?))
+        match TrafficPlan::new(pattern, nodes) {
+            Ok(plan) => Ok(Some(plan)),
+            Err(error) if self.traffic_set.is_empty() => Err(error.into()),
+            // The line that it names may no longer hold the value.
+            Err(error) => refuse!("{error} (with the changes of --traffic-set)"),
+        }
+    }
+}
+
+pub(super) fn is_for_consensus(flag: &str) -> String {
+    let flag = flag.replace('_', "-");
+    format!(
+        "--{flag} is for consensus, which --traffic replaces; --traffic-set changes the pattern"
+    )
+}
+
+/// Refuses a flag of consensus beside `--traffic`, even at its default: `--leader fixed` would
+/// otherwise run with the pattern's rotating leader. `matches` are of the command `run`.
+pub fn check_flags_of_traffic(run: &Command, matches: &ArgMatches) -> Result<(), String> {
+    let is_given = |flag: &&str| matches.value_source(flag) == Some(ValueSource::CommandLine);
+    match consensus_flags(run).find(is_given) {
+        Some(flag) if is_given(&"traffic") => Err(is_for_consensus(flag)),
+        _ => Ok(()),
     }
 }
 

@@ -11,7 +11,10 @@ use clap::{
 };
 use profiles::names;
 
-use crate::{RunConfig, config::dimension::NotADimension};
+use crate::{
+    RunConfig,
+    config::{check_flags_of_traffic, dimension::NotADimension},
+};
 
 pub(super) fn is_switch(flag: &Arg) -> bool {
     matches!(flag.get_action(), ArgAction::SetTrue)
@@ -78,9 +81,9 @@ impl Keys {
             }
         }
         let matches = self.0.try_get_matches_from_mut(words);
-        matches
-            .and_then(|matches| RunConfig::from_arg_matches(&matches))
-            .map_err(|error| cause_of(&error))
+        let matches = matches.map_err(|error| cause_of(&error))?;
+        check_flags_of_traffic(&self.0, &matches)?;
+        RunConfig::from_arg_matches(&matches).map_err(|error| cause_of(&error))
     }
 }
 

@@ -14,6 +14,7 @@ pub(super) const MEAN: &str = "mean_ms";
 pub(super) const P50: &str = "p50_ms";
 pub(super) const P90: &str = "p90_ms";
 pub(super) const P99: &str = "p99_ms";
+pub(super) const FLOOR: &str = "floor_ms";
 pub(super) const MAX: &str = "max_ms";
 
 /// A column, and how to read it.
@@ -27,7 +28,7 @@ const OF_RUN: [Measure<RunResult>; 14] = [
     (P99, |run| run.latency_ms.p99),
     ("p999_ms", |run| run.latency_ms.p999),
     (MAX, |run| run.latency_ms.max),
-    ("floor_ms", |run| run.floor_ms),
+    (FLOOR, |run| run.floor_ms),
     ("completed", |run| Some(run.requests.completed as f64)),
     ("unfinished", |run| Some(run.requests.unfinished? as f64)),
     ("view_changes", |run| {

@@ -7,8 +7,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
     figures::Section,
-    measures::{P50, THROUGHPUT},
-    point::{BAD_ENDINGS, flaw_codes},
+    measures::{FLOOR, P50, THROUGHPUT},
+    point::{BAD_ENDINGS, Point, flaw_codes},
     ranking::{Metric, Ranking},
     result_set::ResultSet,
     settings::printable,
@@ -17,7 +17,7 @@ use super::{
 use crate::{
     files::file_name,
     numbers::{counted, figure},
-    result::RunStatus,
+    result::{RunStatus, StepResult},
 };
 
 /// The most rankings, rows or items in one list. The CSV files have all.
@@ -119,17 +119,29 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
     } else {
         ranking.tail
     };
+    let has_floor = ranking
+        .entries
+        .iter()
+        .any(|it| it.point.estimate(FLOOR).is_some());
+    let unit = ranking.throughput_unit();
+    let (initial, rest) = unit.split_at(1);
     html! {
         table {
             tr {
                 th { @if ranking.metric == Metric::THROUGHPUT { "Place" } @else { "By " (ranking.metric.name) } } th {}
-                th.number { "Requests/s" } th.number { "Median, ms" } th.number { (tail.name) ", ms" } th { "Runs" }
+                th.number { (initial.to_uppercase()) (rest) } th.number { "Median, ms" } th.number { (tail.name) ", ms" }
+                @if has_floor { th.number { "Floor, ms" } th { "Steps, median ms" } }
+                th { "Runs" }
             }
             @for entry in ranking.entries.iter().take(MAX_ITEMS) {
                 tr.best[entry.place == Some(1)] {
                     td { @if let Some(place) = entry.place { (place) @if at_place[&entry.place] > 1 { "\u{a0}(tie)" } } @else { "–" } }
                     td { (entry.name) }
                     @for column in [THROUGHPUT, P50, tail.column] { td.number { (with_margin(entry.point.estimate(column))) } }
+                    @if has_floor {
+                        td.number { (figure(entry.point.estimate(FLOOR).map(|it| it.mean))) }
+                        td { (step_medians(entry.point)) }
+                    }
                     td {
                         (entry.point.runs.len())
                         @for flaw in flaw_codes() {
@@ -143,6 +155,29 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
             }
         }
     }
+}
+
+/// Such as `block 120, vote 45.2`.
+fn step_medians(point: &Point) -> String {
+    let median = |(index, step): (usize, &StepResult)| {
+        let medians = point
+            .runs
+            .iter()
+            .filter_map(|run| run.steps.get(index)?.p50_ms);
+        let mean = Estimate::of(medians).map(|it| it.mean);
+        format!("{} {}", printable(&step.name), figure(mean))
+    };
+    let steps = point
+        .runs
+        .iter()
+        .map(|run| &run.steps)
+        .find(|it| !it.is_empty());
+    steps
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(median)
+        .join(", ")
 }
 
 fn with_margin(estimate: Option<Estimate>) -> Markup {
@@ -229,6 +264,12 @@ fn method(results: &ResultSet) -> Markup {
             "seeds, else Welch's. A stalled run counts with what it completed, and a failed one not at all. A point with "
             "either is not ranked, nor is one with a flawed run: overloaded, distorted, suspended or unsteady."
         }
-        p { "Data: " a href="results.csv" { "results.csv" } ", a row a run; " a href="summary.csv" { "summary.csv" } ", a row a point." }
+        p {
+            "Data: " a href="results.csv" { "results.csv" } ", a row a run; " a href="summary.csv" { "summary.csv" } ", a row a point"
+            @if results.runs().any(|(_, run)| !run.steps.is_empty()) {
+                "; " a href="steps.csv" { "steps.csv" } ", a row for each step of a run. In traffic, a request is a round"
+            }
+            "."
+        }
     }
 }

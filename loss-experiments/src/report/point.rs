@@ -1,6 +1,9 @@
 //! What a report keeps of a run, and the runs that are repeats of each other.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use super::{
     key::Key,
@@ -75,6 +78,8 @@ pub(super) struct Point {
     /// The request rate, if it is an open loop.
     pub rate: Option<f64>,
     pub is_simulated: bool,
+    /// `request` or `round`.
+    pub unit_of_work: &'static str,
     /// Whether `in_flight` is unset, or the default for its batch.
     pub has_default_in_flight: bool,
     pub has_default_warmup: bool,
@@ -89,6 +94,7 @@ impl Point {
             resolved: Settings::of_run(result),
             settings: Settings::default(),
             rate: config.offered_rate(),
+            unit_of_work: config.unit_of_work(),
             is_simulated: config.network.backend.is_simulated(),
             has_default_in_flight: config
                 .in_flight
@@ -189,6 +195,12 @@ impl Point {
     pub fn is_rankable(&self) -> bool {
         !self.ended_badly() && self.flaw().is_none()
     }
+}
+
+/// Such as `requests/s`, or `requests or rounds/s` for points of both kinds.
+pub(super) fn throughput_unit<'a>(points: impl IntoIterator<Item = &'a Point>) -> String {
+    let units: BTreeSet<_> = points.into_iter().map(|it| it.unit_of_work).collect();
+    format!("{}s/s", Vec::from_iter(units).join("s or "))
 }
 
 pub(super) fn group_by<'a>(

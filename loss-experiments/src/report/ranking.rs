@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{
     key::Key,
     measures::{P50, P90, P99, THROUGHPUT},
-    point::{FLAWS, Point, group_by, list},
+    point::{FLAWS, Point, group_by, list, throughput_unit},
     result_set::ResultSet,
 };
 use crate::{config::dimension::Category, numbers::figure};
@@ -132,9 +132,10 @@ impl<'a> Ranking<'a> {
             [] if self.entries.len() > 1 => vec!["None is recommended.".to_owned()],
             [] => Vec::new(),
             [only] => vec![format!(
-                "{}: {} requests/s, with a {} of {} ms.",
+                "{}: {} {}, with a {} of {} ms.",
                 only.name,
                 figure(Metric::THROUGHPUT.of(only.point)),
+                self.throughput_unit(),
                 self.tail.name,
                 figure(self.tail.of(only.point)),
             )],
@@ -163,6 +164,10 @@ impl<'a> Ranking<'a> {
         sentences.join(" ")
     }
 
+    pub fn throughput_unit(&self) -> String {
+        throughput_unit(self.entries.iter().map(|entry| entry.point))
+    }
+
     fn names(&self, is_wanted: impl Fn(&Entry<'_>) -> bool) -> Vec<String> {
         let entries = self.entries.iter().filter(|entry| is_wanted(entry));
         entries.map(|entry| entry.name.clone()).collect()
@@ -175,9 +180,9 @@ impl<'a> Ranking<'a> {
         best.retain(|entry| entry.place == Some(1));
         let names = self.names(|entry| best.iter().any(|it| std::ptr::eq(it.point, entry.point)));
         let (title, unit) = if metric == Metric::THROUGHPUT {
-            ("Highest throughput".to_owned(), "requests/s")
+            ("Highest throughput".to_owned(), self.throughput_unit())
         } else {
-            (format!("Lowest {}", metric.name), "ms")
+            (format!("Lowest {}", metric.name), "ms".to_owned())
         };
         let value = figure(best.first().and_then(|entry| metric.of(entry.point)));
         match &names[..] {

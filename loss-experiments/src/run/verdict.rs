@@ -142,7 +142,7 @@ fn awaited_round(record: &Record, plan: &TrafficPlan) -> Option<String> {
     let (round, finishers) = observer.awaited?;
     let done = &plan.pattern.done;
     Some(format!(
-        "round {round} waited for {} from {}, which {finishers} of the {} nodes needed had",
+        "round {round} waited for {} from {}: {finishers} had that, and {} must",
         done.after,
         done.count,
         plan.finishers_needed()

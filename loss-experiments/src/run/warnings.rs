@@ -184,21 +184,18 @@ fn rate(result: &RunResult) -> Option<String> {
         } else {
             reached.round()
         };
-        let requests = if result.consensus.is_some() {
-            "requests"
-        } else {
-            "rounds"
-        };
+        let unit = config.unit_of_work();
         let offered = round(offered);
-        format!("only {reached} of the {offered} {requests} offered each second completed")
+        format!("only {reached} of the {offered} {unit}s offered each second completed")
     })
 }
 
 fn unfinished(result: &RunResult) -> Option<String> {
     let oldest = result.requests.oldest_unfinished_ms?;
+    let unit = result.config.unit_of_work();
     (oldest > 1.5 * result.latency_ms.max?).then(|| {
         format!(
-            "the latencies understate the tail: a request that had waited {oldest:.0} ms, longer \
+            "the latencies understate the tail: a {unit} that had waited {oldest:.0} ms, longer \
              than any that completed, was unfinished at the end"
         )
     })

@@ -186,7 +186,11 @@ impl<'a> IdealRun<'a> {
 /// of a network that may change. Faults, jitter and loss play no part.
 pub(crate) fn floor(plan: &TrafficPlan, network: &Impairment, measured: Duration) -> Option<f64> {
     let affordable = (MESSAGE_BUDGET / Load::of(plan).messages) as u64;
-    let rounds = MIN_ROUNDS.max(plan.nodes.into()).min(affordable).max(1);
+    // Each leader has as many turns as any other.
+    let rounds = MIN_ROUNDS
+        .next_multiple_of(plan.nodes.into())
+        .min(affordable)
+        .max(1);
     let mut stages = vec![(network.warmup, network.clone())];
     stages.extend(network.stages());
     let end = network.warmup + measured;

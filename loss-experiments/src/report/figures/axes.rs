@@ -22,10 +22,6 @@ const LATENCIES: [(&str, &str); 3] = [(P99, "p99"), (P50, "median"), (MEAN, "mea
 /// The most values that each get a tick of their own.
 const MAX_TICKS: usize = 12;
 
-pub(super) fn throughput_axis() -> Axis {
-    Axis::new("throughput (requests/s)", Scale::Linear)
-}
-
 fn latency_axis(name: &str) -> Axis {
     Axis::new(format!("{name} latency (ms)"), Scale::Auto)
 }
@@ -61,7 +57,11 @@ fn charts_over(panel: &Panel<'_>, key: Key) -> Vec<Chart> {
         })
     };
     let title = format!("Throughput over {}", key.flag());
-    let mut charts = vec![chart(title, throughput_axis(), THROUGHPUT)];
+    let mut charts = vec![chart(
+        title,
+        panel.throughput_axis("throughput"),
+        THROUGHPUT,
+    )];
     // The ranking has the other figures of a choice.
     for (column, name) in &LATENCIES[..if key.is_choice() { 1 } else { 3 }] {
         let title = format!("Latency over {}: {name}", key.flag());
@@ -107,7 +107,7 @@ pub(super) fn latency_against_throughput(results: &ResultSet) -> Section {
     let heading = "Latency against throughput";
     let section = Section::new(heading, &explanation, &layout.panels(), |panel| {
         [LATENCIES[0], LATENCIES[1]].map(|(column, name)| {
-            let axes = [throughput_axis(), latency_axis(name)];
+            let axes = [panel.throughput_axis("throughput"), latency_axis(name)];
             let mark = |point: &&Point| datum(point, point.estimate(THROUGHPUT)?.mean, column);
             let data = |points: &[&Point]| points.iter().filter_map(mark).collect();
             let chart = panel.chart(&format!("{heading}: {name}"), kind, axes, data);
@@ -136,7 +136,9 @@ pub(super) fn by_role(results: &ResultSet) -> Section {
     Section::new("CPU and bandwidth", explanation, &panels, |panel| {
         let mut charts = Vec::new();
         for ((title, label), (measure, _)) in CHARTS.into_iter().zip(OF_NODE) {
-            let roles = Scale::Steps(ROLE_NAMES.map(String::from).into());
+            let has_clients = panel.points.iter().any(|it| it.unit_of_work == "request");
+            let names = &ROLE_NAMES[..ROLES.len() - usize::from(!has_clients)];
+            let roles = Scale::Steps(names.iter().map(ToString::to_string).collect());
             let axes = [Axis::new("role", roles), Axis::new(label, Scale::Linear)];
             charts.push(panel.chart(title, Kind::Dots, axes, |points| {
                 let mark = |(x, role)| datum(points[0], x as f64, &format!("{role}_{measure}"));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{axes::throughput_axis, layout::Layout, section::Section};
+use super::{layout::Layout, section::Section};
 use crate::{
     RunResult,
     numbers::{quantile, total_count},
@@ -31,7 +31,10 @@ pub(super) fn all(results: &ResultSet) -> [Section; 3] {
     });
     let explanation = "The first repeat of each, since a mean would hide its stalls.";
     let timelines = Section::new("Throughput over time", explanation, &panels, |panel| {
-        let axes = [Axis::new("time (s)", Scale::Linear), throughput_axis()];
+        let axes = [
+            Axis::new("time (s)", Scale::Linear),
+            panel.throughput_axis("throughput"),
+        ];
         let data = |points: &[&Point]| {
             let first = repeats(results, points[0]).next();
             first.as_ref().map(over_time).unwrap_or_default()
@@ -114,7 +117,7 @@ fn scatter(results: &ResultSet, layout: &Layout<'_>, point: &Point) -> Chart {
     }
 
     let panel = layout.panel(&point.settings, vec![point]);
-    let x = Axis::new("throughput in that second (requests/s)", Scale::Linear);
+    let x = panel.throughput_axis("throughput in that second");
     let y = Axis::new("latency (ms)", Scale::Log);
     let data = |_: &[&Point]| cells.values().copied().collect();
     let mut chart = panel.chart("Latency scatter", Kind::Scatter, [x, y], data);

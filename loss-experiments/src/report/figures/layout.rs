@@ -7,9 +7,9 @@ use itertools::Itertools;
 use crate::{
     files::file_name,
     report::{
-        chart::{Axis, Chart, Datum, Kind, Series, Style},
+        chart::{Axis, Chart, Datum, Kind, Scale, Series, Style},
         key::Key,
-        point::{Point, group_by},
+        point::{Point, group_by, throughput_unit},
         result_set::ResultSet,
         settings::{Order, Settings},
     },
@@ -108,6 +108,11 @@ impl Panel<'_> {
             series,
             rule: None,
         }
+    }
+
+    pub fn throughput_axis(&self, title: &str) -> Axis {
+        let unit = throughput_unit(self.points.iter().copied());
+        Axis::new(format!("{title} ({unit})"), Scale::Linear)
     }
 
     pub fn with_latency_notes(&self, mut chart: Chart) -> Chart {

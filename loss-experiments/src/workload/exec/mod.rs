@@ -45,8 +45,8 @@ pub struct ExecConfig {
     /// What the links do to packets.
     #[command(flatten)]
     pub network: NetworkSettings,
-    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, slow:r3+5ms or
-    /// drop:r0-r1@2s, timed from the start; repeatable
+    /// crash:r0@2s, pause:r0@2s+300ms, blackout:r1@2s+4s, partition:r0+r1@2s+1s, cut:r0-r1@2s+3s,
+    /// slow:r3+5ms or drop:r0-r1@2s, timed from the start; repeatable
     #[arg(long)]
     pub fault: Vec<Fault>,
     /// For --backend uml: how long programs may compute while virtual time stands still [default: 10s]
@@ -182,7 +182,9 @@ impl ExecConfig {
         if !(1..=MAX_NODES_OF_A_KIND.into()).contains(&self.host.len()) {
             refuse!("give --host from 1 to {MAX_NODES_OF_A_KIND} times");
         }
-        if let Some(fault) = self.fault.iter().find(|it| it.misbehaviour().is_some()) {
+        let needs_replica =
+            |it: &&Fault| it.misbehaviour().is_some() || matches!(it, Fault::Restart(..));
+        if let Some(fault) = self.fault.iter().find(needs_replica) {
             refuse!("--fault {fault} is for the lab's own replicas, not for other programs");
         }
         let count = self.host.len() as u16;

@@ -188,7 +188,8 @@ fn read_pairs(table: &[Record], from: usize) -> Result<(&str, Vec<Pair>), Refusa
 fn find_table(records: Vec<Record>) -> Option<(Layout, Vec<Record>)> {
     let layout = Layout::find(&records)?;
     let width = records.iter().map(|record| record.cells.len()).max()?;
-    if layout.sites > 0 || width > MAX_SITES + 1 {
+    let has_pairs = names_ends(&records[layout.header], layout.name_column);
+    if layout.sites > 0 || has_pairs || width > MAX_SITES + 1 {
         return Some((layout, records));
     }
     let last_first = |record: &Record| {
