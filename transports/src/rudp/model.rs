@@ -226,7 +226,10 @@ impl Model {
                 lost > path.random_loss.most_of(self.flight)
             }
             // Other flows yield to a single loss, so this one must not wait until it is sure.
-            _ => lost as f64 > 2.0 * path.random_loss.rate() * self.flight,
+            _ => {
+                let expected = path.random_loss.rate() * self.flight;
+                lost as f64 > expected + 3.0 * expected.sqrt()
+            }
         };
         let is_heavy = lost as f64 > HEAVY_LOSS * self.flight + LONG_BURST;
         let is_congestion = is_heavy || (had_queue && is_beyond_random);

@@ -16,6 +16,8 @@ const MIN_BURST_PACKETS: f64 = 2.0;
 /// A link's own rate only guards a bottleneck beyond the uplink. It is this much too high, so that a
 /// link can soon take what the others leave.
 const LINK_HEADROOM: f64 = 2.0;
+/// What is left of the uplink's estimate after an overflow.
+const AFTER_OVERFLOW: f64 = 0.8;
 
 /// When the packets that were sent will have had their time.
 #[derive(Debug, Default)]
@@ -39,6 +41,14 @@ impl Schedule {
 struct UplinkState {
     bandwidth: Bandwidth,
     schedule: Schedule,
+    /// When a queue was last found to have overflowed.
+    overflowed: Option<Instant>,
+}
+
+impl UplinkState {
+    fn has_overflowed_since(&self, sent: Instant) -> bool {
+        self.overflowed.is_some_and(|at| sent <= at)
+    }
 }
 
 /// What the links of one endpoint share.
@@ -101,6 +111,20 @@ impl Pacer {
     }
 
     pub fn update_uplink(&self, sample: Sample, now: Instant) {
-        self.uplink.state().bandwidth.update(sample, now);
+        let uplink = &mut *self.uplink.state();
+        if !uplink.has_overflowed_since(sample.sent) {
+            uplink.bandwidth.update(sample, now);
+        }
+    }
+
+    /// A queue has dropped a packet that left at `sent`. The links that it spared take what it dropped
+    /// for delivered, so their samples of that time are too high.
+    pub fn on_overflow(&self, sent: Instant, now: Instant) {
+        let uplink = &mut *self.uplink.state();
+        let estimate = uplink.bandwidth.estimate();
+        if let Some(rate) = estimate.filter(|_| !uplink.has_overflowed_since(sent)) {
+            uplink.bandwidth.reset(AFTER_OVERFLOW * rate, now);
+            uplink.overflowed = Some(now);
+        }
     }
 }

@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::{
     bandwidth::{Bandwidth, Mark, Train},
-    cubic::SMALL_WINDOW,
     pacer::Pacer,
     random_loss::RandomLoss,
 };
 
 /// Less delay than this may be a burst of the pacer's, or a process that woke late.
 const LEAST_QUEUE: Duration = Duration::from_millis(2);
+/// On a narrow path, the packets that one ACK releases take longer than that.
+const LEAST_QUEUE_PACKETS: f64 = 6.0;
 
-/// The range of round trips, in usual differences. It is 3 each way for uniform jitter.
-const JITTER_RANGE: u32 = 6;
+/// The range of round trips, in usual differences. Uniform jitter both ways needs about this.
+const JITTER_RANGE: u32 = 8;
 
 /// A round trip that lone packets have seen unchanged for so long is the path's own.
 const STEADY_FOR: Duration = Duration::from_secs(3);
@@ -24,10 +25,10 @@ pub struct Path {
     /// The round trip without a queue.
     pub min_rtt: Duration,
     pub latest_rtt: Duration,
-    /// The usual difference between the round trips of packets that had few ahead of them, much as in
-    /// RFC 3550, §6.4.1.
+    /// The usual difference between lone samples, much as in RFC 3550, §6.4.1.
     jitter: Duration,
     last_lone_rtt: Option<Duration>,
+    last_difference: Duration,
     /// Since when that has stayed close to this value.
     steady: Option<(Instant, Duration)>,
     /// When an ACK last showed a queue.
@@ -38,13 +39,13 @@ pub struct Path {
 }
 
 impl Path {
-    /// `ahead` full packets were delivered while the sampled one was in flight.
-    pub fn on_rtt(&mut self, rtt: Duration, ahead: f64, now: Instant) {
+    /// A *lone* sample is the first of a flight, with few packets ahead of it: no queue of its own.
+    pub fn on_rtt(&mut self, rtt: Duration, is_lone: bool, now: Instant) {
         if self.last_lone_rtt.is_none() || rtt < self.min_rtt {
             self.min_rtt = rtt;
         }
         self.latest_rtt = rtt;
-        if ahead < SMALL_WINDOW / 2.0 || self.last_lone_rtt.is_none() {
+        if is_lone || self.last_lone_rtt.is_none() {
             self.on_lone_rtt(rtt, now);
         }
         if self.has_queue() {
@@ -54,9 +55,11 @@ impl Path {
 
     fn on_lone_rtt(&mut self, rtt: Duration, now: Instant) {
         let last = self.last_lone_rtt.replace(rtt).unwrap_or(rtt);
-        let difference = last.abs_diff(rtt);
+        // One large difference is a queue that has formed or drained. Jitter gives many.
+        let latest = last.abs_diff(rtt);
+        let difference = latest.min(std::mem::replace(&mut self.last_difference, latest));
         // A block gives one sample, so it must rise with few.
-        let weight = if difference > self.jitter { 4 } else { 16 };
+        let weight = if difference > self.jitter { 2 } else { 16 };
         self.jitter = ((weight - 1) * self.jitter + difference) / weight;
         match self.steady {
             Some((since, usual)) if usual.abs_diff(rtt) < LEAST_QUEUE / 2 => {
@@ -82,7 +85,9 @@ impl Path {
     }
 
     pub fn has_queue(&self) -> bool {
-        self.queue() > LEAST_QUEUE
+        let in_packets = |rate| Duration::from_secs_f64(LEAST_QUEUE_PACKETS / f64::max(rate, 1.0));
+        let least = self.bandwidth.estimate().map_or(Duration::ZERO, in_packets);
+        self.queue() > LEAST_QUEUE.max(least.min(self.min_rtt / 8))
     }
 
     /// The packets in flight that sustain `rate` without a queue.

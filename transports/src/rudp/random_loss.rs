@@ -25,26 +25,38 @@ pub struct RandomLoss {
     averages: [Average; 2],
     /// The last lost packet, and the length of its burst so far.
     burst: Option<(u32, u32)>,
+    /// The arrivals since the last loss of any kind.
+    without_loss: f64,
 }
 
 impl RandomLoss {
-    pub fn on_arrivals(&mut self, packets: f64) {
+    pub fn on_arrival(&mut self, had_queue: bool) {
+        self.without_loss += 1.0;
+        // A queue can hide no random loss where there is no loss at all. Otherwise an estimate that
+        // is too high would stay for as long as the queue does.
+        if !had_queue || self.without_loss > MEMORIES[0] {
+            self.count_packet();
+        }
+    }
+
+    fn count_packet(&mut self) {
         for (average, memory) in self.averages.iter_mut().zip(MEMORIES) {
-            let kept = (1.0 - packets / memory).max(0.0);
-            average.packets = average.packets * kept + packets;
+            let kept = 1.0 - memory.recip();
+            average.packets = average.packets * kept + 1.0;
             average.lost *= kept;
             average.bursts *= kept;
         }
     }
 
-    pub fn on_loss(&mut self, number: u32) {
+    pub fn on_loss(&mut self, number: u32, had_queue: bool) {
+        self.without_loss = 0.0;
         let continued = self
             .burst
             .filter(|(last, _)| last.wrapping_add(1) == number);
         let length = continued.map_or(1, |(_, length)| length.saturating_add(1));
         self.burst = Some((number, length));
-        if length <= LONGEST_BURST {
-            self.on_arrivals(1.0);
+        if length <= LONGEST_BURST && !had_queue {
+            self.count_packet();
             for average in &mut self.averages {
                 average.lost += 1.0;
                 average.bursts += f64::from(length == 1);
@@ -103,14 +115,14 @@ mod tests {
     }
 
     #[test]
-    fn loss_that_has_ended_is_forgotten() {
+    fn loss_that_has_ended_is_forgotten_even_behind_a_queue() {
         let mut loss = RandomLoss::default();
         for number in 0..100 {
-            loss.on_arrivals(99.0);
-            loss.on_loss(100 * number);
+            (0..99).for_each(|_| loss.on_arrival(false));
+            loss.on_loss(100 * number, false);
         }
         assert!((15..30).contains(&loss.most_of(700.0)));
-        (0..4_000).for_each(|_| loss.on_arrivals(100.0));
+        (0..400_000).for_each(|_| loss.on_arrival(true));
         assert_eq!(loss.most_of(700.0), 0);
     }
 }

@@ -108,12 +108,13 @@ impl Recovery {
         packets * self.settings.packet_bytes as f64
     }
 
-    /// When the pacer lets the next packet go. It never holds back a small flight.
+    /// When the pacer lets the next packet go.
     pub fn paced_until(&self) -> Option<Instant> {
-        let is_small = self.in_packets(self.bytes_in_flight) < MIN_WINDOW;
-        self.pacer
-            .release
-            .filter(|_| self.settings.pacing && !is_small)
+        self.pacer.release.filter(|_| self.settings.pacing)
+    }
+
+    pub fn is_flight_small(&self) -> bool {
+        self.in_packets(self.bytes_in_flight) < MIN_WINDOW
     }
 
     /// If `cwnd` or `max_in_flight` is reached, when the oldest packet in flight times out.
@@ -203,7 +204,9 @@ impl Recovery {
         if !largest.is_retransmission || self.settings.is_selective {
             let rtt = now.saturating_duration_since(time_sent + ack.delay);
             self.rtt.update(rtt);
-            self.path.on_rtt(rtt, self.delivered - delivered, now);
+            let begins_flight = self.in_flight.range(..=index).any(|it| it.follows_pause);
+            let is_lone = begins_flight && self.delivered - delivered < MIN_WINDOW;
+            self.path.on_rtt(rtt, is_lone, now);
             trace!(rtt = ?self.rtt.estimate, "RTT updated");
         }
         self.pto_count = 0;
@@ -243,7 +246,7 @@ impl Recovery {
     ) -> f64 {
         let in_flight = self.in_packets(self.bytes_in_flight);
         let loss_time = now + self.rtt.reordering_window(self.has_seen_reordering);
-        let (mut arrivals, mut total) = (0.0, 0.0);
+        let mut total = 0.0;
         for _ in 0..count {
             let Some(packet) = self.pop_oldest() else {
                 break;
@@ -264,13 +267,12 @@ impl Recovery {
                     if let Congestion::Cubic(cubic) = &mut self.congestion {
                         cubic.on_ack(acked, in_flight, packet.time_sent, now);
                     }
-                    arrivals += f64::from(!had_queue);
+                    self.path.random_loss.on_arrival(had_queue);
                     total += acked;
                     report(Outcome::Acked, &packet.segments);
                 }
             }
         }
-        self.path.random_loss.on_arrivals(arrivals);
         total
     }
 
@@ -298,14 +300,15 @@ impl Recovery {
             ..
         } = self.gaps.pop_front()?;
         debug!(packet = lost.number, "packet declared lost");
-        if !had_queue {
-            self.path.random_loss.on_loss(lost.number);
-        }
+        self.path.random_loss.on_loss(lost.number, had_queue);
         if self
             .congestion
             .on_loss(lost.time_sent, had_queue, &mut self.path, now)
         {
             debug!(cwnd = self.congestion.cwnd(), "congestion event");
+            if had_queue {
+                self.pacer.on_overflow(lost.time_sent, now);
+            }
         }
         Some(lost.segments)
     }

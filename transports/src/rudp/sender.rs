@@ -13,6 +13,7 @@ use bytes::Bytes;
 use tracing::debug;
 
 use super::{
+    cubic::MIN_WINDOW,
     packet::{
         Layout, MAX_OVERHEAD_BYTES, MAX_REPAIR_OVERHEAD_BYTES, Packet, SEGMENT_HEADER_BYTES,
         Segment, SegmentId, SegmentKind,
@@ -193,6 +194,12 @@ impl Sender {
             self.repair_segments
                 .extend(segments.expect("the code has room for the segments of any message"));
         }
+    }
+
+    /// Whether the message that is in its pass is longer than the least congestion window.
+    pub fn is_sending_long_message(&self) -> bool {
+        let message = self.sending.front().and_then(|it| self.unacked.get(it));
+        message.is_some_and(|it| f64::from(it.layout.count) > MIN_WINDOW)
     }
 
     fn has_priority(&self, number: u64) -> bool {

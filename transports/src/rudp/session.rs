@@ -266,8 +266,11 @@ impl Session {
         if !self.sender.has_segments(queue) {
             None
         } else if self.settings.is_reliable && !self.is_probing {
-            let blocked_until = self.recovery.blocked_until();
-            blocked_until.max(self.recovery.paced_until()).or(Some(now))
+            // A round of small messages never waits for the pacer.
+            let is_small =
+                self.recovery.is_flight_small() && !self.sender.is_sending_long_message();
+            let paced_until = self.recovery.paced_until().filter(|_| !is_small);
+            self.recovery.blocked_until().max(paced_until).or(Some(now))
         } else {
             Some(now)
         }

@@ -98,7 +98,7 @@ fn copies_are_sent_only_where_the_delay_that_they_save_is_long() {
 /// Streams for 20 s through a link of one packet a millisecond, 20 ms long there and back, with a
 /// queue of 20. Returns the packets that it carried and those that it dropped.
 fn stream_through_a_bottleneck(congestion: &str) -> (usize, usize) {
-    let mut pair = pair(&[congestion], 10 * MS);
+    let mut pair = pair(&[congestion, "rudp.pacing=false"], 10 * MS);
     let mut queue = VecDeque::new();
     let mut carried = 0;
     let mut dropped = 0;

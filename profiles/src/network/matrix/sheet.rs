@@ -188,7 +188,7 @@ fn read_pairs(table: &[Record], from: usize) -> Result<(&str, Vec<Pair>), Refusa
 fn find_table(records: Vec<Record>) -> Option<(Layout, Vec<Record>)> {
     let layout = Layout::find(&records)?;
     let width = records.iter().map(|record| record.cells.len()).max()?;
-    let has_pairs = names_ends(&records[layout.header], layout.name_column);
+    let has_pairs = is_list_of_pairs(&records[layout.header..], layout);
     if layout.sites > 0 || has_pairs || width > MAX_SITES + 1 {
         return Some((layout, records));
     }
@@ -233,7 +233,7 @@ impl Layout {
             }
         };
         let mut best = layout(first, margin);
-        if best.sites < 2 && names_ends(&records[first], margin) {
+        if best.sites < 2 && is_list_of_pairs(&records[first..], Self { sites: 0, ..best }) {
             return Some(Self { sites: 0, ..best });
         }
         for header in (first..records.len()).take(MAX_TITLE_ROWS) {
