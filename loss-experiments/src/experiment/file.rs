@@ -29,6 +29,7 @@ macro_rules! built_in {
 const BUILT_IN: &[(&str, &str)] = built_in![
     "quick",
     "fast-tuning",
+    "fast-blocks",
     "saturation-batch",
     "saturation-payload",
     "tls-batch",
