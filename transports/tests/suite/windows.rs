@@ -68,7 +68,9 @@ fn no_more_than_the_buffer_is_unacknowledged() {
 fn the_window_shrinks_after_idle_only_on_request() {
     for protocol in PROTOCOLS {
         let [kept, restarted] = ["false", "true"].map(|restart| {
-            let mut pair = linked(protocol, &[&format!("idle_restart={restart}")]);
+            // BBR's window follows the path, and this one holds next to nothing.
+            let restart = format!("idle_restart={restart}");
+            let mut pair = linked(protocol, &[&restart, "quic.congestion=cubic"]);
             let flight = first_flight(&mut pair);
             deliver(&mut pair, &flight);
             pair.wait(500 * MS);
