@@ -113,13 +113,8 @@ fn dropped(history: &History, message: &Message, what: &str, until: Micros) -> O
         Some(at) => format!("arrived {} later", ms(at - first.at)),
         None => "never arrived".to_owned(),
     };
-    let repair = if history.has_repair {
-        ", with too few repair packets to spare that"
-    } else {
-        ""
-    };
     Some(blame(first, |drop| {
-        format!("{subject} was {drop}{more} and it {outcome}{repair}")
+        format!("{subject} was {drop}{more} and it {outcome}")
     }))
 }
 

@@ -4,7 +4,11 @@ use std::time::Instant;
 
 use profiles::rto::RudpCongestion;
 
-use super::{cubic::Cubic, model::Model, path::Path};
+use super::{
+    cubic::Cubic,
+    model::{Loss, Model},
+    path::Path,
+};
 
 #[derive(Debug, Default)]
 pub enum Congestion {
@@ -33,17 +37,11 @@ impl Congestion {
     }
 
     /// Returns whether the loss is a new congestion event.
-    pub fn on_loss(
-        &mut self,
-        sent: Instant,
-        had_queue: bool,
-        path: &mut Path,
-        now: Instant,
-    ) -> bool {
+    pub fn on_loss(&mut self, loss: Loss, path: &mut Path, now: Instant) -> bool {
         match self {
             Self::None => false,
-            Self::Cubic(cubic) => cubic.on_loss(sent, now),
-            Self::Model(model) => model.on_loss(sent, had_queue, path, now),
+            Self::Cubic(cubic) => cubic.on_loss(loss.sent, now),
+            Self::Model(model) => model.on_loss(loss, path, now),
         }
     }
 

@@ -38,6 +38,22 @@ pub struct Delivery {
     pub is_streaming: bool,
 }
 
+/// A packet that has been declared lost.
+#[derive(Debug, Clone, Copy)]
+pub struct Loss {
+    pub number: u32,
+    pub sent: Instant,
+    pub had_queue: bool,
+}
+
+/// The losses among the packets that had been sent when the first of them was found.
+#[derive(Debug, Clone, Copy)]
+struct LossRound {
+    start: Instant,
+    first_number: u32,
+    lost: usize,
+}
+
 #[derive(Debug, Clone, Copy)]
 enum State {
     /// With the time since when every packet has met a long queue.
@@ -67,8 +83,7 @@ pub struct Model {
     is_streaming: bool,
     /// When a loss last showed congestion.
     overflowed: Option<Instant>,
-    /// When the round trip began in which losses are counted, and their number.
-    losses: Option<(Instant, usize)>,
+    losses: Option<LossRound>,
     /// When the RTO fired, until the next ACK shows whether it was spurious.
     timed_out: Option<Instant>,
 }
@@ -209,33 +224,33 @@ impl Model {
     }
 
     /// Returns whether the loss is a new congestion event.
-    pub fn on_loss(
-        &mut self,
-        sent: Instant,
-        had_queue: bool,
-        path: &mut Path,
-        now: Instant,
-    ) -> bool {
-        let round = self.losses.filter(|(start, _)| sent < *start);
-        let (start, earlier) = round.unwrap_or((now, 0));
-        let lost = earlier + 1;
-        self.losses = Some((start, lost));
+    pub fn on_loss(&mut self, loss: Loss, path: &mut Path, now: Instant) -> bool {
+        let current = self.losses.filter(|round| loss.sent < round.start);
+        let round = self.losses.insert(current.unwrap_or(LossRound {
+            start: now,
+            first_number: loss.number,
+            lost: 0,
+        }));
+        round.lost += 1;
+        let lost = round.lost;
+        // The round may reach into the next flight, which can be far smaller than the first.
+        let span = loss.number.wrapping_sub(round.first_number);
+        let packets = self.flight.max(span.into());
         let is_beyond_random = match self.state {
             State::Draining { .. } => return false,
-            State::Cruising(_) if !self.is_streaming => {
-                lost > path.random_loss.most_of(self.flight)
-            }
+            State::Cruising(_) if !self.is_streaming => lost > path.random_loss.most_of(packets),
             // Other flows yield to a single loss, so this one must not wait until it is sure.
             _ => {
-                let expected = path.random_loss.rate() * self.flight;
+                let expected = path.random_loss.rate() * packets;
                 lost as f64 > expected + 3.0 * expected.sqrt()
             }
         };
-        let is_heavy = lost as f64 > HEAVY_LOSS * self.flight + LONG_BURST;
-        let is_congestion = is_heavy || (had_queue && is_beyond_random);
-        if !is_congestion || self.curve.is_some_and(|it| it.began_after(sent)) {
+        let is_heavy = lost as f64 > HEAVY_LOSS * packets + LONG_BURST;
+        let is_congestion = is_heavy || (loss.had_queue && is_beyond_random);
+        if !is_congestion || self.curve.is_some_and(|it| it.began_after(loss.sent)) {
             return false;
         }
+        debug!(lost, packets, "more was lost than at random");
         self.overflowed = Some(now);
         let window = self.cwnd.min(self.flight);
         let w_max = Curve::w_max_after_loss(self.curve, window);

@@ -25,6 +25,8 @@ pub struct Path {
     /// The round trip without a queue.
     pub min_rtt: Duration,
     pub latest_rtt: Duration,
+    /// Since when every sample has been far below `min_rtt`.
+    far_shorter_since: Option<Instant>,
     /// The usual difference between lone samples, much as in RFC 3550, §6.4.1.
     jitter: Duration,
     last_lone_rtt: Option<Duration>,
@@ -41,6 +43,9 @@ pub struct Path {
 impl Path {
     /// A *lone* sample is the first of a flight, with few packets ahead of it: no queue of its own.
     pub fn on_rtt(&mut self, rtt: Duration, is_lone: bool, now: Instant) {
+        if self.is_outlier(rtt, now) {
+            return;
+        }
         if self.last_lone_rtt.is_none() || rtt < self.min_rtt {
             self.min_rtt = rtt;
         }
@@ -51,6 +56,15 @@ impl Path {
         if self.has_queue() {
             self.last_queue = Some(now);
         }
+    }
+
+    /// A packet that has overtaken the others would make all of them look queued. So a far shorter
+    /// round trip counts only once it has lasted.
+    fn is_outlier(&mut self, rtt: Duration, now: Instant) -> bool {
+        let is_far_shorter = rtt + LEAST_QUEUE < self.min_rtt * 3 / 4;
+        self.far_shorter_since = is_far_shorter.then(|| self.far_shorter_since.unwrap_or(now));
+        self.far_shorter_since
+            .is_some_and(|since| now - since < self.min_rtt)
     }
 
     fn on_lone_rtt(&mut self, rtt: Duration, now: Instant) {

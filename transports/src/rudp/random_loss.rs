@@ -25,7 +25,7 @@ pub struct RandomLoss {
     averages: [Average; 2],
     /// The last lost packet, and the length of its burst so far.
     burst: Option<(u32, u32)>,
-    /// The arrivals since the last loss of any kind.
+    /// The arrivals since the last gap of any kind.
     without_loss: f64,
 }
 
@@ -48,8 +48,12 @@ impl RandomLoss {
         }
     }
 
-    pub fn on_loss(&mut self, number: u32, had_queue: bool) {
+    /// A gap is declared a loss only later, by when a whole block may have arrived.
+    pub fn on_gap(&mut self) {
         self.without_loss = 0.0;
+    }
+
+    pub fn on_loss(&mut self, number: u32, had_queue: bool) {
         let continued = self
             .burst
             .filter(|(last, _)| last.wrapping_add(1) == number);

@@ -12,7 +12,7 @@ use super::{
     bandwidth::{Mark, Odometer},
     congestion::Congestion,
     cubic::MIN_WINDOW,
-    model::Delivery,
+    model::{Delivery, Loss},
     pacer::{Pacer, Uplink},
     packet::{Ack, Packet, Segment, SegmentId, SegmentKind},
     path::Path,
@@ -256,11 +256,14 @@ impl Recovery {
             }
             let had_queue = self.path.has_had_queue(packet.time_sent);
             match ack.covers(packet.number) {
-                Some(false) => self.gaps.push_back(Gap {
-                    packet,
-                    loss_time,
-                    had_queue,
-                }),
+                Some(false) => {
+                    self.path.random_loss.on_gap();
+                    self.gaps.push_back(Gap {
+                        packet,
+                        loss_time,
+                        had_queue,
+                    });
+                }
                 None => report(Outcome::Missing, &packet.segments),
                 Some(true) => {
                     let acked = self.in_packets(packet.bytes);
@@ -301,11 +304,13 @@ impl Recovery {
         } = self.gaps.pop_front()?;
         debug!(packet = lost.number, "packet declared lost");
         self.path.random_loss.on_loss(lost.number, had_queue);
-        if self
-            .congestion
-            .on_loss(lost.time_sent, had_queue, &mut self.path, now)
-        {
-            debug!(cwnd = self.congestion.cwnd(), "congestion event");
+        let loss = Loss {
+            number: lost.number,
+            sent: lost.time_sent,
+            had_queue,
+        };
+        if self.congestion.on_loss(loss, &mut self.path, now) {
+            debug!(cwnd = self.congestion.cwnd(), had_queue, "congestion event");
             if had_queue {
                 self.pacer.on_overflow(lost.time_sent, now);
             }

@@ -23,6 +23,7 @@ pub struct Path {
     pub jitter: &'static str,
     pub loss: &'static str,
     pub burst: &'static str,
+    pub reorder: &'static str,
     pub seed: u64,
 }
 
@@ -38,6 +39,7 @@ impl Path {
             jitter: self.jitter.parse().unwrap(),
             loss: self.loss.parse().unwrap(),
             burst: self.burst.parse().unwrap(),
+            reorder: self.reorder.parse().unwrap(),
             ..Conditions::default()
         };
         let links = (0..nodes as u16).map(|to| (PeerId(to), conditions));

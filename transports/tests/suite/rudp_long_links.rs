@@ -17,6 +17,7 @@ const ACROSS_THE_WORLD: Path = Path {
     jitter: "0ms",
     loss: "0%",
     burst: "none",
+    reorder: "0%",
     seed: 1,
 };
 /// Narrow, so that a stream is few packets.
@@ -67,6 +68,34 @@ fn a_megabyte_crosses_the_world_in_one_flight_with_repair_only_under_loss() {
         assert!(repair_percent.contains(&percent), "{loss}: {percent}%");
         assert_eq!((sent.repairs == 0, sent.copies), (loss == "0%", 0));
     }
+}
+
+#[test]
+fn heavy_random_loss_in_a_long_block_is_not_taken_for_congestion() {
+    let path = Path {
+        delay: "150ms",
+        loss: "5%",
+        burst: "4",
+        ..ACROSS_THE_WORLD
+    };
+    let mut network = Dumbbell::new(path, &[FAST]);
+    let block = Bytes::from(vec![1; 4_000_000]);
+    (0..8).for_each(|_| _ = network.send_block(&block, SECOND));
+    let slowest = slowest_block(&mut network, block.len(), 25);
+    assert!((182..192).contains(&slowest), "{slowest} ms");
+}
+
+#[test]
+fn a_packet_that_overtakes_does_not_make_the_others_look_queued() {
+    let path = Path {
+        reorder: "0.1%",
+        ..ACROSS_THE_WORLD
+    };
+    let mut network = Dumbbell::new(path, &[FAST]);
+    let block = Bytes::from(vec![1; 1_000_000]);
+    let times = (0..24).map(|_| network.send_block(&block, SECOND));
+    let at_the_floor = times.flatten().filter(|it| it.as_millis() < 113).count();
+    assert!(at_the_floor >= 18, "{at_the_floor}");
 }
 
 #[test]
