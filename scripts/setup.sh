@@ -81,6 +81,7 @@ elif [ "$purpose" = test ]; then
   need tshark has tshark
   need shellcheck has shellcheck
   need util-linux has unshare
+  need python3 has python3
   if ! has rustup; then
     need rustfmt cargo fmt --version
     need rust-clippy cargo clippy --version
@@ -102,6 +103,7 @@ unpack() {
 }
 if [ "$purpose" = full ]; then
   (has etcd && has etcdctl) || (unpack etcd-server etcd-client)
+  has nats-server || [ -x /usr/sbin/nats-server ] || (unpack nats-server)
   has sshd || [ -x /usr/sbin/sshd ] || (unpack openssh-server)
   for library in $(LC_ALL=C apt-cache depends openssh-server | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
     need "$library" dpkg-query --listfiles "$library"

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use exit::Exit;
-use loss_experiments::{LabError, check_flags_of_traffic};
+use loss_experiments::LabError;
 
 /// Runs consensus over real transports on a network that loses packets on purpose.
 #[derive(Parser)]
@@ -44,6 +44,7 @@ enum Command {
     Run(Box<commands::run::Args>),
     Sweep(Box<commands::sweep::Args>),
     Report(commands::report::Args),
+    Compare(commands::compare::Args),
     Analyze(commands::analyze::Args),
     Explain(commands::explain::Args),
     #[command(subcommand)]
@@ -58,6 +59,8 @@ enum Command {
     Completions(commands::completions::Args),
     #[command(hide = true)]
     Manual(commands::manual::Args),
+    #[command(hide = true)]
+    Load(commands::load::Args),
     /// One process of a run, which `run` starts.
     #[command(hide = true)]
     Node {
@@ -70,8 +73,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let mut definition = Cli::command();
-    let matches = definition.get_matches_mut();
+    let matches = Cli::command().get_matches();
     let Cli {
         json,
         verbose,
@@ -81,16 +83,11 @@ fn main() -> ExitCode {
         Command::Node { name, log } => logging::start(log.clone(), name),
         _ => logging::start(logging::filter_for(verbose), "runner"),
     };
+    let (_, flags) = matches.subcommand().expect("a command is required");
     let outcome = match command {
-        Command::Run(args) => {
-            let run = definition
-                .find_subcommand("run")
-                .zip(matches.subcommand_matches("run"));
-            let checked = run.map_or(Ok(()), |(run, given)| check_flags_of_traffic(run, given));
-            checked
-                .map_err(LabError::BadInput)
-                .and_then(|()| commands::run::execute(*args, json))
-        }
+        Command::Run(args) => commands::run::execute(&args, flags, json),
+        Command::Compare(args) => commands::compare::execute(&args, json),
+        Command::Load(args) => commands::load::execute(&args),
         Command::Sweep(args) => commands::sweep::execute(&args, json),
         Command::Report(args) => commands::report::execute(&args, json),
         Command::Analyze(args) => commands::analyze::execute(&args, json),

@@ -19,7 +19,9 @@ const MAX_NODE_ROWS: usize = 10;
 pub fn of(result: &RunResult) -> String {
     let totals = result.consensus.as_ref();
     let floor = |ms| format!("{} ms on an ideal transport", figure(Some(ms)));
+    let gap = |ms| format!("{} ms without an answer", figure(Some(ms)));
     let lines = [
+        ("label", result.config.label.clone()),
         ("run", Some(run(result))),
         ("signatures", totals.map(|it| signatures(result, it))),
         ("transport", Some(transport(result))),
@@ -28,6 +30,7 @@ pub fn of(result: &RunResult) -> String {
         ("status", Some(status(result))),
         ("throughput", Some(throughput(result))),
         ("latency", Some(latency(result))),
+        ("longest gap", result.requests.longest_gap_ms.map(gap)),
         ("floor", result.floor_ms.map(floor)),
         ("consensus", totals.map(consensus)),
         ("packets", Some(traffic(result))),
@@ -47,13 +50,18 @@ pub fn of(result: &RunResult) -> String {
 
 fn run(result: &RunResult) -> String {
     let config = &result.config;
-    let mut parts = match &config.traffic.traffic_pattern {
-        Some(pattern) => vec![
+    let mut parts = match (&config.system.name, &config.traffic.traffic_pattern) {
+        (Some(system), _) => vec![
+            format!("system {system}"),
+            counted(config.replicas, "replica"),
+            counted(config.clients, "client"),
+        ],
+        (None, Some(pattern)) => vec![
             format!("traffic {}", pattern.name),
             counted(config.replicas, "node"),
             format!("{} leader", pattern.leader),
         ],
-        None => vec![
+        (None, None) => vec![
             config.protocol.consensus.to_string(),
             counted(config.replicas, "replica"),
             format!("{} leader", config.protocol.leader),
@@ -88,6 +96,9 @@ fn signatures(result: &RunResult, consensus: &ConsensusTotals) -> String {
 fn transport(result: &RunResult) -> String {
     let config = &result.config;
     let mut text = config.proto.to_string();
+    if config.system.name.is_some() {
+        text = "the system's own; for its TCP".to_owned();
+    }
     if let Some(device) = &config.transport.dpdk_device {
         text += &format!(" on DPDK {device}");
     } else if config.io == Some(Io::Poll) {
@@ -196,11 +207,12 @@ pub fn simulated(guest: Option<&GuestFacts>) -> String {
 fn throughput(result: &RunResult) -> String {
     let config = &result.config;
     let in_flight = config.in_flight.unwrap_or(0) * usize::from(config.clients);
-    let is_traffic = result.consensus.is_none();
+    let is_traffic = config.traffic.name.is_some();
     let load = match config.offered_rate() {
         Some(rate) if is_traffic => format!("open loop at {}/s", figure(Some(rate))),
         Some(rate) => format!("open loop at {rate}/s"),
         None if is_traffic => "each after the one before".to_owned(),
+        None if config.system.name.is_some() => "at the client's own pace".to_owned(),
         None => format!("closed loop with {} in flight", grouped(in_flight as u64)),
     };
     let unit = result.config.unit_of_work();

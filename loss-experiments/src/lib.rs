@@ -30,6 +30,7 @@ pub mod doctor;
 pub mod experiment;
 pub mod explain;
 mod files;
+pub mod load;
 mod netlab;
 pub mod numbers;
 pub mod report;
@@ -45,7 +46,7 @@ mod workload;
 pub use analyze::analyze;
 pub use config::{
     ClientProto, CpuCosts, Fault, Impair, KeyAggregation, NetworkSettings, Plan, ProtocolSettings,
-    RunConfig, Topology, TrafficSettings, TransportSettings, check_flags_of_traffic,
+    RunConfig, SystemSettings, Topology, TrafficSettings, TransportSettings,
 };
 pub use error::LabError;
 pub use netlab::{Backend, DpdkDevices, GuestFacts, Launcher, network, uml::kernel};

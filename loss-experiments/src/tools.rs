@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     io::Write,
     path::PathBuf,
     process::{Child, Command, Stdio},
@@ -13,6 +14,16 @@ use crate::LabError;
 
 /// Where Debian keeps programs that work without root, and leaves out of a user's `PATH`.
 const SBIN: &str = ":/usr/sbin:/sbin";
+
+pub(crate) fn search_path() -> OsString {
+    let mut path = env::var_os("PATH").unwrap_or_default();
+    path.push(SBIN);
+    path
+}
+
+pub(crate) fn find(program: &str) -> Option<PathBuf> {
+    which::which_in(program, Some(search_path()), ".").ok()
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tool {
@@ -26,7 +37,7 @@ impl Tool {
     pub const TC: Self = Self::new("tc", "iproute2", "the netem backend");
     pub const BRIDGE: Self = Self::new("bridge", "iproute2", "the netem backend");
     pub const NSENTER: Self = Self::new("nsenter", "util-linux", "exec and bench link");
-    pub const UNSHARE: Self = Self::new("unshare", "util-linux", "exec and bench link");
+    pub const UNSHARE: Self = Self::new("unshare", "util-linux", "--system, exec and bench link");
     pub const MOUNT: Self = Self::new("mount", "mount", "exec and bench link");
     pub const IPERF3: Self = Self::new("iperf3", "iperf3", "bench link");
     pub const PING: Self = Self::new("ping", "iputils-ping", "bench link");
@@ -67,9 +78,7 @@ impl Tool {
     }
 
     pub fn find(self) -> Result<PathBuf, LabError> {
-        let mut path = env::var_os("PATH").unwrap_or_default();
-        path.push(SBIN);
-        which::which_in(self.name, Some(path), ".").map_err(|_| {
+        find(self.name).ok_or_else(|| {
             LabError::Unavailable(format!(
                 "{} is missing, which is needed for {}; on Debian: sudo apt-get install {}",
                 self.name, self.needed_for, self.package

@@ -22,6 +22,8 @@ named_enum! {
         Distorted = "distorted",
         /// An unfinished request waited longer than any that completed, and is in no percentile.
         TailUnderstated = "tail-understated",
+        /// A system's client reported requests that failed, which are in no percentile.
+        FailedRequests = "failed-requests",
         /// A benchmark has too few samples to be reliable.
         FewSamples = "few-samples",
         /// The maximum RTO is below the RTT.

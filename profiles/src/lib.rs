@@ -1,4 +1,4 @@
-//! RTO and network profiles, traffic patterns, and the names and quantities that users write in flags and files.
+//! RTO and network profiles, traffic patterns, systems, and the names and quantities that users write in flags and files.
 //!
 //! ```
 //! use profiles::{Protocol, RtoProfile};
@@ -17,6 +17,7 @@ mod error;
 pub mod names;
 pub mod network;
 pub mod rto;
+mod system;
 pub mod text;
 pub mod traffic;
 pub mod units;
@@ -24,6 +25,7 @@ pub mod units;
 pub use error::{ProfileError, Result};
 pub use network::NetworkProfile;
 pub use rto::{Override, RtoProfile, Section, Timers, Windows};
+pub use system::System;
 pub use traffic::{TrafficOverride, TrafficPattern};
 pub use units::{Bandwidth, ByteSize, Percent, Span};
 

@@ -2,12 +2,14 @@
 
 pub mod analyze;
 pub mod bench;
+pub mod compare;
 pub mod completions;
 pub mod dissectors;
 pub mod doctor;
 pub mod exec;
 pub mod explain;
 pub mod kernel;
+pub mod load;
 pub mod manual;
 pub mod profiles;
 pub mod report;

@@ -2,15 +2,17 @@
 
 use loss_experiments::LabError;
 use profiles::{
-    NetworkProfile, ProfileError, RtoProfile, Section, TrafficPattern, names::UnknownName,
+    NetworkProfile, ProfileError, RtoProfile, Section, System, TrafficPattern, names::UnknownName,
 };
+
+use serde_json::json;
 
 use crate::{
     exit::Exit,
     output::{self, row},
 };
 
-/// Lists the RTO profiles, networks and traffic presets, or prints one as a file to start your own from
+/// Lists the RTO profiles, networks, traffic presets and systems, or prints one as a file to start your own from
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -20,7 +22,7 @@ Examples:
   transport-lab profiles leader-block > my-traffic.toml
   transport-lab profiles mine.toml          checks the file, and shows how it is read")]
 pub struct Args {
-    /// A built-in name, a profile, a traffic file or a table of round trips
+    /// A built-in name, a profile, a traffic file, a system file or a table of round trips
     name: Option<String>,
 }
 
@@ -38,6 +40,11 @@ fn show_one(name: &str, json: bool) -> Result<(), LabError> {
         Err(error) if TrafficPattern::has_steps(name) => return Err(error.into()),
         Err(_) => {}
     }
+    match System::load(name) {
+        Ok(system) => return output::show(json, &system, || system.to_toml()),
+        Err(error) if System::has_commands(name) => return Err(error.into()),
+        Err(_) => {}
+    }
     let errors = match (RtoProfile::load(name), NetworkProfile::load(name)) {
         (Ok(profile), _) => return output::show(json, &profile, || profile.to_toml()),
         (_, Ok(profile)) => return output::show(json, &profile, || profile.to_toml()),
@@ -45,7 +52,8 @@ fn show_one(name: &str, json: bool) -> Result<(), LabError> {
     };
     let known = RtoProfile::built_in_names()
         .chain(NetworkProfile::built_in_names())
-        .chain(TrafficPattern::built_in_names());
+        .chain(TrafficPattern::built_in_names())
+        .chain(System::built_in_names());
     Err(LabError::BadInput(match errors {
         (ProfileError::Unknown(_), _) => UnknownName::new("profile", name, known).to_string(),
         (ProfileError::Unreadable { cause, .. }, _) => {
@@ -66,12 +74,16 @@ fn show_all(json: bool) -> Result<(), LabError> {
     let networks = networks.collect::<Result<Vec<_>, _>>()?;
     let patterns = TrafficPattern::built_in_names().map(TrafficPattern::load);
     let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-    let all = serde_json::json!({ "rto": rto, "network": networks, "traffic": patterns });
+    let systems = System::built_in_names().map(System::load);
+    let systems = systems.collect::<Result<Vec<_>, _>>()?;
+    let all = json!({ "rto": rto, "network": networks, "traffic": patterns, "system": systems });
     output::show(json, &all, || {
         let mut rows = vec![row(&["network"])];
         rows.extend(networks.iter().map(|it| row(&[&it.name, &it.description])));
         rows.extend([Vec::new(), row(&["traffic"])]);
         rows.extend(patterns.iter().map(|it| row(&[&it.name, &it.description])));
+        rows.extend([Vec::new(), row(&["system"])]);
+        rows.extend(systems.iter().map(|it| row(&[&it.name, &it.description])));
         format!("{}\n{}", rto_table(&rto), output::table(&rows, 2))
     })
 }

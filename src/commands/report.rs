@@ -17,6 +17,7 @@ const MAX_ANSWERS: usize = 30;
 #[command(after_help = "\
 Examples:
   transport-lab report results/quick-*
+  transport-lab report results/quick-* --format svg,pdf
   transport-lab report shard-1 shard-2 --out joined
   transport-lab report results --filter-outliers --title 'All that I ran'")]
 pub struct Args {
@@ -39,5 +40,9 @@ pub fn summary(report: &Report) -> String {
     let rows = Vec::from_iter(answers.map(|it| output::row(&[&it.condition, &it.verdict])));
     let table = output::table(&rows, 2);
     let page = report.report.display();
-    format!("{}\nThe report is {page}\n", table.trim_start())
+    let headline = &report.headline;
+    format!(
+        "{headline}\n\n{}\nThe report is {page}\n",
+        table.trim_start()
+    )
 }

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ArgMatches;
 use loss_experiments::{
-    LabError, Plan, Progress, ResultFolder, RunConfig, Warnings, result::RunStatus,
+    LabError, Plan, Progress, ResultFolder, RunConfig, Warnings, experiment::config_from_flags,
+    result::RunStatus,
 };
 use profiles::Span;
 use serde::Serialize;
 
 use crate::{exit::Exit, output, progress, summary};
 
-/// Runs consensus or your own traffic once, and measures it
+/// Runs consensus, your own traffic or your own system once, and measures it
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,6 +24,8 @@ Examples:
   transport-lab run --consensus wendy --sig bls-multi --verify combined
   transport-lab run --backend sim --proto rudp --network wan-aws -n 80 --topology tree
   transport-lab run --traffic leader-block --traffic-set block.size=500kB --network wan-aws
+  transport-lab run --system etcd -n 3 --delay 10ms --fault restart:r0@2s+3s
+  transport-lab run --from results/earlier/run.json --loss 2%
   transport-lab run --inventory hosts.ini --proto quic --loss 1%
   transport-lab run --json | jq .latency_ms.p99")]
 pub struct Args {
@@ -35,9 +39,16 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
-    let plan = args.config.resolve()?;
+pub fn execute(args: &Args, flags: &ArgMatches, json: bool) -> Result<Exit, LabError> {
+    let plan = config_from_flags(flags)?.resolve()?;
     let config = &plan.config;
+    if let (Some(path), Some(system)) = (&args.config.from, &config.system.system_file) {
+        let path = path.display();
+        output::note(&format!(
+            "the commands are from {path}:\n{}",
+            system.to_toml()
+        ));
+    }
     if args.dry_run {
         return dry_run(&plan, json);
     }
@@ -57,6 +68,8 @@ pub fn execute(args: Args, json: bool) -> Result<Exit, LabError> {
         bar.set_position(progress.elapsed.as_millis() as u64);
         if progress.elapsed < warmup {
             bar.set_message("warming up");
+        } else if progress.completed == 0 {
+            bar.set_message("measuring");
         } else {
             let completed = output::grouped(progress.completed);
             bar.set_message(format!("{completed} {unit}s"));

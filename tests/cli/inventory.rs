@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, PROGRAM, has_code, number, numbers, warns};
+use crate::{
+    support::{Finished, Lab, PROGRAM, has_code, number, numbers, warns},
+    system::ECHO,
+};
 
 const TESTBED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/testbed.sh");
 /// Their order is not the alphabet's, one has a name and a folder that a shell would act on, and
@@ -257,8 +260,37 @@ fn unfit_hosts_are_named_before_anything_starts() {
     assert!(!lab.path("home/.cache/transport-lab").exists());
 }
 
+#[test]
+#[ignore = "needs Ansible and sshd: make test-full"]
+fn a_system_runs_on_hosts_and_leaves_only_its_logs_here() {
+    let lab = run_on_controller(
+        2,
+        "[replicas]\n10.9.0.1\n10.9.0.2\n[clients]\n10.9.0.2",
+        &format!(
+            r#"
+            sed "s|^replica = '''|&echo >>\$LAB_DIR/starts; wc -l <\$LAB_DIR/starts; |" '{ECHO}' >echo.toml
+            lab run --out echo --system echo.toml -n 2 --duration 2s --fault restart:r1@200ms+500ms >echo.txt 2>&1
+            wait_for '[ "$(ls home/.cache/transport-lab | wc -l)" = 1 ]'
+            [ "$(pgrep -fc 'socket[.]create_')" = 0 ]
+            "#
+        ),
+    );
+    assert!(number(&result(&lab, "echo"), "requests/completed") > 0.0);
+    assert_eq!(text(&lab, "echo/nodes/r1.log"), "1\n2\n");
+}
+
 mod kernel {
     use super::*;
+
+    #[test]
+    #[ignore = "needs netem: make test-full"]
+    fn netem_on_hosts_finds_a_system_by_its_ports() {
+        let flags = "-n 1 --host-netem --impair all --delay 20ms";
+        let script = format!("run echo --system '{ECHO}' {flags}");
+        let lab = run_on_controller(2, "[replicas]\n10.9.0.1\n[clients]\n10.9.0.2", &script);
+        let fastest = number(&result(&lab, "echo"), "latency_histogram/0/0");
+        assert!((40.0..50.0).contains(&fastest), "{fastest}");
+    }
 
     #[test]
     #[ignore = "needs netem and the kernel's SCTP: make test-full"]

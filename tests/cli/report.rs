@@ -42,6 +42,62 @@ fn store_repeats(lab: &Lab, proto: &str, loss: &str, rates: [u32; 3]) {
 }
 
 #[test]
+fn the_page_opens_with_the_answer_and_then_its_figure() {
+    let lab = Lab::new();
+    let headline = || {
+        let report = lab.execute("report all --json").json(0);
+        let sentence = report["headline"].as_str().unwrap().to_owned();
+        let page = fs::read_to_string(lab.path("all/report.html")).unwrap();
+        let (_, body) = page.split_once("</h1>").unwrap();
+        let (first, figure) = body.split_once("</p><figure>").unwrap();
+        assert!(first.ends_with(&sentence) && figure[..100].contains("data-figure=\"headline\""));
+        sentence
+    };
+    store_repeats(&lab, "tcp", "0%", [990, 1_000, 1_010]);
+    assert!(headline().starts_with("tcp S50 completes 1,000 requests/s, with a median latency of"));
+    store_repeats(&lab, "tcp", "1%", [790, 800, 810]);
+    let trend = headline();
+    assert!(
+        trend.starts_with("Between loss 0% and loss 1%, the"),
+        "{trend}"
+    );
+    assert!(trend.ends_with("its throughput from 1,000 to 800 requests/s."));
+    store_repeats(&lab, "sctp", "0%", [991, 1_001, 1_011]);
+    assert_eq!(
+        headline(),
+        "The repeats show no difference between sctp and tcp."
+    );
+    store_repeats(&lab, "sctp", "1%", [190, 200, 210]);
+    assert_eq!(
+        headline(),
+        "tcp does best under all 2 conditions, in some of them tied, with 800 requests/s at loss 1% \
+         against 200 for sctp."
+    );
+    store_repeats(&lab, "quic", "0%", [1_990, 2_000, 2_010]);
+    assert_eq!(
+        headline(),
+        "The best choice depends on the conditions: quic at loss 0%, and tcp at loss 1%."
+    );
+}
+
+#[test]
+fn a_figure_comes_as_a_pdf_of_a_columns_width_with_its_font() {
+    let lab = Lab::new();
+    store_repeats(&lab, "tcp", "0%", [990, 1_000, 1_010]);
+    let report = lab.execute("report all --format svg,PDF --json").json(0);
+    assert_eq!(report["figures"][1], "all/figures/headline.pdf");
+    let pdf = fs::read(lab.path("all/figures/headline.pdf")).unwrap();
+    let pdf = String::from_utf8_lossy(&pdf);
+    assert!(
+        pdf.starts_with("%PDF")
+            && pdf.contains("/MediaBox [0 0 240 ")
+            && pdf.contains("/FontFile2")
+    );
+    lab.execute("report all --format png")
+        .assert_refused(2, "svg");
+}
+
+#[test]
 fn the_ranking_names_a_winner_calls_a_tie_a_tie_and_leaves_out_what_stalled() {
     let lab = Lab::new();
     store_repeats(&lab, "tcp", "0%", [900, 1_000, 1_100]);

@@ -19,6 +19,7 @@ const LAYERS: &[&str] = &[
     "numbers",
     "files",
     "tools",
+    "load",
     "netlab",
     "traffic",
     "config",

@@ -29,6 +29,9 @@ impl RunConfig {
             warnings.add_any(WarningCode::Overloaded, self.links_too_slow(&plan));
             warnings.add_any(WarningCode::SettingChanged, self.always_reliable(&plan));
         }
+        if self.system.name.is_some() {
+            return warnings;
+        }
         warnings.add_any(WarningCode::Overloaded, self.uplink_too_slow());
         warnings.add_any(WarningCode::Overloaded, self.batch_too_small());
         warnings.add_any(WarningCode::Overloaded, self.execution_too_slow());

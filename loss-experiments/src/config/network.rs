@@ -68,6 +68,10 @@ pub struct NetworkSettings {
     /// The profile with those flags applied, so that a result does not depend on the user's file.
     #[arg(skip)]
     pub network_profile: Option<NetworkProfile>,
+    /// Under `--from`: what the flags start from, in place of the profile that is named.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub base_profile: Option<NetworkProfile>,
     /// What the network is made of: auto, netem, switch, loopback, sim, uml, virtual (sim, else uml);
     /// hosts goes with --inventory
     #[arg(long, default_value = "auto", add = Position(14))]
@@ -126,8 +130,9 @@ impl NetworkSettings {
         let profile = match self.network_profile.take() {
             Some(stored) => stored,
             None => {
-                let profile =
-                    self.apply_flags(NetworkProfile::load(&self.name)?, &nodes, &mut warnings);
+                let base = self.base_profile.take();
+                let base = base.map_or_else(|| NetworkProfile::load(&self.name), Ok)?;
+                let profile = self.apply_flags(base, &nodes, &mut warnings);
                 warn_of_unused_entries(&profile, hosts, &mut warnings);
                 profile
             }

@@ -1,8 +1,8 @@
 //! Refuses what cannot work before anything starts, and fills in what was left open.
 
 use clap::{Args, Command};
-use profiles::{ByteSize, Protocol, Span};
-use transports::{MAX_MESSAGE_BYTES, Stack};
+use profiles::{ByteSize, Protocol, RtoProfile, Span};
+use transports::{Io, MAX_MESSAGE_BYTES, Stack};
 
 use super::{
     consensus::ConsensusPlan,
@@ -10,18 +10,22 @@ use super::{
     fault::check_faults,
     limits::{MAX_NODES_OF_A_KIND, MAX_SIMULATED_REPLICAS, within},
     run_config::{ClientProto, RunConfig},
-    traffic::{consensus_flags, is_for_consensus},
+    system::SystemPlan,
+    workload_flags::Replacement,
 };
 use crate::{
-    LabError, Warnings,
+    LabError, WarningCode, Warnings,
     netlab::{
-        Backend, LabSpec, backend,
+        Backend, LabSpec, Programs, backend,
+        programs::tcp,
         recording::{Kind, RecordingSpec},
         testbed,
         uml::kernel,
     },
     traffic::{self, TrafficPlan},
 };
+
+const MAX_LABEL_CHARS: usize = 200;
 
 /// A run whose settings have been checked.
 #[derive(Debug, Clone)]
@@ -38,6 +42,7 @@ pub struct Plan {
 pub(crate) enum Workload {
     Consensus(Box<ConsensusPlan>),
     Traffic(Box<TrafficPlan>),
+    System(Box<SystemPlan>),
 }
 
 impl Plan {
@@ -76,10 +81,14 @@ impl RunConfig {
         self.resolve_inventory()?;
         self.check_ranges()?;
         self.traffic.resolve()?;
+        self.system.resolve()?;
         let traffic = self.traffic.plan(self.replicas)?;
-        match &traffic {
-            Some(plan) => self.check_traffic(plan)?,
+        match self.replacement() {
+            Some(workload) => self.check_unused(workload)?,
             None => self.resolve_load()?,
+        }
+        if let Some(plan) = &traffic {
+            self.check_traffic(plan)?;
         }
         let io = *self.io.get_or_insert(Stack::from(self.proto).io);
         self.transport
@@ -91,9 +100,11 @@ impl RunConfig {
         };
         check_faults(&self.fault, &hosts)?;
         let mut warnings = self.network.resolve(&hosts)?;
-        if traffic.is_none() {
+        if self.replacement().is_none() {
             self.resolve_protocol()?;
         }
+        let system = self.resolve_system()?;
+        warnings.add_any(WarningCode::SettingChanged, self.other_version());
         self.warmup = Some(Span(self.warmup()));
         if self.network.backend == Backend::Virtual {
             self.network.backend = backend::in_virtual_time(&self.lab_spec());
@@ -105,9 +116,10 @@ impl RunConfig {
         Ok(Plan {
             warnings,
             lab: self.lab_spec(),
-            workload: match traffic {
-                Some(plan) => Workload::Traffic(Box::new(plan)),
-                None => Workload::Consensus(Box::new(self.consensus_plan()?)),
+            workload: match (system, traffic) {
+                (Some(plan), _) => Workload::System(Box::new(plan)),
+                (None, Some(plan)) => Workload::Traffic(Box::new(plan)),
+                (None, None) => Workload::Consensus(Box::new(self.consensus_plan()?)),
             },
             config: self,
         })
@@ -124,7 +136,7 @@ impl RunConfig {
             (self.samples, Kind::Samples),
         ];
         let kinds = asked.into_iter().filter(|(is_asked, _)| *is_asked);
-        LabSpec {
+        let mut spec = LabSpec {
             transport,
             warmup: self.warmup(),
             duration: self.duration.0,
@@ -137,20 +149,78 @@ impl RunConfig {
             host_netem: self.host_netem,
             packet_us: self.charges.unwrap_or_default().packet_us,
             ..self.network_spec()
+        };
+        if let Some(system) = &self.system.system_file {
+            spec.transport.profile = None;
+            spec.programs = Some(Programs {
+                ports: system.ports.clone(),
+                ready_timeout: system.ready_timeout.0,
+            });
+            spec.delay_links_of_slow_hosts();
         }
+        spec
     }
 
-    fn check_traffic(&self, plan: &TrafficPlan) -> Result<(), LabError> {
+    fn other_version(&self) -> Option<String> {
+        let own = env!("CARGO_PKG_VERSION");
+        let version = self.stored_by.as_ref().filter(|version| *version != own)?;
+        Some(format!(
+            "the stored run is from transport-lab {version}; in {own}, the same settings may give \
+             other figures"
+        ))
+    }
+
+    fn check_unused(&self, workload: Replacement) -> Result<(), LabError> {
         let values = |config: &Self| serde_json::to_value(config).expect("every key is a string");
         let own = values(self);
         let defaults = values(&Self::default());
         let run = Self::augment_args(Command::new("run"));
-        if let Some(flag) = consensus_flags(&run).find(|flag| own[flag] != defaults[flag]) {
-            return Err(LabError::BadInput(is_for_consensus(flag)));
+        let is_set = |flag: &&str| own[flag] != defaults[flag];
+        // Resolving fills that in.
+        let is_resolved = |flag: &&str| *flag == "io" && self.io == Some(Io::Socket);
+        let mut unused = workload.unused_flags(&run);
+        if let Some(flag) = unused.find(|flag| is_set(flag) && !is_resolved(flag)) {
+            return Err(LabError::BadInput(workload.refusal_of_flag(flag)));
         }
         if let Some(fault) = self.fault.iter().find(|it| it.misbehaviour().is_some()) {
-            refuse!("--fault {fault} is for consensus, which --traffic replaces");
+            let what = format!("--fault {fault}");
+            return Err(LabError::BadInput(workload.refusal(&what)));
         }
+        Ok(())
+    }
+
+    /// Needs the transport and the network resolved.
+    fn resolve_system(&mut self) -> Result<Option<SystemPlan>, LabError> {
+        let Some(system) = self.system.system_file.clone() else {
+            return Ok(None);
+        };
+        if self.proto != Protocol::Tcp {
+            let proto = self.proto;
+            refuse!("--proto {proto} is for the lab's own nodes: a system opens its own sockets");
+        }
+        self.rate = self.rate.or(system.rate);
+        if let Some(rate) = self.rate {
+            within("rate", rate, 0.001..=1e8)?;
+        }
+        let profile = self.transport.profile.clone().unwrap_or_default();
+        if self.network.backend != Backend::Hosts {
+            tcp::check(&profile)?;
+        } else if profile.tcp != RtoProfile::load("Default")?.tcp {
+            refuse!(
+                "--rto and --set reach a system through the lab's namespaces, and a real host has \
+                 none; set its sysctls yourself"
+            );
+        }
+        self.lab_spec().check_slow_links()?;
+        Ok(Some(SystemPlan {
+            system,
+            profile,
+            rate: self.rate,
+            payload: self.payload.0,
+        }))
+    }
+
+    fn check_traffic(&self, plan: &TrafficPlan) -> Result<(), LabError> {
         let machine = rustix::system::sysinfo();
         let memory = match self.network.backend {
             // Each node has a machine of its own.
@@ -183,7 +253,7 @@ impl RunConfig {
     }
 
     fn resolve_costs(&mut self) -> Result<(), LabError> {
-        if !self.network.backend.is_simulated() {
+        if !self.network.backend.is_simulated() || self.system.name.is_some() {
             self.charges = None;
             if self.costs.is_some() {
                 refuse!("--costs needs --backend sim or uml");
@@ -206,6 +276,10 @@ impl RunConfig {
                 "--replicas must be from 1 to {MAX_NODES_OF_A_KIND}, or to {MAX_SIMULATED_REPLICAS} with --backend sim, not {}",
                 self.replicas
             );
+        }
+        let label = self.label.as_deref().unwrap_or_default();
+        if label.chars().count() > MAX_LABEL_CHARS {
+            refuse!("--label is longer than the limit of {MAX_LABEL_CHARS} characters");
         }
         within("clients", self.clients, 1..=MAX_NODES_OF_A_KIND)?;
         within("batch", self.batch, 1..=100_000)?;

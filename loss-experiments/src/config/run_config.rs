@@ -14,8 +14,10 @@ use super::{
     fault::{Fault, compile_faults},
     network::NetworkSettings,
     protocol::ProtocolSettings,
+    system::SystemSettings,
     traffic::TrafficSettings,
     transport::TransportSettings,
+    workload_flags::Replacement,
 };
 use crate::{
     netlab::LabSpec,
@@ -111,6 +113,10 @@ pub struct RunConfig {
     #[command(flatten)]
     #[serde(flatten)]
     pub traffic: TrafficSettings,
+    /// Or the programs that they run.
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub system: SystemSettings,
 
     /// The number of clients, up to 64
     #[arg(long, default_value_t = 1, value_name = "N", help_heading = "Load")]
@@ -186,6 +192,18 @@ pub struct RunConfig {
     /// Keeps every request's latency in samples.csv
     #[arg(long, help_heading = "Run", add = NotADimension)]
     pub samples: bool,
+    /// Free text, such as a build's name; runs with different labels are never pooled
+    #[arg(long, value_name = "TEXT", help_heading = "Run")]
+    #[arg(add = Position(0), add = Category::Choice, add = Label::Value, add = NoneIfUnset)]
+    pub label: Option<String>,
+    /// Takes the settings of a stored run, under any further flags: its run.json, or its folder
+    #[arg(long, value_name = "RESULT", help_heading = "Run", add = NotADimension)]
+    #[serde(skip)]
+    pub from: Option<PathBuf>,
+    /// The version of the lab that stored that run.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub stored_by: Option<String>,
 }
 
 impl RunConfig {
@@ -200,6 +218,14 @@ impl RunConfig {
     /// That of resolved settings, which have been checked.
     pub(crate) fn traffic_plan(&self) -> Option<TrafficPlan> {
         self.traffic.plan(self.replicas).ok()?
+    }
+
+    /// What runs in place of consensus, if anything does.
+    pub(crate) fn replacement(&self) -> Option<Replacement> {
+        if self.system.name.is_some() {
+            return Some(Replacement::System);
+        }
+        self.traffic.name.as_ref().map(|_| Replacement::Traffic)
     }
 
     /// What the run counts and times: `request`, or in traffic `round`.

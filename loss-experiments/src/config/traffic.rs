@@ -1,16 +1,11 @@
 //! `--traffic`: a pattern in place of consensus, and what it means for the other settings.
 
-use clap::{ArgMatches, Args, Command, parser::ValueSource};
+use clap::Args;
 use profiles::{TrafficOverride, TrafficPattern};
 use serde::{Deserialize, Serialize};
 
 use super::dimension::{Label, NoneIfUnset, Position};
 use crate::{LabError, traffic::TrafficPlan};
-
-/// The headings of the flags that only consensus takes.
-const CONSENSUS_HEADINGS: [&str; 3] = ["Consensus", "Signatures", "Load"];
-/// Under other headings.
-const CLIENT_FLAGS: [&str; 2] = ["client_proto", "impair"];
 
 /// The pattern that the nodes send, if they do not run consensus.
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
@@ -38,20 +33,26 @@ impl TrafficSettings {
         if self.traffic_pattern.is_some() {
             return Ok(());
         }
-        let Some(name) = &mut self.name else {
-            if !self.traffic_set.is_empty() {
+        if let Some(name) = &mut self.name {
+            let pattern = TrafficPattern::load(name)?;
+            name.clone_from(&pattern.name);
+            self.traffic_pattern = Some(pattern);
+        }
+        let changes = std::mem::take(&mut self.traffic_set);
+        self.change(&changes)
+    }
+
+    /// Applies more values of `--traffic-set` to the loaded pattern.
+    pub(crate) fn change(&mut self, changes: &[TrafficOverride]) -> Result<(), LabError> {
+        for change in changes {
+            let Some(pattern) = &mut self.traffic_pattern else {
                 refuse!("--traffic-set needs --traffic");
-            }
-            return Ok(());
-        };
-        let mut pattern = TrafficPattern::load(name)?;
-        for change in &self.traffic_set {
+            };
             if let Err(cause) = pattern.apply(change) {
                 refuse!("--traffic-set {change}: {cause}");
             }
+            self.traffic_set.push(change.clone());
         }
-        name.clone_from(&pattern.name);
-        self.traffic_pattern = Some(pattern);
         Ok(())
     }
 
@@ -70,32 +71,4 @@ impl TrafficSettings {
             Err(error) => refuse!("{error} (with the changes of --traffic-set)"),
         }
     }
-}
-
-pub(super) fn is_for_consensus(flag: &str) -> String {
-    let flag = flag.replace('_', "-");
-    format!(
-        "--{flag} is for consensus, which --traffic replaces; --traffic-set changes the pattern"
-    )
-}
-
-/// Refuses a flag of consensus beside `--traffic`, even at its default: `--leader fixed` would
-/// otherwise run with the pattern's rotating leader. `matches` are of the command `run`.
-pub fn check_flags_of_traffic(run: &Command, matches: &ArgMatches) -> Result<(), String> {
-    let is_given = |flag: &&str| matches.value_source(flag) == Some(ValueSource::CommandLine);
-    match consensus_flags(run).find(is_given) {
-        Some(flag) if is_given(&"traffic") => Err(is_for_consensus(flag)),
-        _ => Ok(()),
-    }
-}
-
-/// The names of the flags of `run` that mean nothing to a pattern.
-pub(crate) fn consensus_flags(run: &Command) -> impl Iterator<Item = &str> {
-    let flags = run.get_arguments().filter(|flag| {
-        let has_heading = |heading| CONSENSUS_HEADINGS.contains(&heading);
-        flag.get_help_heading().is_some_and(has_heading)
-            || CLIENT_FLAGS.contains(&flag.get_id().as_str())
-    });
-    let names = flags.map(|flag| flag.get_id().as_str());
-    names.filter(|name| *name != "replicas")
 }

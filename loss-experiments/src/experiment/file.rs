@@ -5,7 +5,7 @@ use std::{path::Path, slice};
 use clap::Arg;
 use itertools::Itertools;
 use profiles::{
-    NetworkProfile, RtoProfile, TrafficPattern,
+    NetworkProfile, RtoProfile, System, TrafficPattern,
     document::{Document, Entry, Value},
     names::{self, UnknownName},
 };
@@ -187,13 +187,16 @@ fn repeatable_choices(entry: &Entry) -> Result<Vec<Vec<String>>, String> {
 fn value(document: &Document, flag: &Arg, text: &str) -> String {
     let mut built_in = RtoProfile::built_in_names()
         .chain(NetworkProfile::built_in_names())
-        .chain(TrafficPattern::built_in_names());
+        .chain(TrafficPattern::built_in_names())
+        .chain(System::built_in_names());
     let beside = Path::new(&document.name).with_file_name(text);
     let is_file = PathKind::of(flag).is_some()
         && !built_in.any(|name| names::fold(name) == names::fold(text))
         && beside.exists();
     if is_file {
         beside.display().to_string()
+    } else if flag.get_id() == "label" {
+        text.to_owned()
     } else {
         without_decimals(text).to_owned()
     }

@@ -53,7 +53,7 @@ impl FromArgMatches for SweepFlags {
                 if is_operand {
                     flags.operand = Some(text.clone());
                 }
-                if may_be_one_number(key, text) {
+                if key != "label" && may_be_one_number(key, text) {
                     return Err(clap::Error::raw(
                         ErrorKind::ValueValidation,
                         format!(

@@ -6,15 +6,13 @@ use std::{
 };
 
 use clap::{
-    Arg, ArgAction, Args, Command, FromArgMatches,
+    Arg, ArgAction, Args, Command,
     error::{ContextKind, ErrorKind},
 };
 use profiles::names;
 
-use crate::{
-    RunConfig,
-    config::{check_flags_of_traffic, dimension::NotADimension},
-};
+use super::rerun::config_from_flags;
+use crate::{RunConfig, config::dimension::NotADimension};
 
 pub(super) fn is_switch(flag: &Arg) -> bool {
     matches!(flag.get_action(), ArgAction::SetTrue)
@@ -36,6 +34,7 @@ impl PathKind {
         match flag.get_value_names()?.first()?.as_str() {
             "PROFILE" => Some(Self::Profile),
             "FILE" if flag.get::<NotADimension>().is_none() => Some(Self::File),
+            "RESULT" => Some(Self::File),
             _ => None,
         }
     }
@@ -82,8 +81,7 @@ impl Keys {
         }
         let matches = self.0.try_get_matches_from_mut(words);
         let matches = matches.map_err(|error| cause_of(&error))?;
-        check_flags_of_traffic(&self.0, &matches)?;
-        RunConfig::from_arg_matches(&matches).map_err(|error| cause_of(&error))
+        config_from_flags(&matches).map_err(|error| error.to_string())
     }
 }
 

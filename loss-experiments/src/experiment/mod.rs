@@ -8,15 +8,15 @@ mod file;
 mod flags;
 mod keys;
 mod points;
-
-use std::path::Path;
+mod rerun;
+mod sweep_folder;
 
 use axis::{Axis, profile_key};
 pub use flags::SweepFlags;
 pub(crate) use keys::PathKind;
 pub use points::Point;
-
-use crate::LabError;
+pub use rerun::config_from_flags;
+pub(crate) use sweep_folder::{MANIFEST, refuse_sweep_folder};
 
 const MAX_RUNS: u32 = 100_000;
 const DEFAULT_REPEATS: u32 = 3;
@@ -74,17 +74,4 @@ impl Experiment {
         }
         grids
     }
-}
-
-/// The file that names the experiment that a folder belongs to.
-pub(crate) const MANIFEST: &str = "sweep.json";
-
-/// For the commands that read one run, which are easily given the folder above it.
-pub(crate) fn refuse_sweep_folder(folder: &Path) -> Result<(), LabError> {
-    if !folder.join(MANIFEST).exists() {
-        return Ok(());
-    }
-    let run = folder.join("point-N-repeat-N");
-    let [folder, run] = [folder, &run].map(Path::display);
-    refuse!("{folder} holds a sweep; name the folder of one of its runs: {run}")
 }

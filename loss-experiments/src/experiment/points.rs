@@ -166,6 +166,7 @@ fn identity(config: &RunConfig) -> [u8; 32] {
     for name in paths
         .into_iter()
         .chain(["/traffic", "/traffic_pattern/name"])
+        .chain(["/system", "/system_file/name"])
     {
         if let Some(Value::String(path)) = json.pointer_mut(name) {
             *path = without_folder(path).to_owned();

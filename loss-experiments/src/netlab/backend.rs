@@ -24,6 +24,9 @@ impl Backend {
         let device = dpdk_devices(spec, self).map(|all| all.of(0));
         let what = match (self, device) {
             (Self::Auto, _) => return None,
+            (Self::Sim | Self::Loopback, _) if spec.programs.is_some() => {
+                "run other programs, as --backend switch and uml can".to_owned()
+            }
             (Self::Sim, _) => sim_obstacle(spec)?.to_owned(),
             (Self::Virtual, _) => return in_virtual_time(spec).obstacle(spec),
             (Self::Uml, _) => uml_obstacle(spec)?.to_owned(),
@@ -216,6 +219,10 @@ fn capacity_beyond_netem(spec: &LabSpec) -> Option<&'static str> {
 fn hosts_obstacle(spec: &LabSpec) -> Option<&'static str> {
     if spec.limits_downlink() {
         return Some("limit a downlink");
+    }
+    let needs_ports = spec.host_netem || spec.recordings.has(Kind::Capture);
+    if needs_ports && spec.programs.as_ref().is_some_and(|it| it.ports.is_empty()) {
+        return Some("tell a system's packets from others, unless its file lists its `ports`");
     }
     if !spec.host_netem {
         let is_out_of_reach = |subnet: &Subnet| spec.impairs(*subnet) && spec.is_in_kernel(*subnet);

@@ -73,6 +73,8 @@ pub(crate) enum NodeCommand {
     Start(SystemTime),
     /// Ends the measurement early.
     Stop,
+    /// Under a system, once all have made their last report: ends its programs, and the recording.
+    Close,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -152,6 +154,8 @@ pub(crate) enum Report {
     Crashing,
     /// The last report otherwise.
     Finished(Option<Latencies>),
+    /// The answer to `Close`, after any summary.
+    Closed,
     Failed(LabError),
     /// Made up by the runner when the connection to another machine breaks.
     Lost(String),

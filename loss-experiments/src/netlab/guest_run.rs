@@ -93,7 +93,7 @@ pub(super) fn run(
     record.warnings.extend(warnings);
     let mut guest = Guest::new(&record.spec);
     let folder = record.spec.recordings.folder.clone();
-    if !record.spec.recordings.kinds.is_empty() {
+    if !record.spec.recordings.kinds.is_empty() || record.spec.programs.is_some() {
         guest.writable.push(folder.clone());
     }
     if let Some(path) = &record.spec.transport.key_log {

@@ -56,7 +56,7 @@ impl Readings {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct RequestReadings {
     /// In the measured time.
     pub completed: u64,

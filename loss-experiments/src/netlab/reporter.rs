@@ -16,7 +16,7 @@ use super::{
         Kind, Recorder,
         trace::{Event, EventKind},
     },
-    role::NodeRole,
+    role::{Ending, NodeRole},
     spec::{LabSpec, Subnet},
 };
 
@@ -47,6 +47,7 @@ pub(super) struct Reporter<'a> {
     recorder: Recorder,
     pub clock: Box<dyn Clock>,
     phases: Option<Phases>,
+    is_paused: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -65,15 +66,21 @@ impl<'a> Reporter<'a> {
             recorder,
             clock,
             phases: None,
+            is_paused: false,
         }
     }
 
     /// The settings in force of the transport under test, if this node is a replica.
     pub fn effective(&mut self) -> Option<Effective> {
-        Some(self.role.transport(Subnet::Replicas)?.effective().clone())
+        self.role.effective()
     }
 
     pub fn on_step(&mut self, step: Step, now: Instant) {
+        let is_paused = matches!(step, Step::Paused { .. });
+        if is_paused != self.is_paused && step != Step::Crashed {
+            self.is_paused = is_paused;
+            self.role.set_paused(is_paused);
+        }
         match step {
             Step::Paused {
                 until,
@@ -95,11 +102,10 @@ impl<'a> Reporter<'a> {
         let mut reports = Vec::new();
         let measured_from = self.phases.as_ref().map(|phases| phases.measured.start);
         if let Some(at) = measured_from.and_then(|from| now.checked_duration_since(from)) {
-            let counters = |subnet| self.role.transport(subnet).map(|it| it.counters());
             reports.push(Report::Sample(Box::new(Sample {
                 at,
-                usage,
-                transports: Subnet::ALL.map(counters).map(Option::unwrap_or_default),
+                usage: self.role.usage().unwrap_or(usage),
+                transports: self.role.counters()?,
                 readings: self.role.read(now)?,
                 stopped: self.recorder.flush(),
             })));
@@ -111,19 +117,48 @@ impl<'a> Reporter<'a> {
         Ok(reports)
     }
 
-    /// The last reports, of a node that has run to the end unless it `has_crashed`.
-    pub fn finish(&mut self, has_crashed: bool) -> io::Result<Vec<Report>> {
-        self.recorder.flush();
+    /// How the node ends if it crashes now.
+    pub fn crash(&self) -> Ending {
         let downtime = |host| self.spec.faults.downtime(host, self.restarts);
-        let last = if !has_crashed {
-            Report::Finished(self.role.latencies())
-        } else if self.host.and_then(downtime).is_some() {
-            Report::Restarting
-        } else {
-            Report::Crashing
+        match self.host.and_then(downtime) {
+            Some(_) => Ending::Restart,
+            None => Ending::Crash,
+        }
+    }
+
+    /// The last reports, from its last sample on.
+    pub fn finish(
+        &mut self,
+        now: Instant,
+        usage: Usage,
+        ending: Ending,
+    ) -> io::Result<Vec<Report>> {
+        let mut reports = self.progress(now, usage)?;
+        let readings = self.role.stop(ending)?;
+        let stopped = self.recorder.flush();
+        if let (Some(readings), Some(Report::Sample(sample))) = (readings, reports.first_mut()) {
+            sample.readings = readings;
+            sample.stopped = stopped;
+        }
+        let last = match ending {
+            Ending::Complete | Ending::Early => Report::Finished(self.role.latencies()),
+            Ending::Crash => Report::Crashing,
+            Ending::Restart => Report::Restarting,
         };
+        let is_closed_later = self.spec.programs.is_some() && matches!(last, Report::Finished(_));
+        if !is_closed_later {
+            reports.extend(self.role.summary()?.map(Report::Summary));
+        }
+        reports.push(last);
+        Ok(reports)
+    }
+
+    /// The answer to [`NodeCommand::Close`](super::control::NodeCommand::Close).
+    pub fn close(&mut self) -> io::Result<Vec<Report>> {
+        self.role.close()?;
+        self.recorder.flush();
         let summary = self.role.summary()?.map(Report::Summary);
-        Ok(summary.into_iter().chain([last]).collect())
+        Ok(summary.into_iter().chain([Report::Closed]).collect())
     }
 
     fn trace(&self, kind: EventKind, time: Duration) {

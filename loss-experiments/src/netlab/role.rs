@@ -4,16 +4,61 @@ use std::{io, time::Instant};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use transports::Transport;
+use transports::{Counters, Effective, Transport};
 use transports_sim::Role;
 
-use super::{env::NodeEnv, latency::Latencies, readings::Readings, spec::Subnet};
+use super::{
+    env::NodeEnv,
+    latency::Latencies,
+    readings::{Readings, Usage},
+    spec::Subnet,
+};
 use crate::LabError;
+
+/// Why a node's measurement ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Complete,
+    /// The run is cut short.
+    Early,
+    Crash,
+    /// A crash, after which the node starts again.
+    Restart,
+}
 
 pub(crate) trait NodeRole: Role {
     /// Its transport on `subnet`, whose counters the lab reads.
     fn transport(&mut self, _subnet: Subnet) -> Option<&mut dyn Transport> {
         None
+    }
+
+    /// The settings in force of the transport under test, if this node is a replica.
+    fn effective(&mut self) -> Option<Effective> {
+        Some(self.transport(Subnet::Replicas)?.effective().clone())
+    }
+
+    /// What it has sent and received on each [`Subnet`].
+    fn counters(&mut self) -> io::Result<[Counters; 2]> {
+        let counters = |subnet| self.transport(subnet).map(|it| it.counters());
+        Ok(Subnet::ALL.map(counters).map(Option::unwrap_or_default))
+    }
+
+    /// What other processes use of the machine, if those do the node's work.
+    fn usage(&mut self) -> Option<Usage> {
+        None
+    }
+
+    /// Stops or continues such processes, for a `pause` fault.
+    fn set_paused(&mut self, _is_paused: bool) {}
+
+    /// Ends the measurement. Gives the last readings, if those are known only now.
+    fn stop(&mut self, _ending: Ending) -> io::Result<Option<Readings>> {
+        Ok(None)
+    }
+
+    /// Ends such processes, once no other node needs them.
+    fn close(&mut self) -> io::Result<()> {
+        Ok(())
     }
 
     /// Its totals so far.

@@ -19,7 +19,7 @@ use super::{
     record::{AbortReason, Record},
     recording::{Recorder, Recordings},
     reporter::{Reporter, next_report},
-    role::RoleSpec,
+    role::{Ending, RoleSpec},
     spec::{Backend, LabSpec, Subnet},
 };
 use crate::LabError;
@@ -137,9 +137,10 @@ impl SimRun<'_> {
         loop {
             let is_last = due == phases.measured.end || self.record.aborted.is_some();
             for host in (0..self.ids.len() as u16).map(PeerId) {
-                self.report(host)?;
                 if is_last {
-                    self.finish(host, |reporter| reporter.finish(false))?;
+                    self.finish(host, Ending::Complete)?;
+                } else {
+                    self.report(host)?;
                 }
             }
             on_progress(self.simulation.now() - phases.start, self.record);
@@ -172,8 +173,8 @@ impl SimRun<'_> {
                     let now = self.simulation.now();
                     self.simulation.role_mut(host).on_step(step, now);
                     if step == Step::Crashed {
-                        self.report(host)?;
-                        self.finish(host, |reporter| reporter.finish(true))?;
+                        let ending = self.simulation.role_mut(host).crash();
+                        self.finish(host, ending)?;
                         let restarts = self.simulation.role_mut(host).restarts;
                         if let Some(down) = self.record.spec.faults.downtime(host.0, restarts) {
                             let at = now.max(phases.measured.start + down.end);
@@ -183,7 +184,7 @@ impl SimRun<'_> {
                 }
                 Err(error) => {
                     self.report(host)?;
-                    self.finish(host, |_| Ok(vec![Report::Failed(error.into())]))?;
+                    self.collect(host, |_, _, _| Ok(vec![Report::Failed(error.into())]))?;
                 }
             }
             if interrupt.load(Ordering::Relaxed) {
@@ -202,6 +203,21 @@ impl SimRun<'_> {
     }
 
     fn report(&mut self, host: PeerId) -> io::Result<()> {
+        self.collect(host, |reporter, now, usage| reporter.progress(now, usage))
+    }
+
+    fn finish(&mut self, host: PeerId, ending: Ending) -> io::Result<()> {
+        self.collect(host, |reporter, now, usage| {
+            reporter.finish(now, usage, ending)
+        })
+    }
+
+    /// Adds the `reports` of a node to the record, unless it has made its last.
+    fn collect(
+        &mut self,
+        host: PeerId,
+        reports: impl FnOnce(&mut Reporter<'_>, Instant, Usage) -> io::Result<Vec<Report>>,
+    ) -> io::Result<()> {
         let index = usize::from(host.0);
         if !self.is_running[index] {
             return Ok(());
@@ -211,27 +227,16 @@ impl SimRun<'_> {
             ..Usage::default()
         };
         let now = self.simulation.now();
-        for report in self.simulation.role_mut(host).progress(now, usage)? {
+        for report in reports(self.simulation.role_mut(host), now, usage)? {
             if let Report::Committed(commits) = &report {
                 for (position, hash) in commits {
                     let event = [host.0.into(), u64::MAX, *position, *hash];
                     self.simulation.add_to_fingerprint(event);
                 }
             }
-            self.record.add(self.ids[index], report);
-        }
-        Ok(())
-    }
-
-    fn finish(
-        &mut self,
-        host: PeerId,
-        last: impl FnOnce(&mut Reporter<'_>) -> io::Result<Vec<Report>>,
-    ) -> io::Result<()> {
-        let index = usize::from(host.0);
-        if std::mem::take(&mut self.is_running[index]) {
-            for report in last(self.simulation.role_mut(host))? {
-                self.record.add(self.ids[index], report);
+            let is_last = matches!(report, Report::Restarting);
+            if self.record.add(self.ids[index], report) || is_last {
+                self.is_running[index] = false;
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::{ops::Range, path::PathBuf, time::Duration};
 
 use profiles::{
     Bandwidth, ByteSize, NetworkProfile, Percent, RtoProfile, Span, named_enum,
-    network::{Capacity, Conditions, ETHERNET_MTU, Node},
+    network::{Capacity, Conditions, ETHERNET_MTU, LinkOverride, Node},
     rto::RudpCongestion,
 };
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use transports::{
 };
 
 use super::{dpdk_devices::DpdkDevices, faults::Faults, network::Port, recording::RecordingSpec};
+use crate::LabError;
 
 named_enum! {
     /// What the lab network is made of.
@@ -133,6 +134,15 @@ impl TransportSpec {
     }
 }
 
+/// What the lab must know of nodes that run other people's programs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Programs {
+    /// Those that the replicas listen on, by TCP or UDP.
+    pub ports: Vec<u16>,
+    /// How long they may take to start.
+    pub ready_timeout: Duration,
+}
+
 /// A network with its hosts: the replicas, then the clients. A node's position is its host number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct LabSpec {
@@ -144,6 +154,7 @@ pub(crate) struct LabSpec {
     pub impairs_clients: bool,
     pub seed: Option<u64>,
     pub transport: TransportSpec,
+    pub programs: Option<Programs>,
     pub faults: Faults,
     pub warmup: Duration,
     pub duration: Duration,
@@ -171,6 +182,7 @@ impl LabSpec {
             impairs_clients: false,
             seed: None,
             transport: TransportSpec::new(Protocol::Tcp),
+            programs: None,
             faults: Faults::default(),
             warmup: Duration::ZERO,
             duration: Span::MAX.0,
@@ -181,6 +193,30 @@ impl LabSpec {
             guest_memory: None,
             packet_us: 0.0,
         }
+    }
+
+    /// The lab cannot hold back the messages of other programs, so a slow host's links take longer.
+    pub fn delay_links_of_slow_hosts(&mut self) {
+        for (host, delay) in std::mem::take(&mut self.faults.send_delays) {
+            let from = Node::Replica(host);
+            for to in self.impaired_nodes() {
+                let mut slower = LinkOverride {
+                    from: vec![from],
+                    to: vec![to],
+                    ..LinkOverride::default()
+                };
+                slower.changes.delay = Some(Span(self.network.link(from, to).delay.0 + delay));
+                self.network.links.push(slower);
+            }
+        }
+    }
+
+    /// For after [`Self::delay_links_of_slow_hosts`], in a network that was valid before.
+    pub fn check_slow_links(&self) -> Result<(), LabError> {
+        if self.network.check(&self.nodes()).is_err() {
+            refuse!("with --fault slow, a delay is above the limit of 60s");
+        }
+        Ok(())
     }
 
     pub fn nodes(&self) -> Vec<Node> {

@@ -67,6 +67,7 @@ impl Grouper {
                 if count > 1 {
                     point.settings.set(PROFILE_EDITION, &edition.to_string());
                 }
+                point.chosen = point.settings.clone();
                 point.runs.sort_by_key(|run| run.repeat);
                 points.push(point);
             }
@@ -135,5 +136,9 @@ fn hash_of_profiles(config: &RunConfig) -> Hash {
     if let Some(pattern) = &mut traffic {
         pattern.name.clear();
     }
-    Sha256::digest(format!("{timers:?}{network:?}{traffic:?}")).into()
+    let mut system = config.system.system_file.clone();
+    if let Some(system) = &mut system {
+        system.name.clear();
+    }
+    Sha256::digest(format!("{timers:?}{network:?}{traffic:?}{system:?}")).into()
 }

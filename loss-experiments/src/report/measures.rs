@@ -20,7 +20,7 @@ pub(super) const MAX: &str = "max_ms";
 /// A column, and how to read it.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);
 
-const OF_RUN: [Measure<RunResult>; 14] = [
+const OF_RUN: [Measure<RunResult>; 15] = [
     (THROUGHPUT, |run| run.throughput_tps),
     (MEAN, |run| run.latency_ms.mean),
     (P50, |run| run.latency_ms.p50),
@@ -31,6 +31,7 @@ const OF_RUN: [Measure<RunResult>; 14] = [
     (FLOOR, |run| run.floor_ms),
     ("completed", |run| Some(run.requests.completed as f64)),
     ("unfinished", |run| Some(run.requests.unfinished? as f64)),
+    ("longest_gap_ms", |run| run.requests.longest_gap_ms),
     ("view_changes", |run| {
         Some(run.consensus.as_ref()?.view_changes as f64)
     }),

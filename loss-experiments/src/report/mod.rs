@@ -2,10 +2,12 @@
 
 pub(crate) mod chart;
 mod checksums;
+pub mod compare;
 mod costs;
 mod dimensions;
 mod figures;
 mod grouper;
+mod headline;
 mod key;
 mod measures;
 mod outliers;
@@ -22,6 +24,8 @@ use std::path::{Path, PathBuf};
 
 use checksums::Checksums;
 pub(crate) use checksums::Contents;
+use itertools::Itertools;
+pub use output::Format;
 use output::{FileState, figure_path};
 pub(crate) use output::{OutputFolder, figure_files};
 pub use ranking::Answer;
@@ -50,11 +54,16 @@ pub struct ReportOptions {
     /// Drops latencies beyond 1.5 IQR in lossless runs, as von Seck's thesis does
     #[arg(long)]
     pub filter_outliers: bool,
+    /// The figures' files: svg, and pdf for a paper's column [default: svg]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub format: Vec<Format>,
 }
 
 /// What was written, and what it says.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Report {
+    /// The sentence that the page opens with.
+    pub headline: String,
     /// The page.
     #[serde(serialize_with = "files::lossy")]
     pub report: PathBuf,
@@ -64,7 +73,7 @@ pub struct Report {
     /// A row for each point.
     #[serde(serialize_with = "files::lossy")]
     pub summary: PathBuf,
-    /// The SVG files. Each has its data beside it, as CSV.
+    /// The SVG and PDF files, the headline's first. Each has its data beside it, as CSV.
     #[serde(serialize_with = "files::each_lossy")]
     pub figures: Vec<PathBuf>,
     /// How many runs it covers.
@@ -92,29 +101,48 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
         None => results.root.clone(),
     };
     let rankings = ranking::all(&results);
+    let headline = headline::of(&rankings);
+    let lead = headline.subject;
+    let lead = lead.and_then(|(metric, point)| figures::headline(&results, metric.column, point));
     let sections = figures::all(&results);
+    let formats = match &options.format[..] {
+        [] => vec![Format::Svg],
+        named => named.iter().copied().unique().collect(),
+    };
     let title = options.title.as_deref().or(results.title.as_deref());
     let title = title.filter(|text| !text.trim().is_empty());
     let title = title.unwrap_or("transport-lab report");
-    let page = page::render(title, &results, &rankings, &sections);
+    let page = page::Page {
+        title,
+        headline: &headline.sentence,
+        lead: lead.as_ref(),
+        results: &results,
+        rankings: &rankings,
+        sections: &sections,
+        formats: &formats,
+    };
+    let page = page.render();
 
-    let charts = || sections.iter().flat_map(|section| &section.charts);
-    let mut files = figure_files(charts());
+    let charts = || lead.iter().chain(sections.iter().flat_map(|it| &it.charts));
+    let mut files = figure_files(charts(), &formats)?;
     files.insert(RESULTS.to_owned(), tables::of_runs(&results));
     files.insert(SUMMARY.to_owned(), tables::of_points(&results));
     files.extend(tables::of_steps(&results).map(|table| ("steps.csv".to_owned(), table)));
     files.insert(PAGE.to_owned(), page.0.into_bytes());
     let moved_aside = output_folder(&out, contents).write(&files)?;
     let answers = rankings.iter().map(ranking::Ranking::answer).collect();
+    let headline = headline.sentence;
     if let Some(warning) = moved_aside {
         results.warnings.push(warning);
     }
     Ok(Report {
+        headline,
         report: out.join(PAGE),
         results: out.join(RESULTS),
         summary: out.join(SUMMARY),
         figures: charts()
-            .map(|it| out.join(figure_path(it, "svg")))
+            .cartesian_product(&formats)
+            .map(|(chart, format)| out.join(figure_path(chart, format.as_str())))
             .collect(),
         runs: results.runs().count(),
         points: results.points.len(),

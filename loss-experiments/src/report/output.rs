@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use profiles::named_enum;
 use tracing::debug;
 
 use super::{
@@ -44,13 +45,35 @@ pub(super) fn figure_path(chart: &Chart, extension: &str) -> String {
     format!("{FIGURES}/{}.{extension}", chart.name)
 }
 
-pub(crate) fn figure_files<'a>(charts: impl IntoIterator<Item = &'a Chart>) -> Files {
+named_enum! {
+    /// A kind of file that a figure comes as.
+    pub enum Format("format") {
+        /// For a screen.
+        Svg = "svg",
+        /// For a paper's column.
+        Pdf = "pdf",
+    }
+}
+
+/// Each chart in each of `formats`, and its data.
+pub(crate) fn figure_files<'a>(
+    charts: impl IntoIterator<Item = &'a Chart>,
+    formats: &[Format],
+) -> Result<Files, LabError> {
     let mut files = Files::new();
     for chart in charts {
-        files.insert(figure_path(chart, "svg"), chart.to_svg().0.into_bytes());
+        for format in formats {
+            let path = figure_path(chart, format.as_str());
+            let bytes = match format {
+                Format::Svg => Ok(chart.to_svg().0.into_bytes()),
+                Format::Pdf => chart.to_pdf(),
+            };
+            let bytes = bytes.map_err(|why| LabError::Failed(format!("cannot draw {path}: {why}")));
+            files.insert(path, bytes?);
+        }
         files.insert(figure_path(chart, "csv"), tables::of_chart(chart));
     }
-    files
+    Ok(files)
 }
 
 impl OutputFolder<'_> {

@@ -6,8 +6,10 @@ use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
+    chart::Chart,
     figures::Section,
     measures::{FLOOR, P50, THROUGHPUT},
+    output::{Format, figure_path},
     point::{BAD_ENDINGS, Point, flaw_codes},
     ranking::{Metric, Ranking},
     result_set::ResultSet,
@@ -23,12 +25,59 @@ use crate::{
 /// The most rankings, rows or items in one list. The CSV files have all.
 const MAX_ITEMS: usize = 100;
 
-pub(super) fn render(
-    title: &str,
-    results: &ResultSet,
-    rankings: &[Ranking<'_>],
-    sections: &[Section],
-) -> Markup {
+pub(super) struct Page<'a> {
+    pub title: &'a str,
+    pub headline: &'a str,
+    /// The chart that shows the headline.
+    pub lead: Option<&'a Chart>,
+    pub results: &'a ResultSet,
+    pub rankings: &'a [Ranking<'a>],
+    pub sections: &'a [Section],
+    pub formats: &'a [Format],
+}
+
+impl Page<'_> {
+    pub fn render(&self) -> Markup {
+        let body = html! {
+            p.headline { (self.headline) }
+            @if let Some(chart) = self.lead { (self.figure(chart)) }
+            (overview(self.results, self.sections))
+            h2 #ranking { "Which should I use?" }
+            (all_rankings(self.rankings))
+            (stalls_and_warnings(self.results))
+            @for section in self.sections { (self.charts(section)) }
+            (method(self.results))
+        };
+        document(self.title, &body)
+    }
+
+    fn charts(&self, section: &Section) -> Markup {
+        html! {
+            h2 id=(file_name(&section.heading)) { (section.heading) }
+            p.faint { (section.explanation) }
+            .charts.pairs[section.has_two_columns] {
+                @for chart in &section.charts { (self.figure(chart)) }
+            }
+        }
+    }
+
+    fn figure(&self, chart: &Chart) -> Markup {
+        html! {
+            figure {
+                (chart.to_svg())
+                figcaption {
+                    @for format in self.formats {
+                        a href=(figure_path(chart, format.as_str())) { (format.as_str().to_uppercase()) } " · "
+                    }
+                    a href=(figure_path(chart, "csv")) { "CSV" }
+                }
+            }
+        }
+    }
+}
+
+/// A whole page, with `title` as its heading.
+pub(crate) fn document(title: &str, body: &Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -42,12 +91,7 @@ pub(super) fn render(
             }
             body {
                 h1 { (printable(title)) }
-                (overview(results, sections))
-                h2 #ranking { "Which should I use?" }
-                (all_rankings(rankings))
-                (stalls_and_warnings(results))
-                @for section in sections { (charts(section)) }
-                (method(results))
+                (body)
             }
         }
     }
@@ -223,24 +267,6 @@ fn stalls_and_warnings(results: &ResultSet) -> Markup {
                 }
             }
             (left_out(ended_badly.len(), "run"))
-        }
-    }
-}
-
-fn charts(section: &Section) -> Markup {
-    html! {
-        h2 id=(file_name(&section.heading)) { (section.heading) }
-        p.faint { (section.explanation) }
-        .charts.pairs[section.has_two_columns] {
-            @for chart in &section.charts {
-                figure {
-                    (chart.to_svg())
-                    figcaption {
-                        a href={ "figures/" (chart.name) ".svg" } { "SVG" } " · "
-                        a href={ "figures/" (chart.name) ".csv" } { "CSV" }
-                    }
-                }
-            }
         }
     }
 }

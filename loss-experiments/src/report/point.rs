@@ -73,6 +73,8 @@ pub(super) struct Run {
 pub(super) struct Point {
     /// Every setting.
     pub resolved: Settings,
+    /// Without those that only follow from others.
+    pub chosen: Settings,
     /// The settings that differ between points.
     pub settings: Settings,
     /// The request rate, if it is an open loop.
@@ -92,6 +94,7 @@ impl Point {
         let config = &result.config;
         Self {
             resolved: Settings::of_run(result),
+            chosen: Settings::default(),
             settings: Settings::default(),
             rate: config.offered_rate(),
             unit_of_work: config.unit_of_work(),
@@ -133,7 +136,9 @@ impl Point {
 
     /// What the point is called where `keys` set it apart from others.
     pub fn name(&self, keys: &[Key]) -> String {
+        let system = self.resolved.value(Key::new("system"));
         match keys {
+            [] if !system.text.is_empty() => system.text,
             [] => self.resolved.only(&["proto", "rto"].map(Key::new)).label(),
             _ => self.settings.only(keys).label(),
         }
@@ -151,14 +156,19 @@ impl Point {
     /// Whether a t-test tells the two apart at 95%. Repeats with one seed drew the same random numbers,
     /// so two points with the same seeds are compared in pairs.
     pub fn differs_from(&self, other: &Self, column: &str) -> bool {
-        if let (Some(own), Some(others)) = (self.by_seed(column), other.by_seed(column)) {
-            if own.keys().eq(others.keys()) {
-                let pairs: Vec<_> = own.into_values().zip(others.into_values()).collect();
-                return statistics::pairs_differ(&pairs);
-            }
+        if let Some(pairs) = self.pairs_with(other, column) {
+            return statistics::pairs_differ(&pairs);
         }
         let estimates = self.estimate(column).zip(other.estimate(column));
         estimates.is_some_and(|(own, others)| own.differs_from(&others))
+    }
+
+    /// Its value and the other's for each seed, if both have the same seeds.
+    pub fn pairs_with(&self, other: &Self, column: &str) -> Option<Vec<(f64, f64)>> {
+        let own = self.by_seed(column)?;
+        let others = other.by_seed(column)?;
+        let have_same_seeds = own.keys().eq(others.keys());
+        have_same_seeds.then(|| own.into_values().zip(others.into_values()).collect())
     }
 
     /// `None` unless each repeat has a seed of its own.

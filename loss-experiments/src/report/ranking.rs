@@ -39,6 +39,13 @@ impl Metric {
         Self { column, name }
     }
 
+    /// Of two percentiles, the one that needs fewer requests.
+    pub fn lower_percentile(self, other: Self) -> Self {
+        let mut lowest_first = Self::PERCENTILES.into_iter().rev();
+        let lower = lowest_first.find(|it| [self, other].contains(it));
+        lower.unwrap_or(self)
+    }
+
     fn of(self, point: &Point) -> Option<f64> {
         point.estimate(self.column).map(|it| it.mean)
     }

@@ -12,7 +12,7 @@ use super::key::{Key, RUN, VERSION};
 use crate::{
     Backend, KeyAggregation, RunConfig, RunResult,
     config::{
-        consensus_flags, default_verification,
+        default_verification,
         dimension::{Label, NoneIfUnset, Unit},
     },
     experiment::PathKind,
@@ -121,10 +121,10 @@ impl Settings {
                 settings.0.insert(key, Value::new(key, &text_of(field)));
             }
         }
-        if config.traffic.name.is_some() {
-            for name in consensus_flags(&RUN).filter(|name| Key::find(name).is_some()) {
-                settings.set(name, "");
-            }
+        let unused = config.replacement().into_iter();
+        let unused = unused.flat_map(|workload| workload.unused_flags(&RUN));
+        for name in unused.filter(|name| Key::find(name).is_some()) {
+            settings.set(name, "");
         }
         settings
     }

@@ -2,6 +2,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+const CONFIDENCE: f64 = 0.95;
 /// Means this close tie even if their repeats agree to the last digit, as under a fixed rate.
 const NEGLIGIBLE: f64 = 0.01;
 
@@ -33,7 +34,7 @@ impl Estimate {
 
     /// Half of the 95% confidence interval, by Student's t.
     fn margin(&self) -> Option<f64> {
-        Some(t_975((self.count - 1) as f64)? * self.variance?.sqrt())
+        Some(student_t((self.count - 1) as f64, CONFIDENCE)? * self.variance?.sqrt())
     }
 
     /// The same, unless it reaches below zero: then the interval is cut there, and is not symmetric.
@@ -49,34 +50,61 @@ impl Estimate {
 
     /// Whether Welch's test tells the two apart at 95%. A single run differs from nothing.
     pub fn differs_from(&self, other: &Self) -> bool {
-        let gap = (self.mean - other.mean).abs();
-        let Some((own, others)) = self.variance.zip(other.variance) else {
-            return false;
-        };
-        let weight = |variance: f64, count: usize| variance.powi(2) / (count - 1) as f64;
-        // The Welch–Satterthwaite degrees of freedom.
-        let freedom =
-            (own + others).powi(2) / (weight(own, self.count) + weight(others, other.count));
-        gap > NEGLIGIBLE * self.mean.max(other.mean)
-            && gap > t_975(freedom).map_or(0.0, |t| t * (own + others).sqrt())
+        Difference::between(self, other).is_some_and(|it| it.is_real(self.mean.max(other.mean)))
     }
 }
 
 /// Whether the paired t-test tells the first values from the second at 95%.
 pub(super) fn pairs_differ(pairs: &[(f64, f64)]) -> bool {
-    let Some(difference) = Estimate::of(pairs.iter().map(|(one, other)| one - other)) else {
-        return false;
-    };
     let first: f64 = pairs.iter().map(|pair| pair.0).sum();
     let second: f64 = pairs.iter().map(|pair| pair.1).sum();
     let larger_mean = first.max(second) / pairs.len() as f64;
-    let gap = difference.mean.abs();
-    gap > NEGLIGIBLE * larger_mean && difference.margin().is_some_and(|margin| gap > margin)
+    Difference::of_pairs(pairs).is_some_and(|it| it.is_real(larger_mean))
 }
 
-/// The 97.5th percentile of Student's t, for a two-sided test at 95%.
-fn t_975(freedom: f64) -> Option<f64> {
-    Some(StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(0.975))
+/// A second mean less a first. It takes two repeats of each.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Difference {
+    pub mean: f64,
+    standard_error: f64,
+    freedom: f64,
+}
+
+impl Difference {
+    /// With the Welch–Satterthwaite degrees of freedom.
+    pub fn between(first: &Estimate, second: &Estimate) -> Option<Self> {
+        let weight = |it: &Estimate| Some(it.variance?.powi(2) / (it.count - 1) as f64);
+        let variance = first.variance? + second.variance?;
+        Some(Self {
+            mean: second.mean - first.mean,
+            standard_error: variance.sqrt(),
+            freedom: variance.powi(2) / (weight(first)? + weight(second)?),
+        })
+    }
+
+    pub fn of_pairs(pairs: &[(f64, f64)]) -> Option<Self> {
+        let differences = Estimate::of(pairs.iter().map(|(first, second)| second - first))?;
+        Some(Self {
+            mean: differences.mean,
+            standard_error: differences.variance?.sqrt(),
+            freedom: (differences.count - 1) as f64,
+        })
+    }
+
+    /// Half of the two-sided interval. Repeats that agree exactly leave none.
+    pub fn margin(&self, confidence: f64) -> f64 {
+        student_t(self.freedom, confidence).map_or(0.0, |t| t * self.standard_error)
+    }
+
+    fn is_real(&self, larger_mean: f64) -> bool {
+        self.mean.abs() > (NEGLIGIBLE * larger_mean).max(self.margin(CONFIDENCE))
+    }
+}
+
+/// The quantile of Student's t for a two-sided interval.
+fn student_t(freedom: f64, confidence: f64) -> Option<f64> {
+    let distribution = StudentsT::new(0.0, 1.0, freedom).ok()?;
+    Some(distribution.inverse_cdf((1.0 + confidence) / 2.0))
 }
 
 /// The expected values are from printed tables of t, and from Python's `statistics`.
@@ -98,7 +126,7 @@ mod tests {
             (9.0, 2.262),
             (120.0, 1.980),
         ] {
-            assert!((t_975(freedom).unwrap() - printed).abs() < 5e-4);
+            assert!((student_t(freedom, 0.95).unwrap() - printed).abs() < 5e-4);
         }
         // The standard deviation is 2.13809, and t for 7 degrees of freedom 2.36462.
         let eight = of(&[2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0]);

@@ -17,6 +17,8 @@ use crate::{
 };
 
 pub(crate) const FILE_NAME: &str = "run.json";
+/// Has a folder and a log for each node of a system.
+pub(crate) const NODES: &str = "nodes";
 
 /// A folder that is kept for one run. If it was made for that and stays empty, it is removed.
 #[derive(Debug)]
@@ -67,7 +69,7 @@ impl ResultFolder {
         }
         clear().map_err(|error| unusable(path, &error))?;
         let recordings = recording::Kind::ALL.iter().map(ToString::to_string);
-        let mut names = recordings.chain([FILE_NAME.to_owned()]);
+        let mut names = recordings.chain([FILE_NAME, NODES].map(str::to_owned));
         if names.any(|name| path.join(name).symlink_metadata().is_ok()) {
             return Err(refuse("already holds results"));
         }
@@ -83,7 +85,11 @@ impl ResultFolder {
     /// Makes a new folder under `parent`, named for the time in UTC and the transport.
     pub fn create_under(parent: &Path, config: &RunConfig) -> Result<Self, LabError> {
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let name = format!("{}-{}", time.replace(':', ""), config.proto);
+        let subject = match &config.system.name {
+            Some(system) => files::file_name(files::without_folder(system)),
+            None => config.proto.to_string(),
+        };
+        let name = format!("{}-{subject}", time.replace(':', ""));
         let made = missing(parent);
         fs::create_dir_all(parent).map_err(|error| unusable(parent, &error))?;
         let mut path = parent.join(&name);
@@ -134,8 +140,11 @@ impl RunResult {
     }
 
     pub(crate) fn read(folder: &Path) -> Result<Self, StoredError> {
-        let path = folder.join(FILE_NAME);
-        let result = files::load_json(&path, FORMAT, |result: &Self| result.format)?;
+        Self::read_file(&folder.join(FILE_NAME))
+    }
+
+    pub(crate) fn read_file(path: &Path) -> Result<Self, StoredError> {
+        let result = files::load_json(path, FORMAT, |result: &Self| result.format)?;
         result.check().map_err(|cause| {
             StoredError::Damaged(format!("{} is damaged: {cause}", path.display()))
         })?;

@@ -7,7 +7,7 @@ mod schema;
 mod summaries;
 
 pub use folder::ResultFolder;
-pub(crate) use folder::{FILE_NAME, unusable};
+pub(crate) use folder::{FILE_NAME, NODES, unusable};
 pub(crate) use network::Observed;
 pub use schema::*;
 pub(crate) use summaries::{falls_behind, mib};

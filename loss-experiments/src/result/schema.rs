@@ -63,7 +63,7 @@ pub struct RunResult {
     pub steps: Vec<StepResult>,
     /// Requests completed in each second. The last may be part of a second.
     pub per_second: Vec<u64>,
-    /// What the protocol did, unless this was `--traffic`.
+    /// What the protocol did, unless this was `--traffic` or `--system`.
     pub consensus: Option<ConsensusTotals>,
     /// What the transport between replicas did.
     pub transport: TransportTotals,
@@ -139,6 +139,10 @@ parts! {
         unfinished: Option<u64>,
         /// The age of the oldest of those.
         oldest_unfinished_ms: Option<f64>,
+        /// Of `--system`: those of the unfinished that its client gave up on.
+        failed: Option<u64>,
+        /// Of `--system`: the longest that a client had a request due, and none completed.
+        longest_gap_ms: Option<f64>,
     }
 
     /// Latency in milliseconds. The mean and the maximum are exact, the rest within 0.1%. A

@@ -23,7 +23,7 @@ use crate::{
         Presignatures, ProcessUsage, Requests, RunResult, TimersMs, TransportTotals, mib,
     },
     traffic::floor,
-    workload::{self, consensus},
+    workload::{self, consensus, system::Summary},
 };
 
 pub(super) fn assemble(outcome: Outcome) -> RunResult {
@@ -96,10 +96,31 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
             result.warnings.add(WarningCode::SeveralClocks, text);
         }
     }
+    if let WorkloadOutcome::System(_) = &outcome.workload {
+        add_system(&mut result, record);
+    }
     result.warnings.extend(distortions);
     result.warnings.extend(warnings_of(&outcome));
     result.warnings.extend(warnings::about(&result));
     result
+}
+
+fn add_system(result: &mut RunResult, record: &Record) {
+    let summaries = Summary::all(record);
+    let failed = summaries.iter().filter_map(|it| it.failed);
+    result.requests.failed = failed.reduce(u64::saturating_add);
+    let longest_gap = summaries.iter().filter_map(|it| it.longest_gap).max();
+    result.requests.longest_gap_ms = longest_gap.map(|gap| round(Span(gap).millis()));
+    for summary in summaries {
+        result.warnings.extend(summary.warnings);
+    }
+    if result.simulated {
+        // Computing takes no time in a guest.
+        for node in &mut result.nodes {
+            node.usage.cpu_percent = None;
+            node.per_second.cpu_percent.clear();
+        }
+    }
 }
 
 /// The warnings whose causes a result does not keep.
@@ -180,6 +201,7 @@ fn requests(record: &Record, latencies: &LatencyRecorder) -> Requests {
         completed: latencies.count(),
         unfinished: unfinished.reduce(u64::saturating_add),
         oldest_unfinished_ms: oldest.map(|oldest| round(Span(oldest).millis())),
+        ..Requests::default()
     }
 }
 

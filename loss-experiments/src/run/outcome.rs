@@ -4,7 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crate::{
     Plan, RunConfig,
-    config::{ConsensusPlan, Workload},
+    config::{ConsensusPlan, SystemPlan, Workload},
     netlab::Record,
     traffic::TrafficPlan,
     workload::consensus::Agreement,
@@ -22,6 +22,7 @@ pub(super) struct Outcome {
 pub(super) enum WorkloadOutcome {
     Consensus(Box<ConsensusOutcome>),
     Traffic(Box<TrafficPlan>),
+    System(Box<SystemPlan>),
 }
 
 pub(super) struct ConsensusOutcome {
@@ -48,6 +49,7 @@ impl Outcome {
                     }))
                 }
                 Workload::Traffic(plan) => WorkloadOutcome::Traffic(plan),
+                Workload::System(plan) => WorkloadOutcome::System(plan),
             },
             began: Instant::now(),
             began_at: SystemTime::now(),
@@ -57,7 +59,7 @@ impl Outcome {
     pub fn consensus(&self) -> Option<&ConsensusOutcome> {
         match &self.workload {
             WorkloadOutcome::Consensus(consensus) => Some(consensus),
-            WorkloadOutcome::Traffic(_) => None,
+            WorkloadOutcome::Traffic(_) | WorkloadOutcome::System(_) => None,
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     netlab::{self, AbortReason, Backend, Record, backend::choose_seed, uml::kernel},
     workload::{
         consensus::{ConsensusNode, deal, entropy},
+        system::{SystemSpec, store_remote_logs},
         traffic::TrafficSpec,
     },
 };
@@ -75,6 +76,15 @@ pub fn run_plan(
                 interrupt,
                 &mut observe,
             )?;
+        }
+        WorkloadOutcome::System(plan) => {
+            let nodes = SystemSpec::all(plan, &record.spec)?;
+            match netlab::run(record, &nodes, launcher, interrupt, &mut observe) {
+                // That a system does not come up is a finding about it.
+                Err(LabError::Failed(why)) => record.abort(AbortReason::Failed(why)),
+                other => other?,
+            }
+            store_remote_logs(record);
         }
     }
     Ok(assemble(outcome))

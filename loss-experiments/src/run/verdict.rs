@@ -42,6 +42,7 @@ pub(super) fn judge(outcome: &Outcome, latencies: &LatencyRecorder) -> (RunStatu
             let waits = Vec::from_iter(awaited_round(record, plan));
             (silence(outcome, latencies, "round"), waits)
         }
+        WorkloadOutcome::System(_) => (silence(outcome, latencies, "request"), Vec::new()),
     };
     let Some(stall) = stall else {
         return (RunStatus::Ok, None);

@@ -6,7 +6,7 @@ use transports::Io;
 use super::steadiness;
 use crate::{
     Fault, RunConfig, WarningCode, Warnings,
-    numbers::round,
+    numbers::{counted, round},
     result::{NodeResult, Presignatures, ProcessUsage, RunResult, falls_behind},
 };
 
@@ -29,6 +29,7 @@ const CHECKS: &[(WarningCode, Check)] = &[
     (WarningCode::Overloaded, rate),
     (WarningCode::Unsteady, steadiness::unsteady),
     (WarningCode::TailUnderstated, unfinished),
+    (WarningCode::FailedRequests, failed),
 ];
 
 pub(super) fn about(result: &RunResult) -> Warnings {
@@ -188,6 +189,12 @@ fn rate(result: &RunResult) -> Option<String> {
         let offered = round(offered);
         format!("only {reached} of the {offered} {unit}s offered each second completed")
     })
+}
+
+fn failed(result: &RunResult) -> Option<String> {
+    let count = result.requests.failed.filter(|count| *count > 0)?;
+    let requests = counted(count, "request");
+    Some(format!("{requests} failed, and no percentile shows that"))
 }
 
 fn unfinished(result: &RunResult) -> Option<String> {

@@ -15,6 +15,7 @@ use crate::{
     experiment::MANIFEST,
     files::{self, StoredError},
     netlab::recording,
+    result::NODES,
 };
 
 pub(super) const FORMAT: u32 = 1;
@@ -56,7 +57,7 @@ impl Manifest {
         let has_recordings = |entry: &fs::DirEntry| {
             let is_there = |kind: &recording::Kind| entry.path().join(kind.to_string()).exists();
             entry.file_name().to_string_lossy().starts_with("point-")
-                && recording::Kind::ALL.iter().any(is_there)
+                && (recording::Kind::ALL.iter().any(is_there) || entry.path().join(NODES).exists())
         };
         let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
         // In this order, since a shard beside this one writes the manifest before any result.

@@ -308,7 +308,10 @@ fn clear_unfinished(folder: &Path) -> io::Result<()> {
         let path = folder.join(result::FILE_NAME);
         fs::rename(&path, files::unused_path(&path.with_extension(extension)))?;
     }
-    files::remove_drafts(folder);
+    match fs::remove_dir_all(folder.join(result::NODES)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => files::remove_drafts(folder),
+    }
     for kind in recording::Kind::ALL {
         let _ = fs::remove_file(folder.join(kind.to_string()));
     }

@@ -1,9 +1,10 @@
 //! What the nodes of a run do. A workload is a [`RoleSpec`](crate::netlab::RoleSpec) and a line in
-//! [`WORKLOADS`], except that [`exec`] runs other people's programs.
+//! [`WORKLOADS`], except for [`exec`], which measures nothing.
 
 pub(crate) mod consensus;
 pub mod exec;
 pub(crate) mod ping;
+pub(crate) mod system;
 pub(crate) mod traffic;
 
 use crate::netlab::RoleFactory;
@@ -11,5 +12,6 @@ use crate::netlab::RoleFactory;
 pub(crate) const WORKLOADS: &[RoleFactory] = &[
     RoleFactory::of::<consensus::ConsensusNode>(),
     RoleFactory::of::<ping::Ping>(),
+    RoleFactory::of::<system::SystemSpec>(),
     RoleFactory::of::<traffic::TrafficSpec>(),
 ];

@@ -15,7 +15,7 @@ use crate::{
     config::NodeCosts,
     files::{self, file_name},
     report::{
-        Contents, OutputFolder,
+        Contents, Format, OutputFolder,
         chart::{Axis, Chart, Datum, Kind, Scale, Series, Style},
         figure_files,
     },
@@ -78,7 +78,8 @@ impl SignatureBench {
         for chart in &mut charts {
             chart.series.retain(|series| !series.data.is_empty());
         }
-        let mut files = figure_files(charts.iter().filter(|chart| !chart.series.is_empty()));
+        let charts = charts.iter().filter(|chart| !chart.series.is_empty());
+        let mut files = figure_files(charts, &[Format::Svg])?;
         files.insert(RESULT.to_owned(), files::to_json(self).into_bytes());
         folder(out).write(&files)
     }

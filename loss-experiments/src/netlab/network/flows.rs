@@ -17,6 +17,8 @@ pub(crate) struct Flow {
     pub source: SocketAddrV4,
     pub destination: SocketAddrV4,
     pub protocol: IpNumber,
+    /// Of other people's programs: the flow is all TCP and UDP that has one of these at either end.
+    pub service_ports: Vec<u16>,
     /// The interface that they leave by.
     pub interface: String,
 }
@@ -40,6 +42,7 @@ impl Flow {
                 Protocol::Sctp if stack.is_in_kernel() => IpNumber::SCTP,
                 _ => IpNumber::UDP,
             },
+            service_ports: Vec::new(),
             interface: interface_towards(*destination.ip())?,
         })
     }
@@ -54,16 +57,35 @@ impl Flow {
         }
     }
 
-    /// The flow as selectors of tc's u32 filter. A TCP client does not send from the port that it
-    /// has bound, but no other program can either, so that selector matches no foreign packets.
-    pub fn selectors(&self) -> [String; 2] {
-        let protocol = self.protocol.0;
+    /// Each protocol with a source port and a destination port, of which a packet has at least one.
+    /// A TCP client does not send from the port that it has bound, but no other program can either.
+    fn signatures(&self) -> Vec<(IpNumber, u16, u16)> {
+        if self.service_ports.is_empty() {
+            return vec![(self.protocol, self.source.port(), self.destination.port())];
+        }
+        let both = |&port: &u16| [IpNumber::TCP, IpNumber::UDP].map(|it| (it, port, port));
+        self.service_ports.iter().flat_map(both).collect()
+    }
+
+    /// Whether a packet between its two hosts belongs to it.
+    pub fn has(&self, protocol: IpNumber, source_port: u16, destination_port: u16) -> bool {
+        self.signatures()
+            .into_iter()
+            .any(|(own, source, destination)| {
+                own == protocol && (source == source_port || destination == destination_port)
+            })
+    }
+
+    /// The flow as selectors of tc's u32 filter.
+    pub fn selectors(&self) -> Vec<String> {
         let address = self.destination.ip();
-        let common = format!("match ip dst {address}/32 match ip protocol {protocol} 0xff");
-        [
-            format!("{common} match ip sport {} 0xffff", self.source.port()),
-            format!("{common} match ip dport {} 0xffff", self.destination.port()),
-        ]
+        let mut selectors = Vec::new();
+        for (IpNumber(protocol), source, destination) in self.signatures() {
+            let common = format!("match ip dst {address}/32 match ip protocol {protocol} 0xff");
+            selectors.push(format!("{common} match ip sport {source} 0xffff"));
+            selectors.push(format!("{common} match ip dport {destination} 0xffff"));
+        }
+        selectors
     }
 }
 

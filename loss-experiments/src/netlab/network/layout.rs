@@ -59,7 +59,7 @@ impl Port {
         }
     }
 
-    pub(super) fn host_interface(self) -> String {
+    pub(crate) fn host_interface(self) -> String {
         format!("lab{}", self.segment)
     }
 

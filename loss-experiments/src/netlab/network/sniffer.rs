@@ -5,7 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, TcpHeader};
+use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, TcpHeader, UdpHeader};
 use rustix::net::{netdevice::name_to_index, sockopt::set_socket_recv_buffer_size_force};
 use socket2::{Domain, SockFilter, Socket, Type};
 use tokio::io::{Interest, unix::AsyncFd};
@@ -110,17 +110,14 @@ impl Sniffer {
 /// If `packet` belongs to one of `flows`: its ends, and the frame that it would be on the lab network.
 fn to_lab_frame(packet: &[u8], flows: &[(Flow, u16)]) -> Option<([Port; 2], Vec<u8>)> {
     let (mut ip, rest) = Ipv4Header::from_slice(packet).ok()?;
-    // TCP and SCTP both begin with their ports.
+    // TCP, UDP and SCTP all begin with their ports.
     let ports: &[u8; 4] = rest.first_chunk()?;
     let source_port = u16::from_be_bytes([ports[0], ports[1]]);
     let destination_port = u16::from_be_bytes([ports[2], ports[3]]);
     let (flow, lab_port) = flows.iter().find(|(flow, _)| {
-        let has_port =
-            source_port == flow.source.port() || destination_port == flow.destination.port();
-        has_port
-            && ip.protocol == flow.protocol
-            && ip.source == flow.source.ip().octets()
+        ip.source == flow.source.ip().octets()
             && ip.destination == flow.destination.ip().octets()
+            && flow.has(ip.protocol, source_port, destination_port)
     })?;
     ip.source = flow.from.address().octets();
     ip.destination = flow.to.address().octets();
@@ -128,13 +125,20 @@ fn to_lab_frame(packet: &[u8], flows: &[(Flow, u16)]) -> Option<([Port; 2], Vec<
     let (header, payload) = match ip.protocol {
         IpNumber::TCP => {
             let (mut tcp, payload) = TcpHeader::from_slice(rest).ok()?;
-            if source_port == flow.source.port() {
+            // A system keeps its ports, by which Wireshark knows it.
+            let is_own = flow.service_ports.is_empty();
+            if is_own && source_port == flow.source.port() {
                 tcp.source_port = *lab_port;
-            } else {
+            } else if is_own {
                 tcp.destination_port = *lab_port;
             }
             tcp.checksum = tcp.calc_checksum_ipv4(&ip, payload).unwrap_or_default();
             (tcp.to_bytes().to_vec(), payload)
+        }
+        IpNumber::UDP => {
+            let (mut udp, payload) = UdpHeader::from_slice(rest).ok()?;
+            udp.checksum = udp.calc_checksum_ipv4(&ip, payload).unwrap_or_default();
+            (udp.to_bytes().to_vec(), payload)
         }
         // Its checksum leaves the addresses out, and its dissector needs no port.
         IpNumber::SCTP => (Vec::new(), rest),

@@ -27,7 +27,7 @@ use crate::{
         readings::Usage,
         recording::{Recorder, RemoteSpool},
         reporter::{Reporter, next_report},
-        role::NodeRole,
+        role::{Ending, NodeRole},
         spec::LabSpec,
     },
 };
@@ -156,6 +156,8 @@ impl<'a> Harness<'a> {
                 due = poll_fn(|cx| self.timer.poll_until(cx, Some(due))) => due,
                 _ = self.commands.recv() => {
                     write_line(self.output, &Report::Finished(None))?;
+                    while !matches!(self.commands.recv().await, None | Some(NodeCommand::Close)) {}
+                    write_line(self.output, &Report::Closed)?;
                     pending().await
                 }
             }
@@ -199,8 +201,13 @@ impl<'a> Harness<'a> {
             due = next_report(&phases, due);
             wake = self.run_until(&mut node, due)?;
         }
-        self.report_progress(&mut node.role)?;
-        let last_reports = node.role.finish(wake == Wake::Crashed)?;
+        let ending = match wake {
+            Wake::ReportDue => Ending::Complete,
+            Wake::Stopped => Ending::Early,
+            Wake::Crashed => node.role.crash(),
+        };
+        let now = node.role.clock.now();
+        let last_reports = node.role.finish(now, self.usage(), ending)?;
         if let Some(spool) = self.remote_spool.take() {
             spool.upload(|kind, text| self.report(&Report::Recorded(kind, text)))?;
         }
@@ -211,6 +218,18 @@ impl<'a> Harness<'a> {
             kill_process(getpid(), Signal::KILL).map_err(io::Error::from)?;
         }
         // The links stay open until the runner ends all processes, so that none counts a reset.
+        // A system's clients wait for their last answers, so the network goes on.
+        let forwards = host.is_none() && spec.programs.is_some();
+        let mut forward = |cx: &mut Context<'_>| {
+            if forwards {
+                node.role.poll(cx)?;
+            }
+            Ok(None)
+        };
+        while !matches!(self.next_command(&mut forward)?, NodeCommand::Close) {}
+        for report in node.role.close()? {
+            self.report(&report)?;
+        }
         self.runtime.block_on(pending())
     }
 
@@ -260,12 +279,16 @@ impl<'a> Harness<'a> {
         }))
     }
 
-    fn report_progress(&mut self, node: &mut Reporter<'_>) -> io::Result<()> {
+    fn usage(&self) -> Usage {
         let mut usage = Usage::now();
         if let Some(pacer) = &self.pacer {
             usage.cpu = pacer.cpu.busy();
         }
-        for report in node.progress(node.clock.now(), usage)? {
+        usage
+    }
+
+    fn report_progress(&mut self, node: &mut Reporter<'_>) -> io::Result<()> {
+        for report in node.progress(node.clock.now(), self.usage())? {
             self.report(&report)?;
         }
         Ok(())

@@ -72,7 +72,11 @@ fn flows(spec: &LabSpec, hosts: &[u16], directory: &Directory) -> Result<Vec<Flo
             for to in spec.peers(subnet, from).filter(|to| *to != from) {
                 let ports = [from, to].map(|host| subnet.port(host));
                 let ends = [from, to].map(|host| directory.nodes[usize::from(host)].on(subnet));
-                flows.push(Flow::new(ports, ends, &stack)?);
+                let mut flow = Flow::new(ports, ends, &stack)?;
+                if let Some(programs) = &spec.programs {
+                    flow.service_ports.clone_from(&programs.ports);
+                }
+                flows.push(flow);
             }
         }
     }

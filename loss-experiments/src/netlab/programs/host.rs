@@ -11,6 +11,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
+use super::net_stats::sum_of_counters;
 use crate::{LabError, netlab::spec::Subnet, tools::Tool};
 
 /// Its arguments are `mount` and a hosts file. A sysfs lists the interfaces of whoever mounted it.
@@ -89,32 +90,5 @@ impl Drop for Host {
     fn drop(&mut self) {
         let _ = self.holder.kill();
         let _ = self.holder.wait();
-    }
-}
-
-/// `snmp` has two lines for each protocol: the names, and then the values.
-fn sum_of_counters(snmp: &str, protocol: &str, names: &[&str]) -> Option<u64> {
-    let mut lines = snmp
-        .lines()
-        .filter_map(|line| line.strip_prefix(protocol)?.strip_prefix(':'));
-    let keys = lines.next()?.split_whitespace();
-    let counters = keys.zip(lines.next()?.split_whitespace());
-    let count = |name: &&str| {
-        let (_, value) = counters.clone().find(|(key, _)| key == name)?;
-        value.parse::<u64>().ok()
-    };
-    names.iter().map(count).sum()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_counter_that_is_missing_is_not_zero() {
-        let snmp = "UdpLite: A B\nUdpLite: 7 7\nUdp: A B C\nUdp: 1 2 4\n";
-        assert_eq!(sum_of_counters(snmp, "Udp", &["A", "C"]), Some(5));
-        assert_eq!(sum_of_counters(snmp, "Udp", &["A", "D"]), None);
-        assert_eq!(sum_of_counters("", "Udp", &["A"]), None);
     }
 }

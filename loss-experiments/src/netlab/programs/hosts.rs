@@ -25,7 +25,7 @@ use crate::{
         backend,
         control::Namespaces,
         runner::{Halt, Lab},
-        spec::{Backend, LabSpec},
+        spec::{Backend, LabSpec, Subnet},
     },
     tools::Tool,
 };
@@ -85,7 +85,8 @@ impl<'a> Hosts<'a> {
         };
         hosts.start_hosts(&networks)?;
         let shells = (0..networks.len() as u16).map(|host| hosts.command(host, "/bin/sh"));
-        let (in_force, warnings) = tcp::apply(shells.collect::<Result<_, _>>()?, profile)?;
+        let shells = shells.collect::<Result<_, _>>()?;
+        let (in_force, warnings) = tcp::apply(shells, &[tcp::route(Subnet::Replicas)], profile)?;
         hosts.lab.record.warnings.extend(warnings);
         Ok((hosts, in_force))
     }

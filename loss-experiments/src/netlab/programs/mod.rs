@@ -2,10 +2,13 @@
 
 mod host;
 mod hosts;
+pub(crate) mod net_stats;
+mod process_tree;
 mod program;
-mod tcp;
+pub(crate) mod tcp;
 
 pub(crate) use host::{Host, address};
 pub(crate) use hosts::Hosts;
+pub(crate) use process_tree::{Isolation, ProcessTree};
 pub(crate) use program::{POLL_INTERVAL, Program, terminate};
 pub use tcp::TcpInForce;

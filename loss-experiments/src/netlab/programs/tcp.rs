@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeMap, fs, process::Command};
 
-use profiles::{Protocol, RtoProfile, rto::TcpSection};
+use profiles::{Protocol, RtoProfile, Span, rto::TcpSection};
 use serde::{Deserialize, Serialize};
 use transports::{Effective, Setting, SetupError, Stack, tcp::NamespaceSettings};
 
-use super::host::address;
-use crate::{LabError, WarningCode, Warnings, tools::Tool};
+use crate::{
+    LabError, WarningCode, Warnings,
+    netlab::spec::{LabSpec, Subnet},
+    tools::Tool,
+};
 
 /// As for the lab's own sockets. The default differs from machine to machine.
 const DEFAULT_CONGESTION_CONTROL: &str = "cubic";
@@ -30,7 +33,7 @@ fn congestion_control(asked: &TcpSection) -> &str {
     name.unwrap_or(DEFAULT_CONGESTION_CONTROL)
 }
 
-pub(super) fn check(profile: &RtoProfile) -> Result<(), LabError> {
+pub(crate) fn check(profile: &RtoProfile) -> Result<(), LabError> {
     let name = congestion_control(&profile.tcp);
     let mut profile = profile.clone();
     profile.tcp.congestion = Some(name.to_owned());
@@ -44,18 +47,57 @@ pub(super) fn check(profile: &RtoProfile) -> Result<(), LabError> {
     }
 }
 
-/// Applies the `tcp` section of `profile` through a shell on each host. Warns of what has no effect.
+/// A host's route to `subnet`, as `ip route` writes it.
+pub(super) fn route(subnet: Subnet) -> String {
+    let port = subnet.port(0);
+    let [a, b, c, _] = port.address().octets();
+    format!("{a}.{b}.{c}.0/24 dev {}", port.host_interface())
+}
+
+/// Applies `profile` to the namespace of node number `host`, which this process is in. A replica
+/// listens on one address, so a client gets a route to that by way of its own subnet.
+pub(crate) fn apply_to_node(
+    spec: &LabSpec,
+    host: u16,
+    profile: &RtoProfile,
+) -> Result<(Effective, Warnings), LabError> {
+    let mut routes = vec![route(Subnet::Clients)];
+    if host < spec.replicas {
+        routes.push(route(Subnet::Replicas));
+    } else {
+        routes.extend((0..spec.replicas).map(|replica| {
+            let [to, via] = Subnet::ALL.map(|subnet| subnet.port(replica).address());
+            format!("{to}/32 via {via}")
+        }));
+    }
+    let (in_force, warnings) = apply(vec![Command::new("/bin/sh")], &routes, profile)?;
+    let mut effective = Effective {
+        congestion_control: Some(in_force.congestion_control),
+        ..Effective::default()
+    };
+    effective.timers.min = in_force.min_ms.map(|ms| Span::from_millis(ms as u64));
+    for (key, value) in in_force.settings {
+        effective.options.extend(value.map(|value| (key, value)));
+    }
+    Ok((effective, warnings))
+}
+
+/// Applies the `tcp` section of `profile` through a shell on each host, all of which get `routes`.
+/// Warns of what has no effect.
 pub(super) fn apply(
     shells: Vec<Command>,
+    routes: &[String],
     profile: &RtoProfile,
 ) -> Result<(TcpInForce, Warnings), LabError> {
     let asked = &profile.tcp;
     let namespace = NamespaceSettings::for_any_socket(asked);
     let congestion = congestion_control(asked);
-    let route = format!("{} congctl {congestion}", namespace.route_options());
+    let options = namespace.route_options();
+    let replace = |route| format!("route replace {route} {options} congctl {congestion}\n");
+    let routes: String = routes.iter().map(replace).collect();
     let mut sysctls = Sysctls::default();
-    for (shell, host) in shells.into_iter().zip(0..) {
-        sysctls = configure(shell, host, &route, &namespace.sysctls())?;
+    for shell in shells {
+        sysctls = configure(shell, &routes, &namespace.sysctls())?;
     }
 
     let mut warnings = without_effect(asked);
@@ -107,11 +149,11 @@ fn without_effect(asked: &TcpSection) -> Warnings {
     warnings
 }
 
-/// Its arguments are `ip`, an address on the route, and the route's options; then each sysctl to
-/// set, with its value. It prints the sysctls that are then in force.
+/// Its arguments are `ip` and the commands for that; then each sysctl to set, with its value. It
+/// prints the sysctls that are then in force.
 const CONFIGURE: &str = r#"
-"$0" route change "${1%.*}.0/24" dev lab0 $2 || exit
-shift 2
+printf %s "$1" | "$0" -batch - || exit
+shift
 cd /proc/sys/net/ipv4 || exit 0
 while [ $# -gt 0 ]; do echo "$2" >"$1"; shift 2; done
 grep . tcp_wmem tcp_rmem tcp_slow_start_after_idle tcp_frto tcp_autocorking
@@ -120,19 +162,18 @@ exit 0
 
 fn configure(
     mut command: Command,
-    host: u16,
-    route_options: &str,
+    routes: &str,
     sysctls: &[(&str, String)],
 ) -> Result<Sysctls, LabError> {
     command.args(["-c", CONFIGURE]).arg(Tool::IP.find()?);
-    command.args([&address(host).to_string(), route_options]);
+    command.arg(routes);
     for (name, value) in sysctls {
         command.args([*name, value]);
     }
     let output = command.output()?;
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let cause = format!("cannot set TCP up on r{host}: {}", stderr.trim());
+        let cause = format!("cannot set TCP up: {}", stderr.trim());
         return Err(LabError::Failed(cause));
     }
     let text = String::from_utf8_lossy(&output.stdout);

@@ -125,9 +125,15 @@ impl Recorder {
     }
 
     pub fn sample(&self, client: u16, latency: Duration) {
+        if self.records(Kind::Samples) {
+            self.sample_at(self.now(), client, latency);
+        }
+    }
+
+    pub fn sample_at(&self, at: SystemTime, client: u16, latency: Duration) {
         if let Some(mut samples) = self.writer(Kind::Samples) {
             let latency = (latency.as_nanos() as u64).to_be_bytes();
-            samples.push(nanos(self.now()), &[&client.to_be_bytes(), &latency]);
+            samples.push(nanos(at), &[&client.to_be_bytes(), &latency]);
         }
     }
 

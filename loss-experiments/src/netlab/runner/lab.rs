@@ -33,6 +33,8 @@ use crate::{
 
 /// How long the last reports may take once the run is aborted.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a node may take to end its programs, and to send their log.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A process that is away for longer was stopped, and not merely kept waiting for a core.
 pub(crate) const SUSPENDED_AFTER: Duration = Duration::from_millis(1_500);
 
@@ -221,7 +223,10 @@ impl<'a> Lab<'a> {
             Report::Linked(effective) => Some(effective),
             _ => None,
         };
-        let timeout = link_up_timeout(spec.handshake_rtt());
+        let mut timeout = link_up_timeout(spec.handshake_rtt());
+        if let Some(programs) = &spec.programs {
+            timeout += programs.ready_timeout;
+        }
         let all = self.processes.wait_for(&ids, "link up", timeout, linked)?;
         let mut effective = all.into_iter().flatten().next();
         if let (Some(_), Some(effective)) = (namespaces, &mut effective) {
@@ -374,6 +379,7 @@ impl<'a> Lab<'a> {
         let start = Instant::now();
         let mut deadline = start + record.spec.warmup + record.spec.duration + SETUP_TIMEOUT;
         let mut running = BTreeSet::from_iter(processes.ids());
+        let mut finished = BTreeSet::new();
         let mut is_stopping = false;
         let mut last_poll = start;
         while let Some(&late) = running.first() {
@@ -406,6 +412,9 @@ impl<'a> Lab<'a> {
                             start.elapsed()
                         );
                     }
+                    if matches!(report, Report::Finished(_)) {
+                        finished.insert(id);
+                    }
                     if record.add(id, report) {
                         running.remove(&id);
                     }
@@ -428,6 +437,24 @@ impl<'a> Lab<'a> {
                 processes.send(&processes.ids(), &NodeCommand::Stop)?;
             }
             on_progress(start.elapsed(), record);
+        }
+        if record.spec.programs.is_some() {
+            self.close(finished)?;
+            on_progress(start.elapsed(), &mut self.record);
+        }
+        Ok(())
+    }
+
+    /// Has the processes in `open` end a system's programs, and adds what they say of them.
+    fn close(&mut self, mut open: BTreeSet<ProcessId>) -> io::Result<()> {
+        let ids = Vec::from_iter(open.iter().copied());
+        self.processes.send(&ids, &NodeCommand::Close)?;
+        while !open.is_empty() {
+            match self.processes.next_report(CLOSE_TIMEOUT) {
+                Some((id, report @ Report::Summary(_))) => drop(self.record.add(id, report)),
+                Some((id, _)) => drop(open.remove(&id)),
+                None => break,
+            }
         }
         Ok(())
     }

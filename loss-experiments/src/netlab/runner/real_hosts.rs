@@ -110,6 +110,17 @@ pub(super) fn agents(spec: &LabSpec, placements: &[Placement]) -> Result<Vec<Vec
             why.to_owned(),
         )
     }))?;
+    if spec.programs.is_some() && !machines.is_empty() {
+        let (replicas, clients) = placements.split_at(spec.replicas.into());
+        let has_client = |it: &&Placement| {
+            let mut addresses = clients.iter().map(|client| client.host.address);
+            addresses.any(|address| address == it.host.address)
+        };
+        refuse_unfit(replicas.iter().filter(has_client).map(|placement| {
+            let why = "has a system's replica and a client, whose packets cannot be told apart";
+            (&placement.host.facts.name, why.to_owned())
+        }))?;
+    }
     Ok(machines)
 }
 

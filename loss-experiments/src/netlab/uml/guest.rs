@@ -44,6 +44,8 @@ const MEMORY_PER_NODE: usize = 128 << 20;
 const COPIES_OF_TASK: usize = 6;
 /// For the lab's own code, which does not spin, but may have much to do.
 const OWN_SPIN_LIMIT: Duration = Duration::from_secs(600);
+/// For a system's programs, from their start on.
+const SYSTEM_SPIN_LIMIT: Duration = Duration::from_secs(30);
 /// For other people's programs, once the user has asked to stop.
 const STOPPING_SPIN_LIMIT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -71,7 +73,7 @@ impl Guest {
                 ..spec.clone()
             },
             writable: Vec::new(),
-            spin_limit: OWN_SPIN_LIMIT,
+            spin_limit: set_up_spin_limit(spec),
             facts: None,
         }
     }
@@ -93,7 +95,7 @@ impl Guest {
         let mut process = Process::start(&kernel, memory, launcher, file.as_file())?;
         let mut file = Some(file);
 
-        let mut watchdog = Watchdog::new(process.pid(), OWN_SPIN_LIMIT);
+        let mut watchdog = Watchdog::new(process.pid(), set_up_spin_limit(&self.spec));
         let mut checked = Instant::now();
         let mut is_set_up = false;
         let mut is_stopping = false;
@@ -202,6 +204,8 @@ impl Guest {
     fn held_back(&self) -> LabError {
         let remedy = if self.spin_limit == OWN_SPIN_LIMIT {
             "limit its load or its --bandwidth"
+        } else if self.spec.programs.is_some() {
+            "have it sleep, or use --backend switch"
         } else {
             "have it sleep, limit a flood by --bandwidth, or raise --spin-limit"
         };
@@ -210,6 +214,13 @@ impl Guest {
              virtual time passes only while every program waits; {remedy}",
             Span(self.spin_limit)
         ))
+    }
+}
+
+fn set_up_spin_limit(spec: &LabSpec) -> Duration {
+    match spec.programs {
+        Some(_) => SYSTEM_SPIN_LIMIT,
+        None => OWN_SPIN_LIMIT,
     }
 }
 

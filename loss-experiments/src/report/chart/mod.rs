@@ -1,5 +1,6 @@
 //! Charts: what they show, and how that is drawn.
 
+mod pdf;
 mod scale;
 mod style;
 mod svg;

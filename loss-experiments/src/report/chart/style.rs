@@ -1,4 +1,4 @@
-//! Colour-blind-safe colours, each with its own marker.
+//! Colour-blind-safe colours. Markers and dashes tell the series apart in grey too.
 
 /// Okabe and Ito's, with their yellow darkened to show on white.
 const DISTINCT: [&str; 8] = [
@@ -16,7 +16,15 @@ const MARKERS: [&str; 5] = [
     "m0-4.4l4.4 4.4l-4.4 4.4l-4.4-4.4z",
     "m0 4.2l4-7h-8z",
 ];
-const DASHES: [&str; 3] = ["none", "6 3", "1.5 2.5"];
+const DASHES: [&str; 7] = [
+    "none",
+    "6 2.5",
+    "1.5 2",
+    "6 2 1.5 2",
+    "3 3",
+    "11 3",
+    "6 2 1.5 2 1.5 2",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Style {
@@ -26,12 +34,12 @@ pub(crate) struct Style {
 }
 
 impl Style {
-    /// One for each slot; past the colours, the dashes change.
+    /// One for each slot. The three lists differ in length, so no combination comes again soon.
     pub fn distinct(slot: usize) -> Self {
         Self {
             colour: DISTINCT[slot % DISTINCT.len()],
             marker: MARKERS[slot % MARKERS.len()],
-            dashes: DASHES[slot / DISTINCT.len() % DASHES.len()],
+            dashes: DASHES[slot % DASHES.len()],
         }
     }
 
@@ -41,7 +49,7 @@ impl Style {
         Self {
             colour: ORDERED[shade],
             marker: MARKERS[index % MARKERS.len()],
-            dashes: DASHES[0],
+            dashes: DASHES[index % DASHES.len()],
         }
     }
 }

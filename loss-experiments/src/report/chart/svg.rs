@@ -8,6 +8,7 @@ use super::{
     text::{width, wrap},
 };
 
+/// On a screen.
 const WIDTH: f64 = 440.0;
 const PLOT_HEIGHT: f64 = 200.0;
 const MARGIN: f64 = 8.0;
@@ -20,6 +21,8 @@ const INK: &str = "#222";
 const FAINT: &str = "#555";
 
 struct Plot {
+    /// Of the whole chart.
+    width: f64,
     left: f64,
     right: f64,
     top: f64,
@@ -42,7 +45,7 @@ fn with_scale(label: &str, axis: &Fitted) -> String {
 }
 
 impl Plot {
-    fn new(chart: &Chart, top: f64) -> Self {
+    fn new(chart: &Chart, width: f64, top: f64) -> Self {
         let xs: Vec<_> = chart.data().map(|datum| datum.x).collect();
         let mut ys: Vec<_> = chart.data().map(|datum| datum.y).collect();
         if let Some((level, _)) = chart.rule {
@@ -55,7 +58,8 @@ impl Plot {
         let left = tenths(MARGIN + LINE + widest_label(&y) + 10.0);
         Self {
             left,
-            right: WIDTH - 30.0,
+            width,
+            right: width - 30.0,
             top,
             bottom: top + PLOT_HEIGHT,
             x,
@@ -77,7 +81,7 @@ impl Plot {
         let gaps = ticks
             .windows(2)
             .map(|it| self.x_of(it[1].0) - self.x_of(it[0].0));
-        let gap = gaps.fold(WIDTH / 2.0, f64::min);
+        let gap = gaps.fold(self.width / 2.0, f64::min);
         let has_words = ticks.iter().any(|it| it.1.contains(char::is_alphabetic));
         let widest = widest_label(&self.x);
         let needed = if has_words { widest.min(40.0) } else { widest } + 4.0;
@@ -86,7 +90,7 @@ impl Plot {
         for (value, text) in ticks.iter().step_by(every as usize) {
             let x = self.x_of(*value);
             if has_words {
-                let room = (every * gap - 3.0).min(2.0 * x.min(WIDTH - x));
+                let room = (every * gap - 3.0).min(2.0 * x.min(self.width - x));
                 labels.push((x, wrap(text, SIZE, room, 3)));
             } else {
                 labels.push((x, vec![text.clone()]));
@@ -127,7 +131,8 @@ impl Plot {
                 } @else if kind == Kind::Timeline {
                     @for pair in coordinates.chunks_exact(2) {
                         @let mark = if pair[0] == pair[1] { CROSS } else { DOT };
-                        path d={ "M" (pair[0]) "L" (pair[1]) (mark) } stroke-width="1.3" {}
+                        path d={ "M" (pair[0]) "L" (pair[1]) (mark) } stroke-width="1.3"
+                            stroke-dasharray=[(pair[0] != pair[1]).then_some(style.dashes)] {}
                     }
                 } @else if kind != Kind::Dots {
                     path d={ "M" (coordinates.join("L")) } stroke-width="1.6" stroke-dasharray=(style.dashes) stroke-linejoin="round" {}
@@ -160,23 +165,27 @@ impl Plot {
 
 impl Chart {
     pub fn to_svg(&self) -> Markup {
-        let room = WIDTH - 2.0 * MARGIN;
+        self.to_svg_of_width(WIDTH)
+    }
+
+    pub(super) fn to_svg_of_width(&self, width: f64) -> Markup {
+        let room = width - 2.0 * MARGIN;
         // Bold is wider.
         let title = wrap(&self.title, 1.12 * TITLE_SIZE, room, 2);
         let subtitle = wrap(&self.subtitle, SIZE, room, 7);
         let line_at = |index: usize| MARGIN + 13.0 + (LINE + 1.0) * index as f64;
-        let plot = Plot::new(self, line_at(title.len() + subtitle.len()) + 2.0);
+        let plot = Plot::new(self, width, line_at(title.len() + subtitle.len()) + 2.0);
 
         let x_labels = plot.x_labels();
         let line_counts = x_labels.iter().map(|(_, lines)| lines.len());
         let tick_lines = line_counts.max().unwrap_or(1);
         let below = |line: usize| plot.bottom + 3.0 + LINE * line as f64;
-        let (legend, height) = self.legend(below(tick_lines + 2) + 8.0);
+        let (legend, height) = self.legend(width, below(tick_lines + 2) + 8.0);
         let x_label = with_scale(&self.x.label, &plot.x);
         let x_label = wrap(&x_label, SIZE, plot.right - plot.left, 1).concat();
         html! {
-            svg xmlns="http://www.w3.org/2000/svg" data-figure=(self.name) role="img" width=(WIDTH) height=(height)
-                viewBox={ "0 0 " (WIDTH) " " (height) } font-family="Helvetica, Arial, sans-serif" font-size=(SIZE) fill=(INK) {
+            svg xmlns="http://www.w3.org/2000/svg" data-figure=(self.name) role="img" width=(width) height=(height)
+                viewBox={ "0 0 " (width) " " (height) } font-family="Helvetica, Arial, sans-serif" font-size=(SIZE) fill=(INK) {
                 title { (self.title) ": " (self.subtitle) }
                 rect width="100%" height="100%" fill="#fff" {}
                 @for (index, line) in title.iter().enumerate() {
@@ -215,7 +224,7 @@ impl Chart {
     }
 
     /// The legend from the baseline `y` on, and the height of the chart with it.
-    fn legend(&self, mut y: f64) -> (Markup, f64) {
+    fn legend(&self, chart_width: f64, mut y: f64) -> (Markup, f64) {
         const SAMPLE: f64 = 26.0;
         let mut entries = Vec::new();
         for series in &self.series {
@@ -232,9 +241,9 @@ impl Chart {
         let mut x = MARGIN;
         let mut drawn = Vec::new();
         for (name, sample) in entries {
-            let lines = wrap(name, SIZE, WIDTH - 2.0 * MARGIN - SAMPLE, 2);
+            let lines = wrap(name, SIZE, chart_width - 2.0 * MARGIN - SAMPLE, 2);
             let length = SAMPLE + width(name, SIZE);
-            if x > MARGIN && x + length > WIDTH - MARGIN {
+            if x > MARGIN && x + length > chart_width - MARGIN {
                 x = MARGIN;
                 y += LINE;
             }
@@ -260,7 +269,8 @@ impl Chart {
                 Kind::Scatter => circle cx="10" r="2" fill=(style.colour) {},
                 Kind::Timeline => {
                     @let is_cross = matches!(data[..], [first, second, ..] if first == second);
-                    path d={ @if is_cross { "M10 0" (CROSS) } @else { "M0 0h18" (DOT) } } stroke=(style.colour) stroke-width="1.3" {}
+                    path d={ @if is_cross { "M10 0" (CROSS) } @else { "M0 0h18" (DOT) } } stroke=(style.colour) stroke-width="1.3"
+                        stroke-dasharray=[(!is_cross).then_some(style.dashes)] {}
                 },
                 Kind::Curve => {},
             }

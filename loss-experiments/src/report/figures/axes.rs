@@ -11,14 +11,14 @@ use crate::{
     report::{
         chart::{Axis, Chart, Kind, Scale},
         key::Key,
-        measures::{MEAN, OF_NODE, P50, P99, ROLES, THROUGHPUT},
+        measures::{MEAN, OF_NODE, P50, P90, P99, ROLES, THROUGHPUT},
         point::Point,
         result_set::ResultSet,
         settings::Value,
     },
 };
 
-const LATENCIES: [(&str, &str); 3] = [(P99, "p99"), (P50, "median"), (MEAN, "mean")];
+const LATENCIES: [(&str, &str); 4] = [(P99, "p99"), (P50, "median"), (MEAN, "mean"), (P90, "p90")];
 /// The most values that each get a tick of their own.
 const MAX_TICKS: usize = 12;
 
@@ -37,10 +37,22 @@ pub(super) fn over(results: &ResultSet, key: Key) -> Section {
     panels.retain(|panel| distinct_values(&panel.points, key).len() > 1);
     let heading = format!("Over {}", key.flag());
     let explanation = "Means across repeats, with 95% intervals.";
-    Section::new(&heading, explanation, &panels, |it| charts_over(it, key)).in_two_columns()
+    // The ranking has the other figures of a choice.
+    let columns = &[THROUGHPUT, P99, P50, MEAN][..if key.is_choice() { 2 } else { 4 }];
+    let charts =
+        |panel: &Panel<'_>| Vec::from_iter(columns.iter().map(|it| chart_over(panel, key, it)));
+    Section::new(&heading, explanation, &panels, charts).in_two_columns()
 }
 
-fn charts_over(panel: &Panel<'_>, key: Key) -> Vec<Chart> {
+/// The chart of `column` over `key` that has `point` in it.
+pub(super) fn around(results: &ResultSet, key: Key, column: &str, point: &Point) -> Option<Chart> {
+    let layout = Layout::new(results, Some(key));
+    let has_point = |panel: &Panel<'_>| panel.points.iter().any(|it| std::ptr::eq(*it, point));
+    let panel = layout.panels().into_iter().find(has_point)?;
+    Some(chart_over(&panel, key, column))
+}
+
+fn chart_over(panel: &Panel<'_>, key: Key, column: &str) -> Chart {
     let values = distinct_values(&panel.points, key);
     let (x, kind) = setting_axis(key, &values);
     let x_of = |point: &Point| {
@@ -50,24 +62,22 @@ fn charts_over(panel: &Panel<'_>, key: Key) -> Vec<Chart> {
             (_, Some(number)) => number,
         }
     };
-    let chart = |title: String, y, column| {
+    let chart = |title: String, y| {
         panel.chart(&title, kind, [x.clone(), y], |points| {
             let data = points.iter().filter_map(|it| datum(it, x_of(it), column));
             data.sorted_by(|a, b| a.x.total_cmp(&b.x)).collect()
         })
     };
-    let title = format!("Throughput over {}", key.flag());
-    let mut charts = vec![chart(
-        title,
-        panel.throughput_axis("throughput"),
-        THROUGHPUT,
-    )];
-    // The ranking has the other figures of a choice.
-    for (column, name) in &LATENCIES[..if key.is_choice() { 1 } else { 3 }] {
-        let title = format!("Latency over {}: {name}", key.flag());
-        charts.push(panel.with_latency_notes(chart(title, latency_axis(name), column)));
+    match LATENCIES.into_iter().find(|(known, _)| *known == column) {
+        Some((_, name)) => {
+            let title = format!("Latency over {}: {name}", key.flag());
+            panel.with_latency_notes(chart(title, latency_axis(name)))
+        }
+        None => {
+            let title = format!("Throughput over {}", key.flag());
+            chart(title, panel.throughput_axis("throughput"))
+        }
     }
-    charts
 }
 
 /// To scale if the values leave room for that, and otherwise in even steps, as for a doubling loss.

@@ -17,18 +17,23 @@ const MAX_REPEATS: usize = 20;
 /// The values in a curve, and the cells across a scatter plot: finer than a chart can show.
 const RESOLUTION: usize = 120;
 
-pub(super) fn all(results: &ResultSet) -> [Section; 3] {
+pub(super) fn cdfs(results: &ResultSet) -> Section {
     let layout = Layout::new(results, None);
     let panels = layout.panels();
     let explanation = format!(
         "All requests of up to {MAX_REPEATS} repeats. Each step up the axis is a tenfold rarer request."
     );
-    let cdfs = Section::new("Latency distributions", &explanation, &panels, |panel| {
+    Section::new("Latency distributions", &explanation, &panels, |panel| {
         let x = Axis::new("latency (ms)", Scale::Log);
         let y = Axis::new("percentile, log tail", Scale::Tail);
         let data = |points: &[&Point]| cdf(results, points[0]);
         [panel.with_latency_notes(panel.chart("Latency CDF", Kind::Curve, [x, y], data))]
-    });
+    })
+}
+
+pub(super) fn all(results: &ResultSet) -> [Section; 3] {
+    let layout = Layout::new(results, None);
+    let panels = layout.panels();
     let explanation = "The first repeat of each, since a mean would hide its stalls.";
     let timelines = Section::new("Throughput over time", explanation, &panels, |panel| {
         let axes = [
@@ -46,7 +51,7 @@ pub(super) fn all(results: &ResultSet) -> [Section; 3] {
     let plateaus = Section::new("Latency plateaus", explanation, &results.points, |point| {
         [scatter(results, &layout, point)]
     });
-    [cdfs, timelines, plateaus]
+    [cdfs(results), timelines, plateaus]
 }
 
 fn repeats(results: &ResultSet, point: &Point) -> impl Iterator<Item = RunResult> {

@@ -10,7 +10,20 @@ use std::collections::BTreeSet;
 
 pub(super) use section::Section;
 
-use super::result_set::ResultSet;
+use super::{chart::Chart, point::Point, result_set::ResultSet};
+
+/// Shows `column` around `point`: over a condition, or else over a choice. A point that is alone
+/// gets its distribution.
+pub(super) fn headline(results: &ResultSet, column: &str, point: &Point) -> Option<Chart> {
+    let condition = results.varying.iter().find(|key| !key.is_choice());
+    let mut chart = match condition.or(results.varying.first()) {
+        Some(key) => axes::around(results, *key, column, point)?,
+        None => distributions::cdfs(results).charts.pop()?,
+    };
+    chart.name = "headline".to_owned();
+    chart.series.retain(|series| !series.data.is_empty());
+    (!chart.series.is_empty()).then_some(chart)
+}
 
 pub(super) fn all(results: &ResultSet) -> Vec<Section> {
     let choices = results.varying.iter().filter(|key| key.is_choice());

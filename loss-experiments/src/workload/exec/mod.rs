@@ -5,11 +5,7 @@ mod programs;
 use std::{fs, net::Ipv4Addr, os::unix::fs::FileTypeExt, sync::atomic::AtomicBool};
 
 use clap::Args;
-use profiles::{
-    Override, RtoProfile, Span,
-    network::{LinkOverride, Node},
-    rto::Section,
-};
+use profiles::{Override, RtoProfile, Span, network::Node, rto::Section};
 pub(crate) use programs::Programs;
 use serde::Serialize;
 
@@ -201,22 +197,8 @@ impl ExecConfig {
         }
         let mut spec = network.lab_spec(count, 0);
         spec.faults = compile_faults(&self.fault);
-        // The lab cannot hold back these programs' messages, so a slow host's links take longer.
-        for (&host, &delay) in &spec.faults.send_delays {
-            let from = Node::Replica(host);
-            for to in hosts.nodes() {
-                let mut slower = LinkOverride {
-                    from: vec![from],
-                    to: vec![to],
-                    ..LinkOverride::default()
-                };
-                slower.changes.delay = Some(Span(spec.network.link(from, to).delay.0 + delay));
-                spec.network.links.push(slower);
-            }
-        }
-        spec.network.check(&hosts.nodes()).map_err(|_| {
-            LabError::BadInput("with --fault slow, a delay is above the limit of 60s".to_owned())
-        })?;
+        spec.delay_links_of_slow_hosts();
+        spec.check_slow_links()?;
         network.network_profile = Some(spec.network.clone());
         Ok((spec, warnings))
     }
