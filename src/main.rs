@@ -6,6 +6,7 @@ mod logging;
 mod output;
 mod progress;
 mod summary;
+mod timeline;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,7 @@ enum Command {
     Compare(commands::compare::Args),
     Analyze(commands::analyze::Args),
     Explain(commands::explain::Args),
+    Tune(Box<commands::tune::Args>),
     #[command(subcommand)]
     Bench(commands::bench::Subject),
     Exec(Box<commands::exec::Args>),
@@ -92,6 +94,7 @@ fn main() -> ExitCode {
         Command::Report(args) => commands::report::execute(&args, json),
         Command::Analyze(args) => commands::analyze::execute(&args, json),
         Command::Explain(args) => commands::explain::execute(&args, json),
+        Command::Tune(args) => commands::tune::execute(&args, flags, json),
         Command::Dissectors(action) => commands::dissectors::execute(&action, json),
         Command::Bench(subject) => commands::bench::execute(&subject, json),
         Command::Exec(args) => commands::exec::execute(&args, json),

@@ -32,6 +32,13 @@ pub fn of(result: &RunResult) -> String {
         ("latency", Some(latency(result))),
         ("longest gap", result.requests.longest_gap_ms.map(gap)),
         ("floor", result.floor_ms.map(floor)),
+        (
+            "bottleneck",
+            result
+                .bottleneck
+                .as_ref()
+                .map(|it| format!("{}: {}", it.kind, it.detail)),
+        ),
         ("consensus", totals.map(consensus)),
         ("packets", Some(traffic(result))),
     ];

@@ -8,5 +8,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("run.json"), RESULT).unwrap();
     std::fs::write(folder.path().join("trace.csv"), bytes).unwrap();
-    let _ = loss_experiments::explain::explain(folder.path());
+    let _ = loss_experiments::explain::explain(folder.path(), None);
 });

@@ -30,6 +30,7 @@ pub mod doctor;
 pub mod experiment;
 pub mod explain;
 mod files;
+mod floor;
 pub mod load;
 mod netlab;
 pub mod numbers;
@@ -40,6 +41,7 @@ mod serve;
 pub mod sweep;
 mod tools;
 mod traffic;
+pub mod tune;
 mod warning;
 mod workload;
 

@@ -300,6 +300,11 @@ impl Bandwidth {
     /// No limit.
     pub const UNLIMITED: Self = Self(None);
 
+    /// At least one bit a second.
+    pub fn from_bits_per_second(bits: u64) -> Self {
+        Self(Some(bits.max(1)))
+    }
+
     /// The limit, if there is one.
     pub fn bits_per_second(self) -> Option<u64> {
         self.0

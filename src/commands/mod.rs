@@ -15,10 +15,12 @@ pub mod profiles;
 pub mod report;
 pub mod run;
 pub mod sweep;
+pub mod tune;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use loss_experiments::{LabError, Launcher};
+use itertools::Itertools;
+use loss_experiments::{LabError, Launcher, RunConfig};
 use procfs_core::{FromRead, process::Status};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -48,8 +50,25 @@ fn is_under_nohup() -> bool {
     status.is_ok_and(|status| status.sigign & (1 << (SIGHUP - 1)) != 0)
 }
 
+/// Shows the commands that a stored run brings along, since it may be someone else's.
+fn note_stored_commands<'a>(runs: impl IntoIterator<Item = &'a RunConfig>) {
+    let stored = runs.into_iter().filter_map(|config| {
+        let system = &config.system;
+        Some((
+            system.stored_in.as_ref()?,
+            system.system_file.as_ref()?.to_toml(),
+        ))
+    });
+    for (path, commands) in stored.unique() {
+        crate::output::note(&format!(
+            "the commands are from {}:\n{commands}",
+            path.display()
+        ));
+    }
+}
+
 /// Says why there is a wait: Ansible is slow, and prints nothing here.
-fn note_hosts<'a>(runs: impl IntoIterator<Item = &'a loss_experiments::RunConfig>) {
+fn note_hosts<'a>(runs: impl IntoIterator<Item = &'a RunConfig>) {
     if runs.into_iter().any(|config| config.inventory.is_some()) {
         crate::output::note("checking the hosts, copying the program and measuring the links");
     }

@@ -42,13 +42,7 @@ pub struct Args {
 pub fn execute(args: &Args, flags: &ArgMatches, json: bool) -> Result<Exit, LabError> {
     let plan = config_from_flags(flags)?.resolve()?;
     let config = &plan.config;
-    if let (Some(path), Some(system)) = (&args.config.from, &config.system.system_file) {
-        let path = path.display();
-        output::note(&format!(
-            "the commands are from {path}:\n{}",
-            system.to_toml()
-        ));
-    }
+    super::note_stored_commands([config]);
     if args.dry_run {
         return dry_run(&plan, json);
     }

@@ -61,6 +61,7 @@ pub fn execute(args: &Args, json: bool) -> Result<Exit, LabError> {
     let shard = args.shard.unwrap_or(Shard::ALL);
     let sweep = Sweep::plan(&args.experiment()?, args.out.as_deref(), shard)?;
     report::check_folder(&sweep.folder)?;
+    super::note_stored_commands(sweep.points.iter().map(|point| &point.plan.config));
     if args.dry_run {
         return dry_run(sweep, json);
     }

@@ -61,7 +61,7 @@ fn the_page_opens_with_the_answer_and_then_its_figure() {
         trend.starts_with("Between loss 0% and loss 1%, the"),
         "{trend}"
     );
-    assert!(trend.ends_with("its throughput from 1,000 to 800 requests/s."));
+    assert!(trend.ends_with("its throughput goes from 1,000 to 800 requests/s."));
     store_repeats(&lab, "sctp", "0%", [991, 1_001, 1_011]);
     assert_eq!(
         headline(),
@@ -70,7 +70,7 @@ fn the_page_opens_with_the_answer_and_then_its_figure() {
     store_repeats(&lab, "sctp", "1%", [190, 200, 210]);
     assert_eq!(
         headline(),
-        "tcp does best under all 2 conditions, in some of them tied, with 800 requests/s at loss 1% \
+        "tcp does best under both conditions, in some of them tied, with 800 requests/s at loss 1% \
          against 200 for sctp."
     );
     store_repeats(&lab, "quic", "0%", [1_990, 2_000, 2_010]);

@@ -48,6 +48,7 @@ mod framing;
 pub mod fuzzing;
 mod lane;
 pub mod link;
+pub mod monitor;
 mod output;
 mod peer;
 mod queue;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use tracing::{debug, trace};
 
-use crate::{Counters, Event, PeerId};
+use crate::{Counters, Event, PeerId, monitor::LinkMonitor};
 
 /// The error is the reason for which a packet, or part of one, was rejected.
 pub(crate) type Handled = Result<(), &'static str>;
@@ -14,6 +14,7 @@ pub(crate) type Handled = Result<(), &'static str>;
 pub(crate) struct Output {
     pub events: VecDeque<Event>,
     pub counters: Counters,
+    pub monitor: LinkMonitor,
 }
 
 impl Output {

@@ -89,9 +89,11 @@ impl Socket {
         }
         let buffer = config.profile.windows(self.stack.protocol.section()).buffer;
         let io: Box<dyn PacketIo> = match self.bound {
-            Bound::Tcp(listener) => return Ok(Box::new(Tcp::new(listener, config)?)),
+            Bound::Tcp(listener) => return Ok(Box::new(Tcp::new(listener, config, clock)?)),
             #[cfg(feature = "sctp")]
-            Bound::KernelSctp(socket) => return Ok(Box::new(KernelSctp::new(socket, config)?)),
+            Bound::KernelSctp(socket) => {
+                return Ok(Box::new(KernelSctp::new(socket, config, clock)?));
+            }
             Bound::Udp(socket) => {
                 let is_polled = self.stack.io == Io::Poll;
                 Box::new(UdpIo::new(socket, is_polled, buffer.unwrap_or_default())?)

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use crate::{
     Counters, Effective, Lane, PeerId, SendError, SetupError,
     link::{Fate, Uplink},
+    monitor::LinkMonitor,
 };
 
 /// The longest message. A sender refuses more, and so does a receiver, before it allocates.
@@ -76,6 +77,11 @@ pub trait Transport: Send {
     /// Shows all further outgoing datagrams to `tap`. False if the kernel sends them.
     fn tap(&mut self, _tap: Tap) -> bool {
         false
+    }
+
+    /// What holds each link back. `None` if the transport does not tell.
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        None
     }
 
     /// The totals so far.

@@ -1,6 +1,11 @@
 //! Runs a replica.
 
-use std::{collections::BTreeMap, io, task::Context};
+use std::{
+    collections::BTreeMap,
+    io,
+    task::Context,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use tracing::{debug, trace};
@@ -44,9 +49,11 @@ pub struct ReplicaDriver {
     pub observer: Option<Observer>,
     /// The messages that the consensus network has taken, one for each receiver.
     pub sent: BTreeMap<Kind, u64>,
+    /// For how long it has waited for batches to fill, as the leader.
+    pub batching_time: Duration,
     /// The replica's state as of the last observation.
     high_qc_view: View,
-    was_batching: bool,
+    batching_since: Option<Instant>,
     clock: Box<dyn Clock>,
 }
 
@@ -66,7 +73,8 @@ impl ReplicaDriver {
             observer: None,
             sent: BTreeMap::new(),
             high_qc_view: View(0),
-            was_batching: false,
+            batching_time: Duration::ZERO,
+            batching_since: None,
             clock,
         }
     }
@@ -119,11 +127,17 @@ impl ReplicaDriver {
             self.high_qc_view = view;
             self.observe(Observation::Certified(view));
         }
-        let is_batching = self.replica.is_batching();
-        if is_batching && !self.was_batching {
-            self.observe(Observation::Batching);
+        match (self.replica.is_batching(), self.batching_since) {
+            (true, None) => {
+                self.batching_since = Some(self.clock.now());
+                self.observe(Observation::Batching);
+            }
+            (false, Some(since)) => {
+                self.batching_since = None;
+                self.batching_time += self.clock.now() - since;
+            }
+            (true, Some(_)) | (false, None) => {}
         }
-        self.was_batching = is_batching;
     }
 
     fn receive(&mut self, from: ReplicaId, message: Bytes) {

@@ -126,7 +126,7 @@ impl RunConfig {
         Ok(())
     }
 
-    fn consensus_settings(&self) -> Settings {
+    pub(super) fn consensus_settings(&self) -> Settings {
         let protocol = &self.protocol;
         let defaults = Settings::new(self.replicas);
         let in_flight = self.in_flight.unwrap_or(self.default_in_flight());

@@ -72,11 +72,15 @@ impl RunConfig {
     pub(super) fn proposal_bytes_per_request(&self) -> usize {
         let followers = usize::from(self.replicas).saturating_sub(1);
         let receivers = self.protocol.tree_fanout().map_or(followers, usize::from);
-        let request = match self.protocol.blocks {
+        receivers.min(followers) * self.bytes_in_block()
+    }
+
+    /// What a request takes in a block.
+    pub(super) fn bytes_in_block(&self) -> usize {
+        match self.protocol.blocks {
             BlockContents::Payloads => REQUEST_HEADER_BYTES + self.payload.0,
             BlockContents::Hashes => HASH_BYTES,
-        };
-        receivers.min(followers) * request
+        }
     }
 
     /// That of the first leader.

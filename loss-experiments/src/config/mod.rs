@@ -8,6 +8,7 @@ pub(crate) mod dimension;
 mod estimates;
 mod fault;
 mod forecast;
+mod ideal;
 mod limits;
 mod network;
 mod plan;

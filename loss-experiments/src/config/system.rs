@@ -1,5 +1,7 @@
 //! `--system`: someone's own programs in place of consensus, and what that means for the other settings.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use profiles::{RtoProfile, System};
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,10 @@ pub struct SystemSettings {
     /// Its commands, so that a result does not depend on the user's file.
     #[arg(skip)]
     pub system_file: Option<System>,
+    /// The stored run that they are from, under `--from`.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub stored_in: Option<PathBuf>,
 }
 
 /// All that the nodes of a system need to know.

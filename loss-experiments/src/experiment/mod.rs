@@ -15,6 +15,7 @@ use axis::{Axis, profile_key};
 pub use flags::SweepFlags;
 pub(crate) use keys::PathKind;
 pub use points::Point;
+pub(crate) use points::identity;
 pub use rerun::config_from_flags;
 pub(crate) use sweep_folder::{MANIFEST, refuse_sweep_folder};
 

@@ -159,7 +159,8 @@ fn varying_keys(combinations: &[Vec<Choice<'_>>]) -> BTreeSet<String> {
     counts.into_keys().map(|(key, _)| key).collect()
 }
 
-fn identity(config: &RunConfig) -> [u8; 32] {
+/// A hash of resolved settings, however they were written.
+pub(crate) fn identity(config: &RunConfig) -> [u8; 32] {
     let mut json = serde_json::to_value(config).expect("every key is a string");
     // A profile counts by its contents, and not by the path that led to it.
     let paths = ["/rto", "/profile/name", "/network", "/network_profile/name"];

@@ -29,11 +29,14 @@ pub fn config_from_flags(matches: &ArgMatches) -> Result<RunConfig, LabError> {
     stored.transport.key_log = None;
     let names = run.get_arguments().map(|flag| flag.get_id().as_str());
     let given = Vec::from_iter(names.filter(|name| *name != "from" && is_given(matches, name)));
+    let stored_in = (!given.contains(&"system")).then_some(path);
+    stored.system.stored_in.clone_from(&stored_in);
     if given.is_empty() {
         return Ok(stored);
     }
     let mut config = overlay(without_derived(&stored, &run)?, &flags, &given)?;
     config.stored_by = stored.stored_by;
+    config.system.stored_in = stored_in;
     Ok(config)
 }
 

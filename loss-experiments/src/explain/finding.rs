@@ -15,6 +15,14 @@ named_enum! {
         Batching = "batching",
         /// A node was busy or not running.
         Cpu = "cpu",
+        /// The congestion controller held the message back, by its window or its pacer.
+        CongestionWindow = "congestion-window",
+        /// The receiver's window or the sender's buffer did.
+        FlowWindow = "flow-window",
+        /// An uplink or a downlink was busy.
+        Bandwidth = "bandwidth",
+        /// The message waited behind background traffic on its link.
+        HeadOfLine = "head-of-line",
         /// Nothing in the trace accounts for it.
         Unknown = "unknown",
     }

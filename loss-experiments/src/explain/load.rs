@@ -9,8 +9,11 @@ use std::{
 use consensus_shim::wire::Kind;
 
 use super::{
-    history::{History, Input, Message, MessageKind, NodeHistory, Packet, PacketDrop, Proposal},
-    time::{Micros, micros, seconds},
+    history::{
+        History, Input, Link, Message, MessageKind, NodeHistory, Packet, PacketDrop, Proposal,
+    },
+    link_events,
+    time::{Micros, TOLERANCE, micros, seconds},
 };
 use crate::{
     LabError, RunResult, WarningCode,
@@ -35,6 +38,12 @@ impl History {
             builder.add(at, event);
         }
         let mut history = builder.history;
+        for link in history.links.values_mut() {
+            link_events::set_limit(link, None, builder.totals.last_event);
+            if !result.hosts.is_empty() {
+                take_least_transit_for_delay(link);
+            }
+        }
 
         let mut warnings = result.warnings.to_vec();
         warnings.retain(|warning| warning.code == WarningCode::TraceIncomplete);
@@ -55,6 +64,11 @@ impl History {
             let text = format!("{path} {defect}; only the first {end} are explained");
             history.warnings.add(WarningCode::TraceIncomplete, text);
         }
+        if !history.has_link_events {
+            let text = "this trace is from an earlier version, and lacks the transports' windows and \
+                        retransmissions: time that a window cost is `unknown`, and no stall has `recovered_by`";
+            history.warnings.add(WarningCode::NotMeasured, text);
+        }
         if result.config.replicas == 1 {
             let text = "a single replica sends no message, so no slow view can be seen";
             history.warnings.add(WarningCode::NotMeasured, text);
@@ -63,9 +77,24 @@ impl History {
     }
 }
 
+/// The delay of a real network is in no setting.
+fn take_least_transit_for_delay(link: &mut Link) {
+    let transits = link
+        .messages
+        .iter()
+        .filter_map(|it| Some(it.received? - it.sent));
+    let least = transits.min().unwrap_or(0);
+    for (_, path) in &mut link.paths {
+        path.delay = path.delay.max(least);
+    }
+}
+
 #[derive(Default)]
 struct Builder {
     history: History,
+    /// The round that each node was last done with.
+    last_done: HashMap<u16, u64>,
+    limits_bandwidth: bool,
     /// The indices of the messages not yet read, by sender, receiver, kind and view.
     in_flight: HashMap<(u16, u16, MessageKind, u64), VecDeque<usize>>,
     totals: Totals,
@@ -87,6 +116,18 @@ impl Builder {
         history.end = micros(result.measured_s);
         history.has_downlinks = spec.limits_downlink();
         history.has_repair = result.transport.repairs > Some(0);
+        history.has_link_events = result.bottleneck.is_some();
+        history.impaired_hosts = spec.impaired_nodes().len() as u16;
+        let network = spec.impairment();
+        let stages = network.stages().into_iter();
+        history.stages = vec![(Micros::MIN, network)];
+        history
+            .stages
+            .extend(stages.map(|(at, stage)| (time(at), stage)));
+        for (host, delay) in &spec.faults.send_delays {
+            history.nodes[usize::from(*host)].send_delay = time(*delay);
+        }
+        builder.limits_bandwidth = spec.limits_bandwidth();
         for outage in spec.faults.outages {
             let during = time(outage.during.start)..time(outage.during.end);
             history.outages.push((outage, during));
@@ -105,9 +146,13 @@ impl Builder {
 
     fn add(&mut self, at: Micros, event: Event) {
         self.totals.last_event = at;
-        let links = &mut self.history.links;
-        let ends = (event.node, event.peer);
         let node = &mut self.history.nodes[usize::from(event.node)];
+        if event.kind != EventKind::Downlink {
+            let last = node.last_active.replace(at);
+            if let Some(last) = last.filter(|last| at - last <= TOLERANCE) {
+                node.active.add(last..at);
+            }
+        }
         let duration = event.number as Micros;
         let kind = event.message.and_then(|tag| match self.history.traffic {
             Some(_) => Some(MessageKind::Step(usize::from(tag) - 1)),
@@ -120,7 +165,30 @@ impl Builder {
             (EventKind::Done, _) => {
                 let finishers = self.history.done.entry(event.number).or_default();
                 finishers.push((at, event.node));
+                self.last_done.insert(event.node, event.number);
             }
+            (EventKind::Completed, _) => match self.last_done.get(&event.node) {
+                Some(round) => {
+                    let start = self.history.round_starts.entry(*round).or_insert(at);
+                    *start = (at - duration).min(*start);
+                }
+                None => self.history.requests.push(at - duration..at),
+            },
+            (EventKind::Downlink, _) => node.downlink_busy.add(at..at + duration),
+            (
+                EventKind::CwndLimited
+                | EventKind::FlowLimited
+                | EventKind::Paced
+                | EventKind::Unblocked
+                | EventKind::Rto
+                | EventKind::Pto
+                | EventKind::FastRetransmit
+                | EventKind::Fec
+                | EventKind::Cwnd
+                | EventKind::Rtt
+                | EventKind::InFlight,
+                _,
+            ) => link_events::add(&mut self.history, at, event),
             (EventKind::Requests, _) => node.inputs.push(Input {
                 at,
                 from: event.peer,
@@ -139,19 +207,30 @@ impl Builder {
                 }
             }
             (EventKind::Waiting, _) => self.add_waiting(at, event.number > 0),
-            (EventKind::Passed, _) => links.entry(ends).or_default().packets.push(Packet {
-                sent: at,
-                due: at + duration,
-            }),
+            (EventKind::Passed, _) => self.add_packet(at, event),
             (kind @ (EventKind::Lost | EventKind::Cut | EventKind::Overflowed), _) => {
-                links.entry(ends).or_default().drops.push(PacketDrop {
-                    at,
-                    from: event.node,
-                    to: event.peer,
-                    kind,
-                    frame: (event.number > 0).then_some(event.number),
-                });
+                self.history
+                    .link_mut(event.node, event.peer)
+                    .drops
+                    .push(PacketDrop {
+                        at,
+                        from: event.node,
+                        to: event.peer,
+                        kind,
+                        frame: (event.number > 0).then_some(event.number),
+                    });
             }
+        }
+    }
+
+    fn add_packet(&mut self, sent: Micros, event: Event) {
+        let due = sent + event.number as Micros;
+        let link = self.history.link_mut(event.node, event.peer);
+        link.packets.push(Packet { sent, due });
+        if self.limits_bandwidth {
+            let left = due - link.path_at(sent).delay;
+            let node = &mut self.history.nodes[usize::from(event.node)];
+            node.uplink_busy.add(sent..left);
         }
     }
 
@@ -160,7 +239,7 @@ impl Builder {
         let to = event.peer;
         let view = event.number;
         let history = &mut self.history;
-        let messages = &mut history.links.entry((from, to)).or_default().messages;
+        let messages = &mut history.link_mut(from, to).messages;
         let in_flight = self.in_flight.entry((from, to, kind, view)).or_default();
         in_flight.push_back(messages.len());
         messages.push(Message {

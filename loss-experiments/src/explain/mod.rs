@@ -1,36 +1,55 @@
-//! Finds the stalls of a traced run, and the cause of each.
+//! Divides a traced run's time above the floor among its causes, and finds its stalls.
 //!
 //! A stall is a view that took far longer than the median while a client waited. Its critical path
 //! is the proposal to the replica whose vote completed the quorum, that replica, its vote, and the
 //! leader. In traffic, a round stands for a view. Each slow step is attributed to something that the trace shows, or else left unknown.
 
 mod critical_path;
+mod excess;
 mod failed_view;
 mod finding;
+mod flight;
 mod history;
+mod ledger;
+mod link_events;
 mod load;
+mod perfetto;
 mod processing;
 mod rounds;
 mod silence;
+mod spans;
+mod stalls;
 mod time;
+mod timeline;
 mod transit;
 mod views;
 
-use std::{collections::BTreeMap, path::Path};
+use std::path::Path;
 
+pub use excess::Excess;
 pub use finding::Cause;
 pub(crate) use history::{History, Message, MessageKind, PacketDrop};
 use serde::Serialize;
+pub use stalls::{Share, Stall};
 pub(crate) use time::Micros;
 use time::millis;
+pub use timeline::{TimedDrop, TimedMessage, Timeline};
 
 use crate::{
     LabError, RunResult, Warnings, experiment::refuse_sweep_folder, files, numbers::round,
 };
 
-/// The stalls of one run, in the measured time.
+/// Why one run was as slow as it was, in the measured time.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Explanation {
+    /// The median latency on an ideal transport.
+    pub floor_ms: Option<f64>,
+    /// By how much the mean latency is above that transport's mean.
+    pub excess_ms: Option<f64>,
+    /// That time by cause, largest first.
+    pub excess: Vec<Excess>,
+    /// The view or round that took longest.
+    pub slowest: Option<Timeline>,
     /// In the order of time.
     pub stalls: Vec<Stall>,
     /// What `view` stands for in the other fields: `view`, or in traffic `round`.
@@ -53,43 +72,9 @@ pub struct Explanation {
     pub warnings: Warnings,
 }
 
-/// One view that took too long, or the time at the end of a run in which no request completed.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Stall {
-    /// Counted from the end of warm-up.
-    pub start_s: f64,
-    /// Until the next proposal, or the end of the run.
-    pub duration_ms: f64,
-    /// The cause of its longest step.
-    pub cause: Cause,
-    /// Such as `r0->r2`, if the cause has one.
-    pub link: Option<String>,
-    /// The hosts at the ends of that link.
-    #[serde(skip)]
-    pub(crate) ends: Option<(u16, u16)>,
-    /// The critical path in words.
-    pub detail: String,
-    /// The view that stalled.
-    pub view: u64,
-    /// The frame of the dropped packet in the run's capture.
-    pub frame: Option<u64>,
-}
-
-/// A part of the stalled time.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Share {
-    /// What this time is attributed to.
-    pub cause: Cause,
-    /// The link, unless this is the sum over all links.
-    pub link: Option<String>,
-    /// The time.
-    pub stalled_ms: f64,
-    /// Its fraction of all stalled time, from 0 to 1.
-    pub share: f64,
-}
-
-/// Explains the run in `path`, which is its folder or one of its files. It needs a trace.
-pub fn explain(path: &Path) -> Result<Explanation, LabError> {
+/// Explains the run in `path`, which is its folder or one of its files. It needs a trace, which it
+/// also writes to `perfetto` in that program's format.
+pub fn explain(path: &Path, perfetto: Option<&Path>) -> Result<Explanation, LabError> {
     let folder = if path.is_file() {
         &files::folder_of(path)
     } else {
@@ -97,78 +82,64 @@ pub fn explain(path: &Path) -> Result<Explanation, LabError> {
     };
     refuse_sweep_folder(folder)?;
     let result = RunResult::load(folder)?;
-    Ok(Explanation::new(&History::load(folder, &result)?, &result))
+    if result.config.system.name.is_some() {
+        refuse!(
+            "the lab cannot see the messages of a system; run it with --capture, and ask `analyze`"
+        );
+    }
+    let history = History::load(folder, &result)?;
+    let explanation = Explanation::new(&history, &result);
+    if let Some(file) = perfetto {
+        let rounds = history
+            .traffic
+            .as_ref()
+            .map(|it| rounds::rounds(&history, it));
+        let units = timeline::units(&history, rounds.as_deref());
+        perfetto::write(
+            file,
+            &history,
+            (explanation.unit, &units),
+            &explanation.stalls,
+        )?;
+    }
+    Ok(explanation)
 }
 
 impl Explanation {
     pub(crate) fn new(history: &History, result: &RunResult) -> Self {
-        let traffic = history.traffic.as_ref();
-        let traffic = traffic.map(|plan| (plan, rounds::rounds(history, plan)));
-        let median = match &traffic {
-            Some((_, rounds)) => rounds::median_time(rounds),
-            None => views::median_time(history),
-        };
+        let rounds = history
+            .traffic
+            .as_ref()
+            .map(|it| rounds::rounds(history, it));
+        let rounds = rounds.as_deref();
+        let median = rounds.map_or_else(|| views::median_time(history), rounds::median_time);
         let threshold = views::stall_threshold(median.unwrap_or(0));
-        let slow_views = match &traffic {
-            Some((plan, rounds)) => rounds::slower_than(history, plan, rounds, threshold),
+        let slow_views = match rounds {
+            Some(rounds) => rounds::slower_than(history, rounds, threshold),
             None => {
                 let mut slow = views::slower_than(history, threshold, 0..history.end);
                 silence::add_final_stall(history, result, &mut slow);
                 slow
             }
         };
-
-        let link_name = |(from, to)| format!("{}->{}", history.name(from), history.name(to));
-        let mut stalls = Vec::new();
-        let mut by_link = BTreeMap::new();
-        for view in slow_views {
-            // A stall is divided among its slow steps, in proportion to their lengths.
-            let duration_ms = millis(view.during.end - view.during.start);
-            let total: Micros = view.steps.iter().map(|(time, _)| time).sum();
-            for (time, finding) in &view.steps {
-                let part = duration_ms * *time as f64 / total.max(1) as f64;
-                *by_link.entry((finding.cause, finding.link)).or_insert(0.0) += part;
-            }
-            if let Some((_, longest)) = view.steps.iter().max_by_key(|(time, _)| *time) {
-                stalls.push(Stall {
-                    start_s: view.during.start as f64 / 1e6,
-                    duration_ms,
-                    cause: longest.cause,
-                    link: longest.link.map(link_name),
-                    ends: longest.link,
-                    detail: view.detail,
-                    view: view.view,
-                    frame: longest.frame,
-                });
-            }
-        }
-
-        let mut stalled_ms = 0.0;
-        let mut by_cause = BTreeMap::new();
-        for ((cause, _), time) in &by_link {
-            stalled_ms += time;
-            *by_cause.entry((*cause, None)).or_insert(0.0) += time;
-        }
-        by_link.retain(|(_, link), _| link.is_some());
-        let shares = |times: BTreeMap<(Cause, Option<_>), f64>| {
-            let mut shares = Vec::from_iter(times.into_iter().map(|((cause, link), time)| Share {
-                cause,
-                link: link.map(link_name),
-                stalled_ms: round(time),
-                share: round(time / stalled_ms),
-            }));
-            shares.sort_by(|a, b| b.stalled_ms.total_cmp(&a.stalled_ms));
-            shares
-        };
+        let stalled = stalls::StalledTime::of(&slow_views);
+        let above = excess::divide(history, result, rounds);
         Self {
-            stalls,
-            unit: if traffic.is_some() { "round" } else { "view" },
+            floor_ms: above.floor_ms,
+            excess_ms: above.excess_ms,
+            excess: above.excess,
+            slowest: Timeline::of_slowest(history, &timeline::units(history, rounds)),
+            stalls: slow_views
+                .iter()
+                .filter_map(|it| Stall::of(history, it))
+                .collect(),
+            unit: if rounds.is_some() { "round" } else { "view" },
             usual_view_ms: median.map(millis),
             threshold_ms: millis(threshold),
             measured_s: history.end as f64 / 1e6,
-            stalled_ms: round(stalled_ms),
-            by_cause: shares(by_cause),
-            by_link: shares(by_link),
+            stalled_ms: round(stalled.total()),
+            by_cause: stalled.by_cause(),
+            by_link: stalled.by_link(history),
             warnings: history.warnings.clone(),
         }
     }

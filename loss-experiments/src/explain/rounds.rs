@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::{
     finding::{Cause, Finding},
-    history::{History, Message, MessageKind},
+    history::{History, Message},
     time::{Interval, Micros, length, ms},
     transit::transit,
     views::SlowView,
@@ -17,22 +17,19 @@ use super::{
 use crate::traffic::TrafficPlan;
 
 pub(super) struct Round {
-    number: u64,
+    pub number: u64,
+    /// When it was to begin.
+    pub due: Micros,
     /// From its first message until it was done, or else until the end.
-    during: Interval,
+    pub during: Interval,
     /// The node that ended it.
-    finisher: Option<u16>,
-}
-
-fn is_of_round(plan: &TrafficPlan, message: &Message) -> bool {
-    matches!(message.kind, MessageKind::Step(step) if plan.track(step).is_none())
+    pub finisher: Option<u16>,
 }
 
 /// Those that were done in the measured time, and the first after them that was not.
 pub(super) fn rounds(history: &History, plan: &TrafficPlan) -> Vec<Round> {
     let mut starts = BTreeMap::new();
-    let messages = history.links.values().flat_map(|link| &link.messages);
-    for message in messages.filter(|message| is_of_round(plan, message)) {
+    for message in history.messages().filter(|it| !history.is_background(it)) {
         let start = starts.entry(message.view).or_insert(message.sent);
         *start = message.sent.min(*start);
     }
@@ -43,6 +40,7 @@ pub(super) fn rounds(history: &History, plan: &TrafficPlan) -> Vec<Round> {
         let end = finishers.and_then(|all| all.get(plan.finishers_needed() - 1));
         let round = |end, finisher| Round {
             number,
+            due: history.round_starts.get(&number).copied().unwrap_or(start),
             during: start..end,
             finisher,
         };
@@ -67,12 +65,7 @@ pub(super) fn median_time(rounds: &[Round]) -> Option<Micros> {
 }
 
 /// Rounds overlap, so each has only the time that no earlier one was stalled for.
-pub(super) fn slower_than(
-    history: &History,
-    plan: &TrafficPlan,
-    rounds: &[Round],
-    threshold: Micros,
-) -> Vec<SlowView> {
+pub(super) fn slower_than(history: &History, rounds: &[Round], threshold: Micros) -> Vec<SlowView> {
     let mut slow = Vec::new();
     let mut covered_until = 0;
     for round in rounds.iter().filter(|it| length(&it.during) > threshold) {
@@ -82,8 +75,8 @@ pub(super) fn slower_than(
         }
         covered_until = during.end;
         let mut steps = match round.finisher {
-            Some(node) => critical_path(history, plan, round, node),
-            None => vec![(length(&during), why_unfinished(history, plan, round))],
+            Some(_) => slow_messages(history, round),
+            None => vec![(length(&during), why_unfinished(history, round))],
         };
         let longest = steps.iter().map(|(time, _)| *time).max().unwrap_or(0);
         steps.retain(|(time, _)| *time >= longest.min(threshold / 2));
@@ -106,34 +99,41 @@ pub(super) fn slower_than(
     slow
 }
 
-fn critical_path(
-    history: &History,
-    plan: &TrafficPlan,
-    round: &Round,
-    finisher: u16,
-) -> Vec<(Micros, Finding)> {
+/// The messages on the critical path of a round that was done, each with the time when it was read.
+pub(super) fn path_of<'a>(history: &'a History, round: &Round) -> Vec<(Micros, &'a Message)> {
     let mut path = Vec::new();
-    let mut node = finisher;
+    let mut reader = round.finisher;
     let mut until = round.during.end;
-    let is_own = |(_, it): &(Micros, &Message)| it.view == round.number && is_of_round(plan, it);
-    while let Some((read, message)) = history
-        .last_read(node, round.during.start..until + 1)
-        .find(is_own)
-    {
-        path.push((read - message.sent, transit(history, message, read)));
-        node = message.from;
+    let is_own =
+        |(_, it): &(Micros, &Message)| it.view == round.number && !history.is_background(it);
+    let last_read = |node, until: Micros| {
+        history
+            .last_read(node, round.during.start..until + 1)
+            .find(is_own)
+    };
+    while let Some((read, message)) = reader.and_then(|node| last_read(node, until)) {
+        path.push((read, message));
+        reader = Some(message.from).filter(|_| !history.begins_round(message));
         // Strictly earlier, so that the walk ends even where messages take no time.
         until = message.sent.min(until - 1);
-    }
-    if path.is_empty() {
-        let finding = Finding::new(Cause::Unknown, "no message was slow");
-        path.push((length(&round.during), finding));
     }
     path.reverse();
     path
 }
 
-fn why_unfinished(history: &History, plan: &TrafficPlan, round: &Round) -> Finding {
+fn slow_messages(history: &History, round: &Round) -> Vec<(Micros, Finding)> {
+    let explain = |(read, message): (Micros, &Message)| {
+        (read - message.sent, transit(history, message, read))
+    };
+    let mut steps = Vec::from_iter(path_of(history, round).into_iter().map(explain));
+    if steps.is_empty() {
+        let finding = Finding::new(Cause::Unknown, "no message was slow");
+        steps.push((length(&round.during), finding));
+    }
+    steps
+}
+
+fn why_unfinished(history: &History, round: &Round) -> Finding {
     let crashed = history
         .replicas()
         .filter(|it| history.crashed_before(*it, history.end));
@@ -141,8 +141,9 @@ fn why_unfinished(history: &History, plan: &TrafficPlan, round: &Round) -> Findi
     if !crashed.is_empty() {
         return Finding::new(Cause::Cpu, format!("{crashed} had crashed"));
     }
-    let messages = history.links.values().flat_map(|link| &link.messages);
-    let of_round = messages.filter(|it| it.view == round.number && is_of_round(plan, it));
+    let of_round = history
+        .messages()
+        .filter(|it| it.view == round.number && !history.is_background(it));
     let missing = of_round.filter(|it| it.is_missing_at(history.end) && it.sent < history.end);
     match missing.min_by_key(|message| message.sent) {
         Some(message) => transit(history, message, history.end),

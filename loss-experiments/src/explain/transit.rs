@@ -2,10 +2,14 @@
 
 use super::{
     finding::{Cause, Finding},
+    flight,
     history::{History, MAX_SEARCH, Message, PacketDrop},
     time::{Interval, Micros, TOLERANCE, clipped, length, ms, seconds},
 };
 use crate::netlab::recording::trace::EventKind;
+
+/// More than any transport's initial window.
+const MANY_PACKETS: usize = 10;
 
 /// A finding if `host` was paused, or stuck in one poll, for most of `during`.
 pub(super) fn off_cpu(history: &History, host: u16, during: &Interval) -> Option<Finding> {
@@ -37,6 +41,12 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
     let [sender, receiver] = [from, to].map(|host| history.name(host));
     let what = format!("the {kind} from {sender} to {receiver}");
     let packets = history.packets(from, to, sent..arrived);
+    let held = held_back(history, message, arrived, &what);
+    // A long message loses a packet now and then, and is slow for another reason.
+    match held {
+        Some(finding) if packets.len() > MANY_PACKETS => return finding,
+        _ => {}
+    }
     let last_packet = packets.iter().rfind(|packet| packet.due <= arrived);
     let unread = last_packet.map_or(0, |packet| arrived - packet.due);
     if last_packet.is_some() && 2 * unread > took && message.received.is_some() {
@@ -45,7 +55,7 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
                 "{what} was read {} after it reached the downlink of {receiver}",
                 ms(unread)
             );
-            return Finding::new(Cause::Unknown, text);
+            return Finding::new(Cause::Bandwidth, text);
         }
         let text = format!(
             "{what} was read {} after it was due there: the reader or the switch was off-CPU",
@@ -90,10 +100,34 @@ pub(super) fn transit(history: &History, message: &Message, arrived: Micros) -> 
     } else {
         format!("{what} took {took_ms}, and none of its packets was dropped")
     };
-    Finding {
+    held.unwrap_or(Finding {
         link: Some((from, to)),
         ..Finding::new(Cause::Unknown, text)
-    }
+    })
+}
+
+/// A finding if windows, bandwidth or other traffic took most of the time. `what` names the message.
+fn held_back(history: &History, message: &Message, arrived: Micros, what: &str) -> Option<Finding> {
+    let ledger = flight::divide(history, message, arrived);
+    let (cause, time) = ledger.largest()?;
+    let reason = match cause {
+        Cause::CongestionWindow => "for the congestion window",
+        Cause::FlowWindow => "for the flow-control window",
+        Cause::Bandwidth
+            if history
+                .drops(message.from, message.to, message.sent..arrived)
+                .is_empty() =>
+        {
+            "for a busy uplink or downlink"
+        }
+        Cause::HeadOfLine => "behind background traffic (head-of-line blocking)",
+        _ => return None,
+    };
+    let text = format!("{what} waited {} {reason}", ms(time as Micros));
+    (2.0 * time > ledger.excess()).then(|| Finding {
+        link: Some((message.from, message.to)),
+        ..Finding::new(cause, text)
+    })
 }
 
 /// A finding if the link dropped a packet after `message` was sent. `what` names the message.

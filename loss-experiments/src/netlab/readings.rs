@@ -9,7 +9,7 @@ use procfs_core::{
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use transports::Counters;
+use transports::{Counters, monitor::LinkTotals};
 
 use super::{
     network::ForwarderCounters,
@@ -25,6 +25,10 @@ pub(crate) struct Sample {
     pub usage: Usage,
     /// Of its transport on each [`Subnet`].
     pub transports: [Counters; 2],
+    /// The sum over its links with replicas.
+    pub windows: LinkTotals,
+    /// In its last sample: each of its impaired links that has carried data, by the peer's host.
+    pub links: Vec<(u16, LinkTotals)>,
     pub readings: Readings,
     /// Each recording that it has stopped, with the reason.
     pub stopped: Vec<(Kind, StopReason)>,
@@ -102,6 +106,8 @@ impl Interval<'_> {
             tx_bytes: both.bytes_sent,
             replica_tx_bytes: replicas.bytes_sent,
             rx_bytes: both.bytes_received,
+            cwnd_bytes: self.last.windows.cwnd.since(self.first.windows.cwnd).get(),
+            rtt_s: self.last.windows.rtt.since(self.first.windows.rtt).get(),
         }
     }
 }
@@ -116,6 +122,9 @@ pub(crate) struct IntervalSummary {
     /// The part of those that went to replicas from a replica.
     pub replica_tx_bytes: u64,
     pub rx_bytes: u64,
+    /// The means over its links with replicas.
+    pub cwnd_bytes: Option<f64>,
+    pub rtt_s: Option<f64>,
 }
 
 impl IntervalSummary {
@@ -130,6 +139,8 @@ impl IntervalSummary {
             tx_bytes: self.tx_bytes + later.tx_bytes,
             replica_tx_bytes: self.replica_tx_bytes + later.replica_tx_bytes,
             rx_bytes: self.rx_bytes + later.rx_bytes,
+            cwnd_bytes: later.cwnd_bytes,
+            rtt_s: later.rtt_s,
         }
     }
 }

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use transports::{Clock, Effective};
+use transports::{
+    Clock, Effective,
+    monitor::{LinkMonitor, LinkObserver},
+};
 use transports_sim::{Phases, Role, Step};
 
 use super::{
@@ -48,6 +51,8 @@ pub(super) struct Reporter<'a> {
     pub clock: Box<dyn Clock>,
     phases: Option<Phases>,
     is_paused: bool,
+    /// Whether it has made a sample, from which its links' totals count.
+    is_measuring: bool,
 }
 
 impl<'a> Reporter<'a> {
@@ -67,6 +72,7 @@ impl<'a> Reporter<'a> {
             clock,
             phases: None,
             is_paused: false,
+            is_measuring: false,
         }
     }
 
@@ -102,7 +108,14 @@ impl<'a> Reporter<'a> {
         let mut reports = Vec::new();
         let measured_from = self.phases.as_ref().map(|phases| phases.measured.start);
         if let Some(at) = measured_from.and_then(|from| now.checked_duration_since(from)) {
+            if !std::mem::replace(&mut self.is_measuring, true) {
+                self.each_monitor(|monitor| monitor.reset(now));
+            }
+            let totals = self.monitor(Subnet::Replicas).map(|it| it.totals(now));
+            let windows = totals.into_iter().flatten().map(|(_, it)| it).sum();
             reports.push(Report::Sample(Box::new(Sample {
+                windows,
+                links: Vec::new(),
                 at,
                 usage: self.role.usage().unwrap_or(usage),
                 transports: self.role.counters()?,
@@ -136,9 +149,15 @@ impl<'a> Reporter<'a> {
         let mut reports = self.progress(now, usage)?;
         let readings = self.role.stop(ending)?;
         let stopped = self.recorder.flush();
-        if let (Some(readings), Some(Report::Sample(sample))) = (readings, reports.first_mut()) {
-            sample.readings = readings;
+        if let Some(Report::Sample(sample)) = reports.first_mut() {
+            self.each_monitor(|monitor| {
+                let links = monitor.totals(now).map(|(peer, totals)| (peer.0, totals));
+                sample.links.extend(links);
+            });
             sample.stopped = stopped;
+            if let Some(readings) = readings {
+                sample.readings = readings;
+            }
         }
         let last = match ending {
             Ending::Complete | Ending::Early => Report::Finished(self.role.latencies()),
@@ -159,6 +178,31 @@ impl<'a> Reporter<'a> {
         self.recorder.flush();
         let summary = self.role.summary()?.map(Report::Summary);
         Ok(summary.into_iter().chain([Report::Closed]).collect())
+    }
+
+    fn monitor(&mut self, subnet: Subnet) -> Option<&mut LinkMonitor> {
+        self.role.transport(subnet)?.monitor()
+    }
+
+    /// Visits those of the impaired subnets.
+    fn each_monitor(&mut self, mut visit: impl FnMut(&mut LinkMonitor)) {
+        let spec = self.spec;
+        for subnet in Subnet::ALL.into_iter().filter(|it| spec.impairs(*it)) {
+            if let Some(monitor) = self.monitor(subnet) {
+                visit(monitor);
+            }
+        }
+    }
+
+    fn start_monitors(&mut self, host: u16) {
+        let recorder = self.recorder.clone();
+        self.each_monitor(|monitor| {
+            let is_traced = recorder.records(Kind::Trace);
+            let recorder = recorder.clone();
+            let observer: LinkObserver =
+                Box::new(move |peer, event| recorder.link_event(host, peer.0, event));
+            monitor.start(is_traced.then_some(observer));
+        });
     }
 
     fn trace(&self, kind: EventKind, time: Duration) {
@@ -213,6 +257,7 @@ impl Role for Reporter<'_> {
             self.trace(EventKind::Restarted, Duration::ZERO);
         }
         if let Some(host) = self.host {
+            self.start_monitors(host);
             if self.spec.has_no_forwarder() && self.spec.is_impaired() {
                 self.begin_loss(host, phases.start)?;
             }

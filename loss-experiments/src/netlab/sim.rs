@@ -67,9 +67,16 @@ pub(super) fn run(
     })?;
     let created = simulation.now();
     let drops = recorder.with_clock(u32::MAX, SystemTime::now);
-    let drop_recorder = drops.clone();
-    simulation.observe_drops(Box::new(move |from, to, sent| {
-        drop_recorder.late_drop(epoch + (sent - created), from.0, to.0);
+    let at_downlinks = drops.clone();
+    let mut latest = created;
+    simulation.observe_downlinks(Box::new(move |packet| {
+        let [from, to] = [packet.from.0, packet.to.0];
+        let Some(passed) = packet.passed else {
+            return at_downlinks.late_drop(epoch + (packet.sent - created), from, to);
+        };
+        // A busy host gets to its packets late, and a recorder's times must not go back.
+        latest = latest.max(packet.reached);
+        at_downlinks.downlink(epoch + (latest - created), from, to, passed - latest);
     }));
     let mut run = SimRun {
         ids: spec.nodes().into_iter().map(ProcessId::Node).collect(),

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use transports::{
     Clock, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport,
     link::{DelayLine, Uplink},
+    monitor::LinkMonitor,
 };
 
 pub(super) struct Slowed {
@@ -75,6 +76,10 @@ impl Transport for Slowed {
 
     fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
         self.inner.impair(uplink)
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        self.inner.monitor()
     }
 
     fn counters(&self) -> Counters {

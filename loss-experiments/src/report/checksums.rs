@@ -32,11 +32,13 @@ pub(crate) enum Contents {
     /// A report on other folders besides the one that it is in.
     JointReport,
     Signatures,
+    Tuning,
 }
 
 impl Contents {
     pub fn replaces(self, old: Self) -> bool {
-        (self == Self::Signatures) == (old == Self::Signatures)
+        let is_report = |it| matches!(it, Self::Report | Self::JointReport);
+        self == old || (is_report(self) && is_report(old))
     }
 }
 

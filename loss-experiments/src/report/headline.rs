@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    measures::{P50, THROUGHPUT},
+    measures::{LONGEST_GAP, P50, THROUGHPUT},
     point::{Point, list},
     ranking::{Entry, Metric, Ranking},
 };
@@ -84,13 +84,23 @@ fn figures((ranking, entry): Placed<'_, '_>, tail: Metric) -> String {
     if tail != Metric::MEDIAN {
         sentence += &format!(" and a {} of {} ms", tail.name, mean(entry, tail.column));
     }
+    if let percent @ 1e-9.. = 100.0 * entry.point.failed_share() {
+        let gap = mean(entry, LONGEST_GAP);
+        sentence += &format!(
+            "; {}% of the requests failed, and the longest gap was {gap} ms",
+            figure(Some(percent))
+        );
+    }
     sentence
 }
 
 fn trend((from, first): Placed<'_, '_>, (to, last): Placed<'_, '_>, tail: Metric) -> String {
-    let change = |column| format!("from {} to {}", mean(first, column), mean(last, column));
-    format!(
-        "Between {} and {}, the {} latency of {} goes {} ms, and its throughput {} {}",
+    let change = |column| match [first, last].map(|entry| mean(entry, column)) {
+        [before, after] if before == after => format!("stays at {before}"),
+        [before, after] => format!("goes from {before} to {after}"),
+    };
+    let mut sentence = format!(
+        "Between {} and {}, the {} latency of {} {} ms, and its throughput {} {}",
         from.condition,
         to.condition,
         tail.name,
@@ -98,7 +108,11 @@ fn trend((from, first): Placed<'_, '_>, (to, last): Placed<'_, '_>, tail: Metric
         change(tail.column),
         change(THROUGHPUT),
         from.throughput_unit()
-    )
+    );
+    if let percent @ 1e-9.. = 100.0 * last.point.failed_share() {
+        sentence += &format!(", where {}% of the requests fail", figure(Some(percent)));
+    }
+    sentence
 }
 
 fn without_a_good_run<'a>(rankings: &[Ranking<'a>]) -> Headline<'a> {
@@ -108,6 +122,15 @@ fn without_a_good_run<'a>(rankings: &[Ranking<'a>]) -> Headline<'a> {
         flaw => flaw.map(|flaw| flaw.to_string()),
     });
     let flaws = flaws.unique().join(" or ");
+    // Such as one run with a fault, whose figures are the answer.
+    if let (Ok(only), [ranking]) = (entries().exactly_one(), rankings) {
+        if !only.point.ended_badly() && only.point.failed_share() > 0.0 {
+            return Headline {
+                sentence: figures((ranking, only), ranking.tail) + ".",
+                subject: Some((Metric::THROUGHPUT, only.point)),
+            };
+        }
+    }
     Headline {
         sentence: format!(
             "Nothing can be recommended, since every point has a run that was {flaws}."
@@ -155,13 +178,14 @@ fn of_contests<'a>(contests: &[Contest<'a, '_>]) -> Headline<'a> {
             } else {
                 "does best"
             };
-            let scope = match contests.len() {
+            let mut scope = match contests.len() {
                 1 => String::new(),
-                count if contests.iter().all(|it| it.winners.len() == always.len()) => {
-                    format!(" under all {count} conditions")
-                }
-                count => format!(" under all {count} conditions, in some of them tied"),
+                2 => " under both conditions".to_owned(),
+                count => format!(" under all {count} conditions"),
             };
+            if contests.iter().any(|it| it.winners.len() != always.len()) {
+                scope += ", in some of them tied";
+            }
             let metric = widest.ranking.metric;
             let [best_value, last_value] = [best, last].map(|it| mean(it, metric.column));
             let value = if metric == Metric::THROUGHPUT {

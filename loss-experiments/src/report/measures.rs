@@ -16,11 +16,14 @@ pub(super) const P90: &str = "p90_ms";
 pub(super) const P99: &str = "p99_ms";
 pub(super) const FLOOR: &str = "floor_ms";
 pub(super) const MAX: &str = "max_ms";
+pub(super) const COMPLETED: &str = "completed";
+pub(super) const FAILED: &str = "failed_requests";
+pub(super) const LONGEST_GAP: &str = "longest_gap_ms";
 
 /// A column, and how to read it.
 type Measure<T> = (&'static str, fn(&T) -> Option<f64>);
 
-const OF_RUN: [Measure<RunResult>; 15] = [
+const OF_RUN: [Measure<RunResult>; 16] = [
     (THROUGHPUT, |run| run.throughput_tps),
     (MEAN, |run| run.latency_ms.mean),
     (P50, |run| run.latency_ms.p50),
@@ -29,9 +32,10 @@ const OF_RUN: [Measure<RunResult>; 15] = [
     ("p999_ms", |run| run.latency_ms.p999),
     (MAX, |run| run.latency_ms.max),
     (FLOOR, |run| run.floor_ms),
-    ("completed", |run| Some(run.requests.completed as f64)),
+    (COMPLETED, |run| Some(run.requests.completed as f64)),
     ("unfinished", |run| Some(run.requests.unfinished? as f64)),
-    ("longest_gap_ms", |run| run.requests.longest_gap_ms),
+    (FAILED, |run| Some(run.requests.failed? as f64)),
+    (LONGEST_GAP, |run| run.requests.longest_gap_ms),
     ("view_changes", |run| {
         Some(run.consensus.as_ref()?.view_changes as f64)
     }),

@@ -17,7 +17,7 @@ mod point;
 mod ranking;
 mod result_set;
 mod settings;
-mod statistics;
+pub(crate) mod statistics;
 mod tables;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +28,7 @@ use itertools::Itertools;
 pub use output::Format;
 use output::{FileState, figure_path};
 pub(crate) use output::{OutputFolder, figure_files};
+pub(crate) use page::document;
 pub use ranking::Answer;
 use result_set::ResultSet;
 use serde::Serialize;
@@ -35,8 +36,9 @@ use serde::Serialize;
 use crate::{LabError, files};
 
 const PAGE: &str = "report.html";
-const RESULTS: &str = "results.csv";
+pub(crate) const RESULTS: &str = "results.csv";
 const SUMMARY: &str = "summary.csv";
+const STEPS: &str = "steps.csv";
 /// The folder for a report on several folders, under the first, if that has a report of its own.
 const JOINT: &str = "joint-report";
 
@@ -127,7 +129,7 @@ pub fn write(folders: &[PathBuf], options: &ReportOptions) -> Result<Report, Lab
     let mut files = figure_files(charts(), &formats)?;
     files.insert(RESULTS.to_owned(), tables::of_runs(&results));
     files.insert(SUMMARY.to_owned(), tables::of_points(&results));
-    files.extend(tables::of_steps(&results).map(|table| ("steps.csv".to_owned(), table)));
+    files.extend(tables::of_steps(&results).map(|table| (STEPS.to_owned(), table)));
     files.insert(PAGE.to_owned(), page.0.into_bytes());
     let moved_aside = output_folder(&out, contents).write(&files)?;
     let answers = rankings.iter().map(ranking::Ranking::answer).collect();
@@ -161,6 +163,7 @@ fn output_folder(path: &Path, contents: Contents) -> OutputFolder<'_> {
         path,
         contents,
         recognises: is_report_file,
+        optional: &[STEPS],
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) struct OutputFolder<'a> {
     pub contents: Contents,
     /// Whether a file beside the figures is the lab's, judging by its name and its text.
     pub recognises: fn(&str, &str) -> bool,
+    /// The files that not every write has, and that would then be outdated.
+    pub optional: &'a [&'a str],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,6 +103,7 @@ impl OutputFolder<'_> {
 
         let mut names = BTreeSet::from_iter(self.figures());
         names.extend(files.keys().cloned());
+        names.extend(self.optional.iter().map(ToString::to_string));
         let mut unrecorded = Vec::new();
         let mut outdated = Vec::new();
         for name in names {
@@ -122,7 +125,7 @@ impl OutputFolder<'_> {
             files::replace(&self.path.join(name), bytes)?;
         }
         for name in outdated {
-            debug!(name, "removing an outdated figure");
+            debug!(name, "removing an outdated file");
             let path = self.path.join(name);
             fs::remove_file(&path).map_err(|error| files::cannot_write(&path, &error))?;
         }

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     key::Key,
-    measures::Values,
+    measures::{COMPLETED, FAILED, Values},
     settings::Settings,
     statistics::{self, Estimate},
 };
@@ -146,6 +146,12 @@ impl Point {
 
     pub fn estimate(&self, column: &str) -> Option<Estimate> {
         Estimate::of(self.repeats().filter_map(|run| run.values.get(column)))
+    }
+
+    /// The share of its requests that a system's clients gave up on.
+    pub fn failed_share(&self) -> f64 {
+        let mean = |column| self.estimate(column).map_or(0.0, |it| it.mean);
+        mean(FAILED) / (mean(FAILED) + mean(COMPLETED)).max(1.0)
     }
 
     /// Whether every repeat has this figure. A run with few requests has no high percentiles.

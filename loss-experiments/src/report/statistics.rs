@@ -8,7 +8,7 @@ const NEGLIGIBLE: f64 = 0.01;
 
 /// The mean of some repeats.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Estimate {
+pub(crate) struct Estimate {
     pub mean: f64,
     pub count: usize,
     /// The variance of the mean. One value has none.
@@ -64,7 +64,7 @@ pub(super) fn pairs_differ(pairs: &[(f64, f64)]) -> bool {
 
 /// A second mean less a first. It takes two repeats of each.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Difference {
+pub(crate) struct Difference {
     pub mean: f64,
     standard_error: f64,
     freedom: f64,

@@ -86,6 +86,9 @@ impl RunResult {
         for node in &self.nodes {
             let peaks = [node.peak_tx_mbit_per_s, node.peak_rx_mbit_per_s];
             figures("cpu_percent", node.usage.cpu_percent)?;
+            let series = &node.per_second;
+            let windows = series.cwnd_bytes.iter().chain(&series.rtt_ms);
+            figures("a node's window or RTT", windows.flatten().copied())?;
             figures("a node's peak rate", peaks.into_iter().flatten())?;
         }
         Ok(())

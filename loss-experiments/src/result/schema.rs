@@ -6,6 +6,7 @@ use profiles::named_enum;
 use serde::{Deserialize, Serialize};
 use transports::Setting;
 
+use super::links::{Bottleneck, LinkResult};
 use crate::{GuestFacts, RunConfig, Warnings, netlab::testbed::HostFacts};
 
 /// The version of `run.json`.
@@ -55,9 +56,10 @@ pub struct RunResult {
     pub throughput_tps: Option<f64>,
     /// Over every completed request, with no outlier dropped.
     pub latency_ms: LatencyMs,
-    /// Of `--traffic`: the median latency on an ideal transport, from delay, bandwidth and stated
-    /// work alone.
+    /// The median latency on an ideal transport, from delay, bandwidth and stated work alone.
     pub floor_ms: Option<f64>,
+    /// What holds the run back. Results of version 0.1 lack it.
+    pub bottleneck: Option<Bottleneck>,
     /// Of `--traffic`, where a request is a round: each step of the pattern.
     #[serde(default)]
     pub steps: Vec<StepResult>,
@@ -71,7 +73,10 @@ pub struct RunResult {
     pub network: NetworkTotals,
     /// The replicas, then the clients.
     pub nodes: Vec<NodeResult>,
-    /// The real host of each, under `--inventory`.
+    /// The impaired links that carried data: up to 1,024, the longest held back first.
+    #[serde(default)]
+    pub links: Vec<LinkResult>,
+    /// The real host of each node, under `--inventory`.
     #[serde(default)]
     pub hosts: Vec<HostFacts>,
     /// The guest, on the `uml` backend.
@@ -346,6 +351,10 @@ parts! {
         tx_bytes: Vec<u64>,
         /// Bytes received.
         rx_bytes: Vec<u64>,
+        /// The mean congestion window of its links to replicas, while they had data.
+        cwnd_bytes: Vec<Option<f64>>,
+        /// Their mean smoothed RTT.
+        rtt_ms: Vec<Option<f64>>,
     }
 
     /// Where a run took place.

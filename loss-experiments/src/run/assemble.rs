@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use consensus_shim::{SignatureScheme, byzantine::Misbehaviour, signature::presignature_bytes};
+use itertools::Itertools;
 use profiles::{Span, network::Node};
 use tracing::level_filters::LevelFilter;
 use transports::{Counters, Effective, Protocol};
 
 use super::{
+    bottleneck,
     outcome::{ConsensusOutcome, Outcome, WorkloadOutcome},
     verdict, warnings,
 };
@@ -19,12 +21,14 @@ use crate::{
     },
     numbers::round,
     result::{
-        ConsensusTotals, FORMAT, LatencyMs, Machine, NodeResult, NodeSeries, Observed,
+        ConsensusTotals, FORMAT, LatencyMs, LinkResult, Machine, NodeResult, NodeSeries, Observed,
         Presignatures, ProcessUsage, Requests, RunResult, TimersMs, TransportTotals, mib,
     },
-    traffic::floor,
     workload::{self, consensus, system::Summary},
 };
+
+/// A thousand nodes may have a million.
+const MAX_LINKS: usize = 1_024;
 
 pub(super) fn assemble(outcome: Outcome) -> RunResult {
     let record = &outcome.record;
@@ -47,6 +51,7 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
         .map(|it| it.check(spec))
         .unwrap_or_default();
     let switch = record.processes.get(&ProcessId::Switch);
+    let floor = config.floor(measured(record));
     let mut result = RunResult {
         format: FORMAT,
         status,
@@ -63,7 +68,8 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
         requests: requests(record, &latencies),
         throughput_tps: has_throughput.then(|| round(latencies.count() as f64 / measured_s)),
         latency_ms: LatencyMs::of(&latencies),
-        floor_ms: None,
+        floor_ms: floor.map(|it| round(it.median)),
+        bottleneck: None,
         steps: Vec::new(),
         per_second,
         consensus: outcome.consensus().map(|it| consensus_totals(it, record)),
@@ -73,6 +79,7 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
             .nodes()
             .map(|(node, process)| node_result(node, process, spec))
             .collect(),
+        links: links(record),
         hosts: record.hosts.clone(),
         guest: record.guest.clone(),
         switch: switch.map(ProcessUsage::of),
@@ -86,9 +93,7 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
         result.steps = workload::traffic::steps(plan, record);
         // The observer is a part of the lab, like the switch.
         result.nodes.truncate(plan.nodes.into());
-        if record.hosts.is_empty() {
-            result.floor_ms = floor(plan, &spec.impairment(), measured(record)).map(round);
-        } else {
+        if !record.hosts.is_empty() {
             let error = record.clock_error;
             let text = format!(
                 "a latency from one host to another may be off by {error:.1?}, as their clocks are"
@@ -102,6 +107,8 @@ pub(super) fn assemble(outcome: Outcome) -> RunResult {
     result.warnings.extend(distortions);
     result.warnings.extend(warnings_of(&outcome));
     result.warnings.extend(warnings::about(&result));
+    result.bottleneck = Some(bottleneck::find(&result, record, floor));
+    result.links.truncate(MAX_LINKS);
     result
 }
 
@@ -276,6 +283,22 @@ fn observed(record: &Record) -> Option<Observed> {
     })
 }
 
+fn links(record: &Record) -> Vec<LinkResult> {
+    let names = record.spec.nodes();
+    let mut links = Vec::new();
+    for (node, process) in record.nodes() {
+        // Each of a node's processes has totals of its own.
+        let totals = process.measured().into_iter().flat_map(|it| &it.last.links);
+        let by_peer = totals.copied().into_group_map();
+        for (peer, totals) in by_peer.into_iter().sorted_by_key(|(peer, _)| *peer) {
+            let totals = totals.into_iter().sum();
+            links.push(LinkResult::new(node, names[usize::from(peer)], &totals));
+        }
+    }
+    links.sort_by(|a, b| b.blocked_ms.total().total_cmp(&a.blocked_ms.total()));
+    links
+}
+
 fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResult {
     let total = process.total();
     let seconds = || process.seconds.iter();
@@ -295,6 +318,10 @@ fn node_result(node: Node, process: &ProcessRecord, spec: &LabSpec) -> NodeResul
             rss_mib: seconds().map(|it| it.rss_kib.map(mib)).collect(),
             tx_bytes: seconds().map(|it| it.tx_bytes).collect(),
             rx_bytes: seconds().map(|it| it.rx_bytes).collect(),
+            cwnd_bytes: seconds().map(|it| it.cwnd_bytes.map(f64::round)).collect(),
+            rtt_ms: seconds()
+                .map(|it| it.rtt_s.map(|rtt| round(rtt * 1e3)))
+                .collect(),
         },
     }
 }

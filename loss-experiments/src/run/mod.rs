@@ -1,6 +1,7 @@
 //! Carries out a plan, and turns the record of its nodes into a result with a verdict.
 
 mod assemble;
+mod bottleneck;
 mod outcome;
 mod runner;
 mod steadiness;

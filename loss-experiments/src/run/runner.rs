@@ -17,7 +17,7 @@ use crate::{
     netlab::{self, AbortReason, Backend, Record, backend::choose_seed, uml::kernel},
     workload::{
         consensus::{ConsensusNode, deal, entropy},
-        system::{SystemSpec, store_remote_logs},
+        system::{SystemSpec, remove_scratch, store_remote_logs},
         traffic::TrafficSpec,
     },
 };
@@ -79,7 +79,9 @@ pub fn run_plan(
         }
         WorkloadOutcome::System(plan) => {
             let nodes = SystemSpec::all(plan, &record.spec)?;
-            match netlab::run(record, &nodes, launcher, interrupt, &mut observe) {
+            let ended = netlab::run(record, &nodes, launcher, interrupt, &mut observe);
+            remove_scratch(folder);
+            match ended {
                 // That a system does not come up is a finding about it.
                 Err(LabError::Failed(why)) => record.abort(AbortReason::Failed(why)),
                 other => other?,

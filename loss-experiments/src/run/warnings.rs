@@ -20,6 +20,7 @@ type Check = fn(&RunResult) -> Option<String>;
 
 const CHECKS: &[(WarningCode, Check)] = &[
     (WarningCode::NoEffect, idle_capture_limit),
+    (WarningCode::NoEffect, ignored_rate),
     (WarningCode::TooManyByzantine, too_many_byzantine),
     (WarningCode::Presignatures, dealt_ahead),
     (WarningCode::CpuBound, cores),
@@ -48,6 +49,16 @@ fn idle_capture_limit(result: &RunResult) -> Option<String> {
     let config = &result.config;
     (!config.capture && config.capture_limit != RunConfig::default().capture_limit)
         .then(|| "--capture-limit has no effect without --capture".to_owned())
+}
+
+fn ignored_rate(result: &RunResult) -> Option<String> {
+    let config = &result.config;
+    let offered = config.rate.filter(|_| config.system.name.is_some())?;
+    let due = offered * (config.warmup().as_secs_f64() + result.measured_s);
+    let completed = result.requests.completed;
+    (completed as f64 > 1.1 * due + 10.0).then(|| {
+        format!("{completed} requests completed, far more than --rate {offered} offers; does the client read LAB_RATE?")
+    })
 }
 
 fn too_many_byzantine(result: &RunResult) -> Option<String> {

@@ -20,7 +20,6 @@ use super::{
     plan::{Pace, Track, TrafficPlan},
     rounds::Rounds,
 };
-use crate::numbers::quantile;
 
 /// The floor is the median of this many rounds, or of one for each leader, within a budget.
 const MIN_ROUNDS: u64 = 21;
@@ -182,44 +181,14 @@ impl<'a> IdealRun<'a> {
     }
 }
 
-/// The median latency of a round on an ideal transport, in milliseconds, over the `measured` time
-/// of a network that may change. Faults, jitter and loss play no part.
-pub(crate) fn floor(plan: &TrafficPlan, network: &Impairment, measured: Duration) -> Option<f64> {
+/// The latencies of some rounds, on a network that does not change.
+pub(crate) fn ideal_latencies(plan: &TrafficPlan, network: &Impairment) -> Vec<Duration> {
     let affordable = (MESSAGE_BUDGET / Load::of(plan).messages) as u64;
     // Each leader has as many turns as any other.
     let rounds = MIN_ROUNDS
         .next_multiple_of(plan.nodes.into())
         .min(affordable)
         .max(1);
-    let mut stages = vec![(network.warmup, network.clone())];
-    stages.extend(network.stages());
-    let end = network.warmup + measured;
-    let ends = stages
-        .iter()
-        .skip(1)
-        .map(|(at, _)| end.min(*at))
-        .chain([end]);
-    let mut latencies = Vec::new();
-    for ((from, stage), until) in stages.iter().zip(ends) {
-        let weight = until.saturating_sub(*from).as_micros() as u64;
-        if weight > 0 {
-            let stage = Impairment {
-                seed: network.seed,
-                ..stage.clone()
-            };
-            let millis = best_latencies(plan, &stage, rounds).map(|it| it.as_secs_f64() * 1e3);
-            latencies.extend(millis.map(|ms| (ms, weight)));
-        }
-    }
-    latencies.sort_by(|one, other| one.0.total_cmp(&other.0));
-    quantile(&latencies, 0.5)
-}
-
-fn best_latencies(
-    plan: &TrafficPlan,
-    network: &Impairment,
-    rounds: u64,
-) -> impl Iterator<Item = Duration> + use<> {
     let [nearest, farthest] = [First::Nearest, First::Farthest].map(|first| {
         let mut run = IdealRun::new(plan, network, rounds, first);
         run.run(None);
@@ -232,4 +201,5 @@ fn best_latencies(
             .map(|it| it.end - it.start)
             .min()
     })
+    .collect()
 }

@@ -1,5 +1,7 @@
 //! What arithmetic says that a pattern asks of the nodes, without the transports' headers.
 
+use std::time::Duration;
+
 use profiles::traffic::{Leader, Receivers, Role};
 
 use super::plan::TrafficPlan;
@@ -18,6 +20,8 @@ pub(crate) struct Load {
     /// By node.
     pub sent: Vec<Direction>,
     pub received: Vec<Direction>,
+    /// By node: its stated work in one of the measured rounds.
+    pub work: Vec<Duration>,
     /// Among all nodes, in one round of each track.
     pub messages: f64,
     /// Their bytes, if each has its greatest size.
@@ -77,6 +81,7 @@ impl Load {
         let mut load = Self {
             sent: vec![Direction::default(); plan.nodes.into()],
             received: vec![Direction::default(); plan.nodes.into()],
+            work: vec![Duration::ZERO; plan.nodes.into()],
             messages: 0.0,
             max_bytes: 0.0,
             max_link_bytes: 0.0,
@@ -98,6 +103,11 @@ impl Load {
                 add(&mut load.received[node], received);
                 load.messages += sent;
                 load.max_bytes += sent * max_bytes;
+            }
+            if plan.track(index).is_none() {
+                for (work, share) in load.work.iter_mut().zip(shares(plan, step.from)) {
+                    *work += step.work.0.mul_f64(share);
+                }
             }
             let origins = plan.members(step.from, 0).len() as f64;
             let others = f64::from(plan.nodes) - 1.0;

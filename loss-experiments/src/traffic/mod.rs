@@ -10,7 +10,7 @@ mod plan;
 mod rounds;
 
 pub(crate) use check::check;
-pub(crate) use ideal::floor;
+pub(crate) use ideal::ideal_latencies;
 pub(crate) use load::Load;
 pub(crate) use message::{Header, Notice};
 pub(crate) use node::{Action, TrafficNode};

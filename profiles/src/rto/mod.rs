@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use setting::shared_keys;
-use toml::Table;
+use toml::{Table, Value};
 
 use crate::{
     ProfileError, Result,
@@ -163,7 +163,7 @@ impl RtoProfile {
 
     /// The profile as a file that [`RtoProfile::parse`] reads back.
     pub fn to_toml(&self) -> String {
-        let mut file = Table::try_from(self).expect("TOML can hold strings, numbers and booleans");
+        let mut file = self.to_table();
         file.remove("name");
         // Written out, it would turn off the congestion control that RUDP has on real hosts.
         if self.rudp.congestion == RudpCongestion::None {
@@ -174,14 +174,6 @@ impl RtoProfile {
         let mut top = format!("format = {FORMAT}\n");
         if let Some(text) = file.remove("description") {
             top += &format!("description = {text}\n\n");
-        }
-        for section in Section::ALL {
-            let sizes = self.windows(*section);
-            for (key, size) in [("buffer", sizes.buffer), ("send_queue", sizes.send_queue)] {
-                if let Some(size) = size {
-                    file[section.as_str()][key] = size.to_string().into();
-                }
-            }
         }
         // A value that all sections share goes to the top, where editing it changes them all.
         for key in shared_keys() {
@@ -197,5 +189,46 @@ impl RtoProfile {
             }
         }
         format!("{}\n\n{file}", top.trim_end())
+    }
+
+    /// A file with nothing but what it sets for one transport.
+    pub fn section_to_toml(&self, section: Section) -> String {
+        let description = Value::from(&*self.description);
+        let values = self.set_in(section);
+        format!("format = {FORMAT}\ndescription = {description}\n\n[{section}]\n{values}")
+    }
+
+    /// What it sets for one transport.
+    pub fn overrides(&self, section: Section) -> Vec<Override> {
+        let parse = |(key, value): (String, Value)| {
+            let text = value.as_str().map_or(value.to_string(), str::to_owned);
+            Override::new(&format!("{section}.{key}"), &text).expect("a profile reads back")
+        };
+        self.set_in(section).into_iter().map(parse).collect()
+    }
+
+    /// The values in `section` that differ from those of an empty profile.
+    fn set_in(&self, section: Section) -> Table {
+        let [mut own, empty] = [self, &Self::default()].map(|profile| {
+            let values = profile.to_table().remove(section.as_str());
+            values
+                .and_then(|it| it.as_table().cloned())
+                .unwrap_or_default()
+        });
+        own.retain(|key, value| empty.get(key) != Some(value));
+        own
+    }
+
+    fn to_table(&self) -> Table {
+        let mut file = Table::try_from(self).expect("TOML can hold strings, numbers and booleans");
+        for section in Section::ALL {
+            let sizes = self.windows(*section);
+            for (key, size) in [("buffer", sizes.buffer), ("send_queue", sizes.send_queue)] {
+                if let Some(size) = size {
+                    file[section.as_str()][key] = size.to_string().into();
+                }
+            }
+        }
+        file
     }
 }

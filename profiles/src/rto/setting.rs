@@ -44,6 +44,11 @@ impl Override {
         Ok(Self { section, key, text })
     }
 
+    /// Its key, without the section.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     /// The one transport that this value is for, or `None` if it is for all.
     pub fn section(&self) -> Option<Section> {
         self.section

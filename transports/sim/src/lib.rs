@@ -66,7 +66,7 @@ pub use host::Host;
 pub use ideal::IdealTransport;
 pub use life_cycle::{LifeCycle, ProcessFaults, Step, link_up_timeout};
 pub use metered::Metered;
-pub use network::{DropObserver, Subnet};
+pub use network::{AtDownlink, DownlinkObserver, Subnet};
 pub use nic::SimNic;
 pub use role::{Phases, Role};
 pub use simulation::{SimError, Simulation};

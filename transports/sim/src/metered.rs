@@ -8,6 +8,7 @@ use std::{
 use bytes::Bytes;
 use transports::{
     Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport, link::Uplink,
+    monitor::LinkMonitor,
 };
 
 use crate::cpu::Cpu;
@@ -56,6 +57,10 @@ impl Transport for Metered {
 
     fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
         self.inner.impair(uplink)
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        self.inner.monitor()
     }
 
     fn counters(&self) -> Counters {

@@ -38,8 +38,23 @@ pub(crate) struct Batch {
     pub backlog: Arc<AtomicUsize>,
 }
 
-/// Is told of each packet that a downlink drops: its sender, its receiver, and when it was sent.
-pub type DropObserver = Box<dyn FnMut(PeerId, PeerId, Instant) + Send>;
+/// A packet at a limited downlink.
+#[derive(Debug, Clone, Copy)]
+pub struct AtDownlink {
+    /// Its sender.
+    pub from: PeerId,
+    /// Its receiver.
+    pub to: PeerId,
+    /// When it entered its link.
+    pub sent: Instant,
+    /// When it reached the downlink.
+    pub reached: Instant,
+    /// When it has passed that. `None` if it is dropped.
+    pub passed: Option<Instant>,
+}
+
+/// Is told of each such packet.
+pub type DownlinkObserver = Box<dyn FnMut(AtDownlink) + Send>;
 
 struct InFlight {
     from: PeerId,
@@ -74,16 +89,29 @@ impl Port {
     }
 
     /// Passes the packets that have reached the downlink by `now` through it, in that order.
-    fn run_downlink(&mut self, now: Instant, mut on_drop: impl FnMut(&InFlight)) {
+    fn run_downlink(
+        &mut self,
+        host: PeerId,
+        now: Instant,
+        observer: &mut Option<DownlinkObserver>,
+    ) {
         while let Some((downlink, arriving)) = &mut self.downlink {
             let Some((arrival, packet)) = arriving.deadline().zip(arriving.pop_due(now)) else {
                 return;
             };
-            if let Some(passed) = downlink.admit(packet.bytes, arrival) {
-                self.deliver(packet, passed);
-            } else {
-                self.downlink_drops += 1;
-                on_drop(&packet);
+            let passed = downlink.admit(packet.bytes, arrival);
+            if let Some(observer) = observer {
+                observer(AtDownlink {
+                    from: packet.from,
+                    to: host,
+                    sent: packet.sent,
+                    reached: arrival,
+                    passed,
+                });
+            }
+            match passed {
+                Some(passed) => self.deliver(packet, passed),
+                None => self.downlink_drops += 1,
             }
         }
     }
@@ -95,7 +123,7 @@ struct State {
     arrivals: Vec<(PeerId, Instant)>,
     /// The start of the run, and a hash of every event since.
     history: Option<(Instant, Sha256)>,
-    drop_observer: Option<DropObserver>,
+    downlink_observer: Option<DownlinkObserver>,
 }
 
 impl State {
@@ -132,7 +160,7 @@ impl SimNetwork {
             ports: (0..impairment.nodes.len() as u16).map(port).collect(),
             arrivals: Vec::new(),
             history: None,
-            drop_observer: None,
+            downlink_observer: None,
         })))
     }
 
@@ -166,8 +194,8 @@ impl SimNetwork {
         self.state().port(host).is_stopped = false;
     }
 
-    pub fn observe_drops(&self, observer: DropObserver) {
-        self.state().drop_observer = Some(observer);
+    pub fn observe_downlinks(&self, observer: DownlinkObserver) {
+        self.state().downlink_observer = Some(observer);
     }
 
     /// Begins loss, outages and the fingerprint.
@@ -237,11 +265,7 @@ impl SimNetwork {
     ) -> Option<(PeerId, SimPacket)> {
         let state = &mut *self.state();
         let port = &mut state.ports[usize::from(host.0)];
-        port.run_downlink(now, |packet| {
-            if let Some(observer) = &mut state.drop_observer {
-                observer(packet.from, host, packet.sent);
-            }
-        });
+        port.run_downlink(host, now, &mut state.downlink_observer);
         port.inboxes
             .get_mut(usize::from(subnet.index))?
             .pop_due(now)

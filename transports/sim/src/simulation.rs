@@ -16,7 +16,7 @@ use crate::{
     cpu::Cpu,
     host::Host,
     life_cycle::{LifeCycle, ProcessFaults, Step, link_up_timeout},
-    network::{DropObserver, SimNetwork},
+    network::{DownlinkObserver, SimNetwork},
     role::{Phases, Role},
 };
 
@@ -143,9 +143,9 @@ impl<R: Role> Simulation<R> {
         Ok(())
     }
 
-    /// Shows `observer` what downlinks drop, which no [`Tap`](transports::Tap) can know.
-    pub fn observe_drops(&mut self, observer: DropObserver) {
-        self.network.observe_drops(observer);
+    /// Shows `observer` what downlinks delay and drop, which no [`Tap`](transports::Tap) can know.
+    pub fn observe_downlinks(&mut self, observer: DownlinkObserver) {
+        self.network.observe_downlinks(observer);
     }
 
     /// Links the nodes up, starts them without a warm-up, and runs for `duration`.

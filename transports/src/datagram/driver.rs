@@ -16,6 +16,7 @@ use crate::{
     Clock, Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Tap, Transport,
     counters::ethernet_and_ip_bytes,
     link::{DelayLine, Fate, Uplink},
+    monitor::LinkMonitor,
 };
 
 /// The most bursts that are received in one poll, and between two flushes.
@@ -188,6 +189,10 @@ impl Transport for Driver {
     fn tap(&mut self, tap: Tap) -> bool {
         self.tap = Some(tap);
         true
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        self.protocol.monitor()
     }
 
     fn counters(&self) -> Counters {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::DatagramProtocol;
 use crate::{
     Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError,
+    monitor::LinkMonitor,
     output::{Handled, Output},
     queue::SendQueue,
 };
@@ -152,6 +153,10 @@ impl<L: PeerLink> DatagramProtocol for Links<L> {
             let _span = queue.peer.span();
             link.abort(&mut self.out, |packet| packets.push((queue.peer, packet)));
         }
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        Some(&mut self.out.monitor)
     }
 
     fn counters(&self) -> Counters {

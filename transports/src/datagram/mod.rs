@@ -23,7 +23,9 @@ pub(crate) use spinner::Spinner;
 pub use udp_io::UdpIo;
 
 pub use crate::config::datagram_bytes;
-use crate::{Counters, Effective, Event, Lane, PeerId, SendError, SocketBuffer};
+use crate::{
+    Counters, Effective, Event, Lane, PeerId, SendError, SocketBuffer, monitor::LinkMonitor,
+};
 
 /// What Ethernet, IPv4 and UDP add to a datagram.
 pub const HEADER_BYTES: usize = 14 + 20 + 8;
@@ -61,6 +63,11 @@ pub trait DatagramProtocol: Send {
 
     /// Closes every link, and appends the packets that tell the peers.
     fn abort(&mut self, packets: &mut Vec<(PeerId, Bytes)>);
+
+    /// As [`Transport::monitor`](crate::Transport::monitor).
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        None
+    }
 
     /// The totals so far. Packets and bytes are left to the driver.
     fn counters(&self) -> Counters;

@@ -9,7 +9,7 @@ use quinn_proto::{
     StreamId,
 };
 
-use super::{retransmissions::Retransmissions, writer::StreamWriter};
+use super::{retransmissions::Retransmissions, status::Status, writer::StreamWriter};
 use crate::{
     Lane, MAX_MESSAGE_BYTES,
     framing::{Deframer, StreamEnd},
@@ -26,6 +26,9 @@ pub struct Channel {
     pub handle: ConnectionHandle,
     pub connection: Connection,
     retransmissions: Retransmissions,
+    pub status: Status,
+    /// Whether data was declared lost since the link last asked.
+    pub has_lost_data: bool,
     /// In the order in which they get flow-control credit.
     writers: [StreamWriter; 2],
     reading: BTreeMap<StreamId, Deframer>,
@@ -39,6 +42,8 @@ impl Channel {
             handle,
             connection,
             retransmissions: Retransmissions::default(),
+            status: Status::default(),
+            has_lost_data: false,
             writers: [Lane::Priority, Lane::Normal].map(|lane| StreamWriter::new(lane, streams)),
             reading: BTreeMap::new(),
             pending_bytes: 0,
@@ -60,7 +65,9 @@ impl Channel {
         out: &mut Output,
         mut emit: impl FnMut(Bytes),
     ) -> Option<Instant> {
-        self.retransmissions.on_stats(&self.connection.stats());
+        let before = self.connection.stats();
+        self.has_lost_data |= self.retransmissions.on_stats(&before);
+        let mut data_frames = before.frame_tx.stream + before.frame_tx.datagram;
         let mut packet = Vec::new();
         let mut shared = BytesMut::new();
         for sent in 0..BURST {
@@ -69,6 +76,15 @@ impl Channel {
                 return self.connection.poll_timeout();
             }
             let stats = self.connection.stats();
+            let frames = stats.frame_tx.stream + stats.frame_tx.datagram;
+            let has_data = std::mem::replace(&mut data_frames, frames) < frames;
+            if has_data || packet_probes(&stats) > packet_probes(&before) {
+                self.status.on_eliciting_packet(&self.connection, now);
+            }
+            if has_data {
+                self.status
+                    .on_data_packet(packet.len(), &self.connection, now);
+            }
             if self.retransmissions.on_sent(&stats, packet.len() as u64) {
                 out.counters.retransmissions += 1;
             }
@@ -87,7 +103,8 @@ impl Channel {
         let before = frames_received(&self.connection.stats());
         self.connection.handle_event(event);
         let stats = self.connection.stats();
-        self.retransmissions.on_stats(&stats);
+        self.has_lost_data |= self.retransmissions.on_stats(&stats);
+        self.status.on_received();
         frames_received(&stats) > before || self.connection.is_closed()
     }
 
@@ -100,10 +117,18 @@ impl Channel {
             // A peer that takes no datagrams loses them, as this lane allows.
             let _ = datagrams.send(message.clone(), false);
             queue.pop(Lane::Unreliable);
+            self.status.on_write();
         }
         for writer in &mut self.writers {
-            writer.write(&mut self.connection, queue);
+            if writer.write(&mut self.connection, queue) {
+                self.status.on_write();
+            }
         }
+    }
+
+    /// Whether flow control has refused data.
+    pub fn has_backlog(&self, queue: &SendQueue) -> bool {
+        self.writers.iter().any(|writer| writer.has_backlog(queue))
     }
 
     /// Finishes the streams, since quinn reports that all is acknowledged only for a finished one.
@@ -177,6 +202,11 @@ impl Channel {
         }
         Ok(())
     }
+}
+
+/// The frames that ask for an ACK where there is no data to send.
+fn packet_probes(stats: &ConnectionStats) -> u64 {
+    stats.frame_tx.ping + stats.frame_tx.immediate_ack
 }
 
 fn frames_received(stats: &ConnectionStats) -> u64 {

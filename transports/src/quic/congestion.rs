@@ -4,8 +4,8 @@
 use std::{
     any::Any,
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -21,27 +21,45 @@ const IDLE_AFTER: Duration = Duration::from_millis(200);
 /// A longer datagram carries more than an ACK or a keep-alive.
 const MAX_CONTROL_BYTES: u64 = 64;
 
-/// Exempts the next datagram from the congestion window.
-#[derive(Debug, Clone, Default)]
-pub(super) struct ProbePermit(Arc<AtomicBool>);
+/// What a link and its controller tell each other, since quinn keeps the controller to itself.
+#[derive(Debug, Default)]
+pub(super) struct Shared {
+    may_probe: AtomicBool,
+    in_flight: AtomicU64,
+    last_lost: Mutex<Option<Instant>>,
+}
 
-impl ProbePermit {
-    pub fn grant(&self) {
-        self.0.store(true, Ordering::Relaxed);
+impl Shared {
+    /// Exempts the next datagram from the congestion window.
+    pub fn permit_probe(&self) {
+        self.may_probe.store(true, Ordering::Relaxed);
+    }
+
+    /// In bytes, without ACKs and keep-alives.
+    pub fn in_flight(&self) -> u64 {
+        self.in_flight.load(Ordering::Relaxed)
+    }
+
+    /// When the last packet was sent that quinn has declared lost.
+    pub fn last_lost(&self) -> Option<Instant> {
+        *self
+            .last_lost
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub(super) struct Factory {
     pub inner: Arc<dyn ControllerFactory + Send + Sync>,
     pub idle_restart: bool,
-    pub permit: ProbePermit,
+    pub shared: Arc<Shared>,
 }
 
 impl ControllerFactory for Factory {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
         Box::new(Wrapper {
             inner: self.inner.clone().build(now, mtu),
-            permit: self.permit.clone(),
+            shared: self.shared.clone(),
             restart: self.idle_restart.then_some(IdleRestart {
                 last_data: now,
                 smoothed_rtt: Duration::ZERO,
@@ -61,13 +79,17 @@ struct IdleRestart {
 
 struct Wrapper {
     inner: Box<dyn Controller>,
-    permit: ProbePermit,
+    shared: Arc<Shared>,
     restart: Option<IdleRestart>,
 }
 
 impl Controller for Wrapper {
     fn on_sent(&mut self, now: Instant, bytes: u64, last_packet_number: u64) {
-        self.permit.0.store(false, Ordering::Relaxed);
+        self.shared.may_probe.store(false, Ordering::Relaxed);
+        if bytes > MAX_CONTROL_BYTES {
+            let in_flight = self.shared.in_flight() + bytes;
+            self.shared.in_flight.store(in_flight, Ordering::Relaxed);
+        }
         match &mut self.restart {
             Some(restart) if bytes > MAX_CONTROL_BYTES => {
                 if now > restart.last_data + restart.smoothed_rtt + IDLE_AFTER {
@@ -105,6 +127,7 @@ impl Controller for Wrapper {
         app_limited: bool,
         largest_acked: Option<u64>,
     ) {
+        self.shared.in_flight.store(in_flight, Ordering::Relaxed);
         self.inner
             .on_end_acks(now, in_flight, app_limited, largest_acked);
     }
@@ -118,6 +141,13 @@ impl Controller for Wrapper {
     ) {
         self.inner
             .on_congestion_event(now, sent, is_persistent, lost_bytes);
+        let shared = &self.shared;
+        let in_flight = shared.in_flight().saturating_sub(lost_bytes);
+        shared.in_flight.store(in_flight, Ordering::Relaxed);
+        *shared
+            .last_lost
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner) = Some(sent);
         let cwnd = self.inner.window();
         debug!(lost_bytes, is_persistent, cwnd, "congestion event");
     }
@@ -127,7 +157,7 @@ impl Controller for Wrapper {
     }
 
     fn window(&self) -> u64 {
-        if self.permit.0.load(Ordering::Relaxed) {
+        if self.shared.may_probe.load(Ordering::Relaxed) {
             return u64::MAX;
         }
         let after_idle = self.restart.map_or(u64::MAX, |restart| restart.cwnd);
@@ -137,7 +167,7 @@ impl Controller for Wrapper {
     fn clone_box(&self) -> Box<dyn Controller> {
         Box::new(Self {
             inner: self.inner.clone_box(),
-            permit: self.permit.clone(),
+            shared: self.shared.clone(),
             ..*self
         })
     }

@@ -22,7 +22,7 @@ use tracing::debug;
 
 use super::{
     channel::Channel,
-    congestion::ProbePermit,
+    congestion::Shared,
     options::{self, KEEP_ALIVE},
 };
 use crate::{
@@ -30,6 +30,7 @@ use crate::{
     config::DEAD_PEER_TIMEOUT,
     datagram::PeerLink,
     framing::StreamEnd,
+    monitor::LinkMonitor,
     output::{Handled, Output},
     queue::SendQueue,
     security::{HANDSHAKE_TIMEOUT, duplicates::RecentPackets, tls::session::TlsConfig},
@@ -53,7 +54,9 @@ pub struct Link {
     /// Packets to send that belong to no live connection: resets, refusals and CONNECTION_CLOSE.
     stateless: Vec<Bytes>,
     recent: RecentPackets,
-    permit: ProbePermit,
+    shared: Arc<Shared>,
+    /// The flow-control window.
+    buffer: u64,
     last_received: Instant,
     next_probe: Instant,
     now: Instant,
@@ -89,8 +92,8 @@ impl Link {
         now: Instant,
     ) -> Result<Self, SetupError> {
         let unusable = |error| SetupError::Invalid(format!("TLS does not suit QUIC: {error}"));
-        let permit = ProbePermit::default();
-        let transport = options::transport_config(config, permit.clone());
+        let shared = Arc::<Shared>::default();
+        let transport = options::transport_config(config, shared.clone());
         let mut client = None;
         let mut server = None;
         match TlsConfig::new(credentials, config.id, peer)? {
@@ -122,7 +125,8 @@ impl Link {
             handshake_timeout: config.handshake_timeout(HANDSHAKE_TIMEOUT),
             stateless: Vec::new(),
             recent: RecentPackets::default(),
-            permit,
+            shared,
+            buffer: options::buffer(config).into(),
             last_received: now,
             next_probe: now,
             now,
@@ -185,6 +189,7 @@ impl Link {
     fn close(&mut self, reason: &str, now: Instant, out: &mut Output) {
         if let Some(channel) = self.channel.take() {
             out.link_reset(self.peer, reason);
+            out.monitor.on_close(self.peer, now);
             self.retire(channel, now, out);
         }
     }
@@ -234,8 +239,29 @@ impl Link {
         }
         debug!("probing a silent peer");
         self.next_probe = now + KEEP_ALIVE;
-        self.permit.grant();
+        self.shared.permit_probe();
         channel.connection.ping();
+    }
+
+    fn report(&mut self, queue: &SendQueue, now: Instant, monitor: &mut LinkMonitor) {
+        let Some(channel) = &mut self.channel else {
+            return;
+        };
+        if std::mem::take(&mut channel.has_lost_data) {
+            if let Some((how, waited)) = channel.status.recovery(&self.shared, now) {
+                monitor.recover(self.peer, how, waited, now);
+            }
+        }
+        // A burst has ended, and the next follows at once.
+        if self.deadline.is_some_and(|at| at <= now) {
+            return;
+        }
+        let buffer = channel.has_backlog(queue).then_some(self.buffer);
+        let in_flight = self.shared.in_flight();
+        let link = (self.peer, monitor);
+        channel
+            .status
+            .report(link, &channel.connection, in_flight, buffer, now);
     }
 }
 
@@ -306,6 +332,7 @@ impl PeerLink for Link {
         let channels = self.channel.iter_mut().chain(&mut self.handshake);
         let timers = channels.filter_map(|channel| channel.transmit(now, out, &mut emit));
         self.deadline = timers.chain(handshake).chain(probe).min();
+        self.report(queue, now, &mut out.monitor);
     }
 
     fn deadline(&self, _: &SendQueue) -> Option<Instant> {

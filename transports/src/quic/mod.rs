@@ -5,6 +5,7 @@ mod congestion;
 mod link;
 mod options;
 mod retransmissions;
+mod status;
 mod writer;
 
 use std::time::Instant;

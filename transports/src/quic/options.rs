@@ -11,7 +11,7 @@ use quinn_proto::{
     congestion::{BbrConfig, ControllerFactory, CubicConfig, NewRenoConfig},
 };
 
-use super::congestion::{Factory, ProbePermit};
+use super::congestion::{Factory, Shared};
 use crate::{Config, Effective, Setting, effective::TLS};
 
 /// RFC 9002's kInitialRtt.
@@ -35,6 +35,10 @@ fn initial_window(asked: &QuicSection, datagram_bytes: usize) -> usize {
 fn ack_delay(asked: &QuicSection) -> Span {
     let delay = asked.timers.ack_delay.unwrap_or(STOCK_ACK_DELAY);
     delay.clamp(MIN_ACK_DELAY, STOCK_ACK_DELAY)
+}
+
+pub(super) fn buffer(config: &Config) -> u32 {
+    config.profile.quic.windows.buffer.unwrap_or(STOCK_BUFFER).0 as u32
 }
 
 pub(super) fn effective(config: &Config) -> Effective {
@@ -68,7 +72,7 @@ pub(super) fn effective(config: &Config) -> Effective {
     effective
 }
 
-pub(super) fn transport_config(config: &Config, permit: ProbePermit) -> Arc<TransportConfig> {
+pub(super) fn transport_config(config: &Config, shared: Arc<Shared>) -> Arc<TransportConfig> {
     let asked = &config.profile.quic;
     let datagram_bytes = config.datagram_bytes();
     let windows = asked.windows;
@@ -81,9 +85,9 @@ pub(super) fn transport_config(config: &Config, permit: ProbePermit) -> Arc<Tran
     let controller = Arc::new(Factory {
         inner,
         idle_restart: windows.idle_restart == Some(true),
-        permit,
+        shared,
     });
-    let buffer = windows.buffer.unwrap_or(STOCK_BUFFER).0 as u32;
+    let buffer = buffer(config);
     // quinn sets memory aside for each stream that a peer may open.
     let open_streams = match asked.streams {
         QuicStreams::PerPeer => 4,

@@ -17,13 +17,15 @@ pub(super) struct Retransmissions {
 }
 
 impl Retransmissions {
-    /// Call it whenever quinn may have declared packets lost.
-    pub fn on_stats(&mut self, stats: &ConnectionStats) {
+    /// Call it whenever quinn may have declared packets lost. Returns whether data was.
+    pub fn on_stats(&mut self, stats: &ConnectionStats) -> bool {
         let lost = stats.path.lost_bytes - self.lost_bytes;
         self.lost_bytes = stats.path.lost_bytes;
-        if self.could_be_data(lost) {
+        let is_data = self.could_be_data(lost);
+        if is_data {
             self.pending_bytes += lost;
         }
+        is_data
     }
 
     /// Call it for each packet that quinn makes. Returns whether that is a retransmission.

@@ -31,12 +31,17 @@ impl StreamWriter {
         self.chunk.is_empty() && self.framer.is_empty()
     }
 
-    /// Writes until the lane is empty, or a window is full.
-    pub fn write(&mut self, connection: &mut Connection, queue: &mut SendQueue) {
-        while !self.is_between_messages() || queue.has(self.lane) {
+    pub fn has_backlog(&self, queue: &SendQueue) -> bool {
+        !self.is_between_messages() || queue.has(self.lane)
+    }
+
+    /// Writes until the lane is empty, or a window is full. Returns whether quinn took anything.
+    pub fn write(&mut self, connection: &mut Connection, queue: &mut SendQueue) -> bool {
+        let mut has_written = false;
+        while self.has_backlog(queue) {
             let mut takes_message = self.is_shared || self.stream.is_none();
             let Some(stream) = self.stream.or_else(|| self.open(connection)) else {
-                return;
+                break;
             };
             if self.chunk.is_empty() {
                 self.chunk = self.framer.take_output(|| {
@@ -46,13 +51,14 @@ impl StreamWriter {
             }
             let chunks = std::slice::from_mut(&mut self.chunk);
             match connection.send_stream(stream).write_chunks(chunks) {
-                Ok(written) if written.bytes > 0 => {}
-                _ => return,
+                Ok(written) if written.bytes > 0 => has_written = true,
+                _ => break,
             }
             if !self.is_shared {
                 self.finish(connection);
             }
         }
+        has_written
     }
 
     fn open(&mut self, connection: &mut Connection) -> Option<StreamId> {

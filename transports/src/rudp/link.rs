@@ -59,6 +59,7 @@ impl Link {
     fn end_session(&mut self, reason: &str, now: Instant, out: &mut Output) {
         if self.session.take().is_some() {
             out.link_reset(self.peer, reason);
+            out.monitor.on_close(self.peer, now);
         }
         self.answer_to = None;
         self.ping_at = now;
@@ -151,6 +152,7 @@ impl PeerLink for Link {
             out.counters.bare_acks += u64::from(!packet.is_ack_eliciting());
             emit(packet.encode(self.settings.group));
         }
+        session.report(queue, self.peer, &mut out.monitor, now);
     }
 
     fn deadline(&self, queue: &SendQueue) -> Option<Instant> {

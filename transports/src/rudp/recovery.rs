@@ -20,6 +20,8 @@ use super::{
     settings::Settings,
 };
 
+use crate::monitor::{Gauges, Limit};
+
 /// A sender that has waited for its window this long, and a quarter of a round trip, has paused.
 const MIN_PAUSE: Duration = Duration::from_millis(2);
 
@@ -125,6 +127,25 @@ impl Recovery {
             return Some(self.in_flight.front()?.time_sent + self.rtt.rto());
         }
         None
+    }
+
+    /// The window that is full, if any.
+    pub fn limit(&self) -> Option<Limit> {
+        self.blocked_until()?;
+        Some(if self.in_flight.len() >= self.settings.max_in_flight {
+            Limit::FlowWindow
+        } else {
+            Limit::CongestionWindow
+        })
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        let cwnd = self.congestion.cwnd() * self.settings.packet_bytes as f64;
+        Gauges {
+            cwnd: cwnd.is_finite().then_some(cwnd as u64),
+            rtt: self.rtt.estimate.map(|it| it.smoothed_rtt),
+            in_flight: self.bytes_in_flight as u64,
+        }
     }
 
     fn pop_oldest(&mut self) -> Option<SentPacket> {

@@ -29,7 +29,8 @@ const MAX_SILENT_TIMEOUTS: u32 = 2;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Cause {
-    Rto,
+    /// After so long.
+    Rto(Duration),
     FastRetransmit,
     Probe,
     Nack,
@@ -85,6 +86,8 @@ pub struct Sender {
     timers: BTreeSet<(Instant, u64)>,
     last_backoff: Option<Instant>,
     silent_timeouts: u32,
+    /// The cause of the latest retransmission, until the session takes it.
+    pub retransmitted: Option<Cause>,
 }
 
 impl Sender {
@@ -287,6 +290,7 @@ impl Sender {
         let mut recent = self.lost_segments.iter().rev().take(256);
         if self.is_unacked(id) && !recent.any(|other| other == id) {
             debug!(seq = id.message, id.index, ?cause, "retransmitting");
+            self.retransmitted = Some(cause);
             if self.has_priority(id.message) {
                 self.lost_segments.push_front(*id);
             } else {
@@ -299,6 +303,7 @@ impl Sender {
     fn retransmit_message(&mut self, number: u64, cause: Cause) {
         if let Some(message) = self.unacked.get_mut(&number) {
             debug!(seq = number, ?cause, "retransmitting");
+            self.retransmitted = Some(cause);
             message.retransmissions += 1;
             message.sent = 0;
             self.start_pass(number);
@@ -331,7 +336,7 @@ impl Sender {
                 recovery.on_rto(now);
             }
             if self.silent_timeouts <= MAX_SILENT_TIMEOUTS || self.oldest() == number {
-                self.retransmit_message(number, Cause::Rto);
+                self.retransmit_message(number, Cause::Rto(now - timer.start));
             } else {
                 self.start_timer(number, timer.start..now + recovery.rtt.rto());
             }

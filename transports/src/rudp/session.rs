@@ -14,7 +14,12 @@ use super::{
     sender::{Cause, Sender},
     settings::{MessageWindow, Settings},
 };
-use crate::{Lane, output::Handled, queue::SendQueue};
+use crate::{
+    Lane, PeerId,
+    monitor::{self, Limit, LinkMonitor},
+    output::Handled,
+    queue::SendQueue,
+};
 
 /// This many ack-eliciting packets trigger an ACK at once, so that the sender's window moves.
 const ACK_THRESHOLD: usize = 64;
@@ -47,6 +52,8 @@ pub struct Session {
     /// Whether the next packet is a probe, which no window holds back.
     is_probing: bool,
     pending_ack: PendingAck,
+    /// Whether a repair packet or a copy has completed a message since the last report.
+    was_repaired: bool,
 }
 
 impl Session {
@@ -100,7 +107,10 @@ impl Session {
             let number = segment.message;
             self.pending_ack.segments += 1;
             match self.receiver.insert(segment) {
-                Arrival::Complete(message) => deliver(message),
+                Arrival::Complete(message) => {
+                    self.was_repaired |= is_redundant;
+                    deliver(message);
+                }
                 Arrival::Partial => {}
                 // The sender has timed out, or is about to.
                 Arrival::Duplicate => ack_now |= !is_redundant,
@@ -274,6 +284,37 @@ impl Session {
         } else {
             Some(now)
         }
+    }
+
+    /// Tells `monitor` what holds the session back, once it has sent what it can.
+    pub fn report(
+        &mut self,
+        queue: &SendQueue,
+        peer: PeerId,
+        monitor: &mut LinkMonitor,
+        now: Instant,
+    ) {
+        let gauges = || self.recovery.gauges();
+        if let Some(cause) = self.sender.retransmitted.take() {
+            let (how, waited) = match cause {
+                Cause::Rto(waited) => (monitor::Recovery::Rto, waited),
+                Cause::Probe => (monitor::Recovery::Pto, self.recovery.rtt.pto()),
+                Cause::FastRetransmit | Cause::Nack => (
+                    monitor::Recovery::FastRetransmit,
+                    gauges().rtt.unwrap_or_default(),
+                ),
+            };
+            monitor.recover(peer, how, waited, now);
+        }
+        if std::mem::take(&mut self.was_repaired) {
+            monitor.recover(peer, monitor::Recovery::Fec, Duration::ZERO, now);
+        }
+        let limit = match self.data_due(queue, now) {
+            None => queue.has(Lane::Normal).then_some(Limit::FlowWindow),
+            Some(due) if due > now => self.recovery.limit().or(Some(Limit::Pacing)),
+            Some(_) => None,
+        };
+        monitor.update(peer, limit, !self.sender.is_empty(), now, gauges);
     }
 
     pub fn deadline(&self, queue: &SendQueue, now: Instant) -> Option<Instant> {

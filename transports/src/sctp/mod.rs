@@ -7,6 +7,7 @@ mod association;
 mod channel;
 pub(crate) mod kernel;
 mod settings;
+mod status;
 mod stream;
 pub(crate) mod usrsctp;
 

@@ -4,6 +4,7 @@ use std::{
     io::ErrorKind,
     pin::{Pin, pin},
     task::{Context, Poll, ready},
+    time::Instant,
 };
 
 use tokio::{
@@ -12,10 +13,12 @@ use tokio::{
 };
 use tracing::{Level, debug};
 
+use super::status::Status;
 use crate::{
     Config, Counters, Lane, PeerId,
     counters::ethernet_and_ip_bytes,
     framing::{Deframer, Framer, StreamEnd},
+    monitor::{LinkMonitor, Probe},
     output::Output,
     queue::SendQueue,
     sockopt::{self, Plain},
@@ -61,6 +64,10 @@ pub struct Connection {
     framer: Framer,
     deframer: Deframer,
     logged_retransmissions: u32,
+    /// Since the last call of [`Self::probe`].
+    has_written: bool,
+    probe: Probe,
+    status: Status,
 }
 
 impl Connection {
@@ -73,6 +80,9 @@ impl Connection {
             framer: Framer::default(),
             deframer: Deframer::default(),
             logged_retransmissions: 0,
+            has_written: false,
+            probe: Probe::default(),
+            status: Status::default(),
         }
     }
 
@@ -87,11 +97,36 @@ impl Connection {
                 return;
             }
             match Pin::new(&mut self.stream).poll_write(cx, output) {
-                Poll::Ready(Ok(count)) => self.framer.advance(count),
+                Poll::Ready(Ok(count)) => {
+                    self.framer.advance(count);
+                    self.has_written = true;
+                }
                 // Reading reports the error, after the messages that came before it.
                 Poll::Ready(Err(_)) | Poll::Pending => return,
             }
         }
+    }
+
+    /// Tells `monitor` what holds the connection back, if that is due. Returns when it next is.
+    pub fn probe(&mut self, monitor: &mut LinkMonitor, now: Instant) -> Option<Instant> {
+        if std::mem::take(&mut self.has_written) {
+            self.probe.on_write(now);
+        }
+        if self.probe.due()? <= now {
+            let info = tcp_info(self.stream.socket());
+            let has_backlog = !self.framer.is_empty();
+            let reading = self.status.read(&info, has_backlog, self.probe.waited(now));
+            if let Some((how, waited)) = self.probe.on_reading(&reading, now) {
+                monitor.recover(self.peer, how, waited, now);
+            }
+            // A link has one state, and its long messages take this lane.
+            if self.lane == Lane::Normal {
+                monitor.update(self.peer, reading.limit, reading.is_busy, now, || {
+                    reading.gauges
+                });
+            }
+        }
+        self.probe.due()
     }
 
     /// The kernel announces no retransmission, so they are found afterwards, in its totals.

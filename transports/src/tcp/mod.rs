@@ -6,6 +6,7 @@ mod connection;
 mod handshake;
 mod namespace;
 mod options;
+mod status;
 mod sysctl;
 mod timers;
 #[cfg(feature = "tls")]
@@ -33,8 +34,9 @@ use tokio::{
 use tracing::{Instrument, debug};
 
 use crate::{
-    Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport,
-    effective::TLS, framing::StreamEnd, link::Uplink, output::Output, queue::SendQueue,
+    Clock, Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Transport,
+    effective::TLS, framing::StreamEnd, link::Uplink, monitor::LinkMonitor, output::Output,
+    queue::SendQueue,
 };
 
 /// The most unfinished handshakes with clients, beyond two for each peer. The oldest is evicted.
@@ -86,11 +88,17 @@ pub(crate) struct Tcp {
     accepting: VecDeque<AbortHandle>,
     /// Its counters lack the packets and bytes of the connections that are open.
     out: Output,
+    /// For the monitor alone.
+    clock: Box<dyn Clock>,
     effective: Effective,
 }
 
 impl Tcp {
-    pub fn new(listener: std::net::TcpListener, config: Config) -> Result<Self, SetupError> {
+    pub fn new(
+        listener: std::net::TcpListener,
+        config: Config,
+        clock: Box<dyn Clock>,
+    ) -> Result<Self, SetupError> {
         let (options, effective) = resolve(&config)?;
         options.apply(&listener)?;
         let mut tcp = Self {
@@ -101,6 +109,7 @@ impl Tcp {
             handshakes: JoinSet::new(),
             accepting: VecDeque::new(),
             out: Output::default(),
+            clock,
         };
         for &peer in config.peers.keys() {
             let _span = peer.span();
@@ -136,6 +145,7 @@ impl Tcp {
         let is_lost = new.is_none();
         if let Some(old) = std::mem::replace(&mut link.connections[lane as usize], new) {
             self.out.counters += old.wire_counters();
+            self.out.monitor.on_close(peer, self.clock.now());
         }
         if link.is_up() {
             self.out.link_up(peer);
@@ -179,6 +189,18 @@ impl Tcp {
                 }
             }
         }
+    }
+
+    fn probe_all(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let monitor = &mut self.out.monitor;
+        if !monitor.is_on() {
+            return Ok(());
+        }
+        let now = self.clock.now();
+        let links = self.links.values_mut();
+        let connections = links.flat_map(|link| link.connections.iter_mut().flatten());
+        let next = connections.filter_map(|it| it.probe(monitor, now)).min();
+        self.clock.wake_at(cx, next)
     }
 
     /// Reads once from each connection, so that no peer starves another. True if any had data.
@@ -231,7 +253,7 @@ impl Transport for Tcp {
         if self.out.events.len() > events {
             cx.waker().wake_by_ref();
         }
-        Ok(())
+        self.probe_all(cx)
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
@@ -260,6 +282,10 @@ impl Transport for Tcp {
 
     fn impair(&mut self, _: Uplink) -> Result<(), SetupError> {
         Err(SetupError::CannotImpair(Protocol::Tcp))
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        Some(&mut self.out.monitor)
     }
 
     fn counters(&self) -> Counters {

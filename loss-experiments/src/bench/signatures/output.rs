@@ -61,6 +61,7 @@ fn folder(path: &Path) -> OutputFolder<'_> {
         path,
         contents: Contents::Signatures,
         recognises: |_, text| serde_json::from_str::<SignatureBench>(text).is_ok(),
+        optional: &[],
     }
 }
 

@@ -42,13 +42,14 @@ pub struct Switch {
     last_timestamp: SystemTime,
     timer: Timer,
     observer: Option<PacketObserver>,
-    /// Is told what downlinks drop.
-    pub(crate) drop_observer: Option<DropObserver>,
+    /// Is told of each packet that reaches a limited downlink.
+    pub(crate) downlink_observer: Option<DownlinkObserver>,
     egress: Egress,
 }
 
-/// Is called with the sender and the receiver of a packet, and the time at which it entered.
-type DropObserver = Box<dyn FnMut(u16, u16, SystemTime) + Send>;
+/// Is called with the sender and the receiver of a packet, the time at which it entered, and for how
+/// long the downlink held it, unless that dropped it.
+type DownlinkObserver = Box<dyn FnMut(u16, u16, SystemTime, Option<Duration>) + Send>;
 
 struct Delayed {
     to: Port,
@@ -118,7 +119,7 @@ impl Switch {
             uplinks: (0..hosts).map(perfect).collect(),
             downlinks: vec![None; hosts.into()],
             downlink_drops: 0,
-            drop_observer: None,
+            downlink_observer: None,
             last_timestamp: SystemTime::UNIX_EPOCH,
             delayed: DelayLine::default(),
             last_arrival: Instant::now(),
@@ -234,7 +235,12 @@ impl Switch {
                 .egress
                 .send(&self.ring, to, delayed.due, &delayed.frame);
         };
-        if let Some(due) = downlink.admit(delayed.frame.len(), delayed.due) {
+        let passed = downlink.admit(delayed.frame.len(), delayed.due);
+        if let Some(observer) = &mut self.downlink_observer {
+            let wait = passed.map(|at| at - delayed.due);
+            observer(from.host.into(), to.host.into(), timestamp, wait);
+        }
+        if let Some(due) = passed {
             return self
                 .egress
                 .hold(&mut self.delayed, Delayed { due, ..delayed });
@@ -245,9 +251,6 @@ impl Switch {
             "packet dropped at a downlink"
         );
         self.downlink_drops += 1;
-        if let Some(observer) = &mut self.drop_observer {
-            observer(from.host.into(), to.host.into(), timestamp);
-        }
     }
 }
 

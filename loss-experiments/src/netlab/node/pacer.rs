@@ -16,7 +16,7 @@ use std::{
 use bytes::Bytes;
 use transports::{
     Clock, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Timer, Transport,
-    datagram::datagram_bytes, link::Uplink,
+    datagram::datagram_bytes, link::Uplink, monitor::LinkMonitor,
 };
 use transports_sim::Cpu;
 
@@ -169,6 +169,10 @@ impl Transport for Paced {
 
     fn impair(&mut self, uplink: Uplink) -> Result<(), SetupError> {
         self.inner.impair(uplink)
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        self.inner.monitor()
     }
 
     fn counters(&self) -> Counters {

@@ -90,8 +90,12 @@ pub(super) fn open(
         let mut switch = switch.map_err(|error| unavailable(spec.backend, error.into()))?;
         switch.set_impairment(&spec.impairment());
         let recorder = harness.recorder.clone();
-        switch.drop_observer = Some(Box::new(move |from, to, at| {
-            recorder.late_drop(at, from, to)
+        switch.downlink_observer = Some(Box::new(move |from, to, sent, wait| match wait {
+            Some(wait) if recorder.records(Kind::Trace) => {
+                recorder.downlink(recorder.now(), from, to, wait);
+            }
+            Some(_) => {}
+            None => recorder.late_drop(sent, from, to),
         }));
         Box::new(switch)
     };

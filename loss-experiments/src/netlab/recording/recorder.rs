@@ -10,7 +10,10 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use transports::link::{DropReason, Fate};
+use transports::{
+    link::{DropReason, Fate},
+    monitor::LinkEvent,
+};
 
 use super::{
     kind::{Kind, RecordingSpec},
@@ -114,6 +117,43 @@ impl Recorder {
         for kind in [Kind::Capture, Kind::Trace] {
             if let Some(mut writer) = self.writer(kind) {
                 writer.push(nanos(at), &[&late_drops::record(from, to)]);
+            }
+        }
+    }
+
+    /// Notes that a packet from `from` has reached the downlink of `to`, and takes `wait` to pass it.
+    pub fn downlink(&self, at: SystemTime, from: u16, to: u16, wait: Duration) {
+        let event = Event::local(to, EventKind::Downlink, wait.as_micros() as u64);
+        self.event_at(
+            at,
+            Event {
+                peer: from,
+                ..event
+            },
+        );
+    }
+
+    /// Traces what the transport of `node` says of its link to `peer`.
+    pub fn link_event(&self, node: u16, peer: u16, event: LinkEvent) {
+        let trace = |kind, number| {
+            self.event(Event {
+                peer,
+                ..Event::local(node, kind, number)
+            })
+        };
+        match event {
+            LinkEvent::Limited(limit) => trace(EventKind::of_limit(limit), 0),
+            LinkEvent::Recovered(how, waited) => {
+                trace(EventKind::of_recovery(how), waited.as_micros() as u64);
+            }
+            LinkEvent::Gauged(gauges) => {
+                if let Some(cwnd) = gauges.cwnd {
+                    trace(EventKind::Cwnd, cwnd);
+                }
+                if let Some(rtt) = gauges.rtt {
+                    trace(EventKind::Rtt, rtt.as_micros() as u64);
+                }
+                trace(EventKind::InFlight, gauges.in_flight);
             }
         }
     }

@@ -11,6 +11,7 @@ use std::{
 use bytes::{Buf, BufMut, Bytes};
 use csv::{ByteRecord, ReaderBuilder, Terminator, WriterBuilder};
 use profiles::{named_enum, network::Node};
+use transports::monitor::{Limit, Recovery};
 
 use super::{
     kind::Kind,
@@ -65,10 +66,66 @@ named_enum! {
         Restarted = "restarted",
         /// The node has its part of a round of traffic. The number is the round.
         Done = "done",
+        /// A request has completed, or the round that the node was just done with. The number is
+        /// its latency in microseconds.
+        Completed = "completed",
+        /// A packet from the peer has reached the node's limited downlink. The number is the
+        /// microseconds until it has passed that.
+        Downlink = "downlink",
+        /// From now on, the congestion window holds data for the peer back.
+        CwndLimited = "cwnd-limited",
+        /// Likewise, the peer's window or the node's buffer.
+        FlowLimited = "flow-limited",
+        /// Likewise, the pacer.
+        Paced = "paced",
+        /// Nothing does any more.
+        Unblocked = "unblocked",
+        /// Data for the peer is sent again after a timeout. The number is its age in microseconds.
+        Rto = "rto",
+        /// Likewise, after a probe.
+        Pto = "pto",
+        /// Likewise, after the acknowledgement of a later packet.
+        FastRetransmit = "fast-retransmit",
+        /// A repair packet or a copy has completed a message from the peer.
+        Fec = "fec",
+        /// The number is the congestion window towards the peer, in bytes.
+        Cwnd = "cwnd",
+        /// The number is the smoothed RTT, in microseconds.
+        Rtt = "rtt",
+        /// The number is the bytes in flight.
+        InFlight = "in-flight",
     }
 }
 
 impl EventKind {
+    pub fn of_limit(limit: Option<Limit>) -> Self {
+        match limit {
+            Some(Limit::CongestionWindow) => Self::CwndLimited,
+            Some(Limit::FlowWindow) => Self::FlowLimited,
+            Some(Limit::Pacing) => Self::Paced,
+            None => Self::Unblocked,
+        }
+    }
+
+    pub fn of_recovery(how: Recovery) -> Self {
+        match how {
+            Recovery::Rto => Self::Rto,
+            Recovery::Pto => Self::Pto,
+            Recovery::FastRetransmit => Self::FastRetransmit,
+            Recovery::Fec => Self::Fec,
+        }
+    }
+
+    pub fn limit(self) -> Option<Limit> {
+        let mut all = Limit::ALL.iter().copied();
+        all.find(|limit| Self::of_limit(Some(*limit)) == self)
+    }
+
+    pub fn recovery(self) -> Option<Recovery> {
+        let mut all = Recovery::ALL.iter().copied();
+        all.find(|how| Self::of_recovery(*how) == self)
+    }
+
     pub fn drop_cause(self) -> Option<&'static str> {
         match self {
             Self::Lost => Some("loss"),
@@ -232,7 +289,14 @@ fn read_rows(file: File, names: &Names) -> io::Result<Trace> {
         return Err(io::Error::other("this is no trace"));
     }
     // Without delay, a message is read in the microsecond in which it was sent.
-    let order = |(micros, event): &(i64, Event)| (*micros, event.kind != EventKind::Sent);
+    let order = |(micros, event): &(i64, Event)| {
+        let kind = event.kind;
+        (
+            *micros,
+            kind != EventKind::Sent,
+            kind == EventKind::Completed,
+        )
+    };
     trace.events.sort_by_key(order);
     Ok(trace)
 }
@@ -255,8 +319,10 @@ fn parse(row: &ByteRecord, hosts: &BTreeMap<Node, u16>, names: &Names) -> Option
     let kind = *EventKind::ALL.iter().find(|known| known.as_str() == kind)?;
     let message = names.messages.iter().find(|(_, name)| *name == message);
     let max = match kind {
-        EventKind::Busy | EventKind::Paused | EventKind::Passed => MAX_MICROS,
-        _ => u64::MAX - 1,
+        EventKind::Sent | EventKind::Received | EventKind::Certified | EventKind::Done => {
+            u64::MAX - 1
+        }
+        _ => MAX_MICROS,
     };
     let event = Event {
         node: host(node)?,

@@ -51,8 +51,10 @@ pub(crate) fn run(
     lab.record.warnings = record.warnings.clone();
     lab.record.to_relay = record.to_relay.take();
     lab.spools = recordings.spools();
-    let start =
-        Halt::unless_interrupted(lab.bring_up(roles, recordings).and_then(|()| lab.start()))?;
+    let started = lab.bring_up(roles, recordings).and_then(|()| lab.start());
+    // A system that does not come up is a result too, which needs the backend and the seed.
+    record.spec = lab.record.spec.clone();
+    let start = Halt::unless_interrupted(started)?;
     if let Some(start) = start {
         lab.collect(start, recordings, on_progress)?;
     } else {

@@ -15,7 +15,11 @@ use super::{
     point::{Point, flaw_codes},
     result_set::ResultSet,
 };
-use crate::{LabError, numbers::round, result::RunStatus};
+use crate::{
+    LabError,
+    numbers::{figure, round},
+    result::RunStatus,
+};
 
 named_enum! {
     /// A figure by which two builds are compared.
@@ -96,7 +100,10 @@ pub struct Row {
 pub fn compare(base: &Path, new: &Path, options: &CompareOptions) -> Result<Comparison, LabError> {
     let load = |path: &Path| ResultSet::load(&[PathBuf::from(path)], false);
     let sets = [load(base)?, load(new)?];
-    let mut warnings = Vec::from_iter(sets.iter().flat_map(|set| set.warnings.clone()).unique());
+    let mut warnings = Vec::new();
+    for (side, set) in ["base", "new"].into_iter().zip(&sets) {
+        warnings.extend(set.warnings.iter().map(|it| format!("{side}: {it}")));
+    }
     let pairs = pairing::pair(&sets, &options.ignore, &mut warnings)?;
     let metrics = match &options.metric[..] {
         [] => Metric::ALL.to_vec(),
@@ -148,5 +155,9 @@ fn troubles(point: &Point) -> impl Iterator<Item = String> {
         .into_iter()
         .chain(flaws)
         .filter(|(count, _)| *count > 0);
+    let share = Some(point.failed_share()).filter(|share| *share > 0.0);
+    let failures =
+        share.map(|share| format!("{}% of the requests failed", figure(Some(100.0 * share))));
     all.map(|(count, what)| format!("{count} of {} runs {what}", point.runs.len()))
+        .chain(failures)
 }

@@ -11,6 +11,8 @@ use crate::{
 pub const MIN_REPEATS: usize = 3;
 /// The chance that any interval of a comparison misses its true change.
 const FAMILY_ERROR: f64 = 0.05;
+/// The share of requests that may fail beyond the base's, without moving a p99 much.
+const NOTABLE_FAILURES: f64 = 0.002;
 
 named_enum! {
     /// What a comparison says of one figure.
@@ -64,11 +66,11 @@ impl Test {
     }
 
     pub fn judge(&self, base: &Point, new: &Point, column: &str) -> Outcome {
-        let breaks = |point: &Point| 2 * bad_runs(point) > point.runs.len();
-        if breaks(new) && bad_runs(base) == 0 {
+        let bad_share = |point: &Point| bad_runs(point) as f64 / point.runs.len() as f64;
+        if bad_share(new) - bad_share(base) > 0.5 {
             return Outcome::without_test(Verdict::Worse, "the new runs stall or fail");
         }
-        if breaks(base) && bad_runs(new) == 0 {
+        if bad_share(base) - bad_share(new) > 0.5 {
             return Outcome::without_test(Verdict::Better, "the base's runs stall or fail");
         }
         let (Some(before), Some(after)) = (base.estimate(column), new.estimate(column)) else {
@@ -98,6 +100,16 @@ impl Test {
         if lacks_runs && verdict != Verdict::Worse {
             verdict = Verdict::Undecided;
             reason = Some("some new runs stalled, failed or lack it".to_owned());
+        }
+        // A request that failed is in no percentile.
+        let more_failed = new.failed_share() - base.failed_share();
+        if column != THROUGHPUT && more_failed > NOTABLE_FAILURES && verdict != Verdict::Worse {
+            verdict = if more_failed > self.threshold {
+                Verdict::Worse
+            } else {
+                Verdict::Undecided
+            };
+            reason = Some("more of the new requests failed".to_owned());
         }
         Outcome {
             verdict,

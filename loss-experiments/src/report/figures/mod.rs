@@ -5,6 +5,7 @@ mod distributions;
 mod layout;
 mod section;
 mod stalls;
+mod windows;
 
 use std::collections::BTreeSet;
 
@@ -31,6 +32,7 @@ pub(super) fn all(results: &ResultSet) -> Vec<Section> {
     let mut sections = Vec::from_iter(conditions.map(|key| axes::over(results, *key)));
     sections.push(axes::latency_against_throughput(results));
     sections.extend(distributions::all(results));
+    sections.push(windows::over_time(results));
     sections.push(stalls::worst(results));
     sections.push(axes::by_role(results));
     sections.extend(choices.map(|key| axes::over(results, *key)));

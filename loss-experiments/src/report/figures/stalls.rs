@@ -1,4 +1,4 @@
-//! The worst stalls of traced runs, drawn as messages between the nodes' timelines.
+//! The worst stalls of traced runs, or else their slowest views, drawn as messages between the nodes' timelines.
 
 use std::{cmp::Reverse, ops::Range};
 
@@ -39,15 +39,71 @@ pub(super) fn worst(results: &ResultSet) -> Section {
 fn charts(results: &ResultSet, point: &Point, run: &Run) -> Option<Vec<Chart>> {
     let result = results.reload(run)?;
     let history = History::load(&run.folder, &result).ok()?;
-    let mut stalls = Explanation::new(&history, &result).stalls;
-    stalls.sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
+    let mut explanation = Explanation::new(&history, &result);
+    explanation
+        .stalls
+        .sort_by(|a, b| b.duration_ms.total_cmp(&a.duration_ms));
+    let worst = explanation.stalls.iter().take(MAX_STALLS_PER_RUN);
+    let mut subjects = Vec::from_iter(worst.map(Subject::of_stall));
+    if subjects.is_empty() {
+        subjects.extend(Subject::of_slowest(&explanation));
+    }
     let label = point.settings.label();
-    let worst = stalls.iter().take(MAX_STALLS_PER_RUN);
-    Some(worst.map(|stall| chart(&history, stall, &label)).collect())
+    Some(
+        subjects
+            .iter()
+            .map(|it| chart(&history, it, &label))
+            .collect(),
+    )
 }
 
-fn chart(history: &History, stall: &Stall, label: &str) -> Chart {
-    let timeline = Timeline::around(history, stall);
+/// The time that a chart shows.
+struct Subject {
+    name: &'static str,
+    title: String,
+    detail: String,
+    start_s: f64,
+    duration_ms: f64,
+    /// The hosts at the ends of the link that is to blame.
+    ends: Option<(u16, u16)>,
+}
+
+impl Subject {
+    fn of_stall(stall: &Stall) -> Self {
+        let duration = figure(Some(stall.duration_ms));
+        Self {
+            name: "stall",
+            title: format!(
+                "Stall of {duration} ms at {:.3} s: {}",
+                stall.start_s, stall.cause
+            ),
+            detail: stall.detail.clone(),
+            start_s: stall.start_s,
+            duration_ms: stall.duration_ms,
+            ends: stall.ends,
+        }
+    }
+
+    fn of_slowest(explanation: &Explanation) -> Option<Self> {
+        let slowest = explanation.slowest.as_ref()?;
+        let unit = explanation.unit;
+        let [duration, usual] = [Some(slowest.duration_ms), explanation.usual_view_ms].map(figure);
+        Some(Self {
+            name: "slowest",
+            title: format!(
+                "The slowest {unit}: {duration} ms at {:.3} s",
+                slowest.start_s
+            ),
+            detail: format!("no stall, since a {unit} usually takes {usual} ms"),
+            start_s: slowest.start_s,
+            duration_ms: slowest.duration_ms,
+            ends: None,
+        })
+    }
+}
+
+fn chart(history: &History, subject: &Subject, label: &str) -> Chart {
+    let timeline = Timeline::around(history, subject);
     let series = |name: &str, slot, data| Series {
         name: name.to_owned(),
         style: Style::distinct(slot),
@@ -73,18 +129,16 @@ fn chart(history: &History, stall: &Stall, label: &str) -> Chart {
         series("other message", 4, others),
         series("dropped packet", 1, timeline.crosses()),
     ];
-    let duration = figure(Some(stall.duration_ms));
-    let at = stall.start_s;
     let start_s = timeline.window.start as f64 / 1e6;
     let name = |host: &u16| history.name(*host).to_string();
     let names = timeline.lanes.iter().map(name);
     Chart {
-        name: "stall".to_owned(),
-        title: format!("Stall of {duration} ms at {at:.3} s: {}", stall.cause),
+        name: subject.name.to_owned(),
+        title: subject.title.clone(),
         subtitle: if label.is_empty() {
-            stall.detail.clone()
+            subject.detail.clone()
         } else {
-            format!("{label}: {}", stall.detail)
+            format!("{label}: {}", subject.detail)
         },
         kind: Kind::Timeline,
         x: Axis::new(format!("time from {start_s:.3} s on (ms)"), Scale::Linear),
@@ -104,9 +158,9 @@ struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    fn around(history: &'a History, stall: &Stall) -> Self {
-        let start = (stall.start_s * 1e6) as Micros;
-        let length = (stall.duration_ms * 1e3) as Micros;
+    fn around(history: &'a History, subject: &Subject) -> Self {
+        let start = (subject.start_s * 1e6) as Micros;
+        let length = (subject.duration_ms * 1e3) as Micros;
         let window = start - length / 20..start + length + length / 20;
         let links = || history.links.values();
         let messages: Vec<_> = links()
@@ -119,7 +173,7 @@ impl<'a> Timeline<'a> {
         let mut lanes: Vec<_> = messages.iter().flat_map(|it| [it.from, it.to]).collect();
         lanes.extend(drops.iter().flat_map(|it| [it.from, it.to]));
         // The two ends of the link that is to blame always get a lane.
-        let is_blamed = |host| stall.ends.is_some_and(|it| host == it.0 || host == it.1);
+        let is_blamed = |host| subject.ends.is_some_and(|it| host == it.0 || host == it.1);
         lanes.sort_by_key(|&host| (!is_blamed(host), host));
         lanes.dedup();
         lanes.truncate(MAX_LANES);

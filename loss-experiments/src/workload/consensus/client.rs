@@ -67,6 +67,9 @@ impl Role for ClientRole {
             if self.measured.contains(&at) {
                 self.latencies.record(at - self.measured.start, latency);
                 self.recorder.sample(self.id.0, latency);
+                let micros = latency.as_micros() as u64;
+                self.recorder
+                    .event(Event::local(self.host, EventKind::Completed, micros));
             }
         })?;
         let is_waiting = self.driver.client.as_ref().is_some_and(Client::is_waiting);

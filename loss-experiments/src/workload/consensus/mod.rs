@@ -11,4 +11,4 @@ mod totals;
 pub(crate) use agreement::Agreement;
 pub(crate) use dealer::{deal, entropy};
 pub(crate) use node::{ConsensusNode, message_names};
-pub(crate) use totals::{status, totals};
+pub(crate) use totals::{batching_time, status, totals};

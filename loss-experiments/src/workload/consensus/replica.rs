@@ -1,6 +1,13 @@
 //! The role of a replica.
 
-use std::{cell::OnceCell, collections::BTreeMap, io, rc::Rc, task::Context, time::Instant};
+use std::{
+    cell::OnceCell,
+    collections::BTreeMap,
+    io,
+    rc::Rc,
+    task::Context,
+    time::{Duration, Instant},
+};
 
 use consensus_shim::{
     Keys, Replica, ReplicaId, Status,
@@ -59,6 +66,7 @@ pub(super) struct ReplicaReadings {
     pub status: Status,
     /// By type.
     pub messages_sent: BTreeMap<String, u64>,
+    pub batching_time: Duration,
 }
 
 pub(super) struct ReplicaRole {
@@ -174,6 +182,7 @@ impl NodeRole for ReplicaRole {
         let sent = self.driver.sent.iter();
         Ok(Readings::of_workload(&ReplicaReadings {
             status: self.driver.replica.status(),
+            batching_time: self.driver.batching_time,
             messages_sent: sent
                 .map(|(kind, count)| (kind.name().to_owned(), *count))
                 .collect(),

@@ -1,6 +1,6 @@
 //! Sums up what the replicas and the clients have counted.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use consensus_shim::{Status, Tallies};
 
@@ -13,6 +13,16 @@ use crate::{
 pub(crate) fn status(process: &ProcessRecord) -> Option<Status> {
     let readings: ReplicaReadings = process.last.as_ref()?.readings.workload()?;
     Some(readings.status)
+}
+
+/// For how long leaders waited for their batches to fill.
+pub(crate) fn batching_time(record: &Record) -> Duration {
+    let so_far =
+        |sample: &Sample| Some(sample.readings.workload::<ReplicaReadings>()?.batching_time);
+    let growth = record
+        .intervals()
+        .filter_map(|it| Some(so_far(it.last)? - so_far(it.first)?));
+    growth.sum()
 }
 
 /// All totals but agreement and presignatures, which the nodes do not know.

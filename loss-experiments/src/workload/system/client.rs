@@ -18,6 +18,7 @@ use super::{
     summary::Summary,
 };
 use crate::{
+    WarningCode,
     config::SystemPlan,
     netlab::{
         Ending, Latencies, NodeEnv, NodeRole, Readings, RequestReadings, Usage, recording::Recorder,
@@ -106,7 +107,19 @@ impl ClientRole {
             Err(format!("its command exited with {status}"))
         };
         let why = match tally {
-            Ok(tally) if ran_for.max(tally.last_activity) + self.slack >= self.measured.end => {
+            Ok(tally) if tally.last_activity + self.slack >= self.measured.end => {
+                self.tally = Some(tally);
+                return Ok(());
+            }
+            Ok(mut tally) if ran_for + self.slack >= self.measured.end => {
+                let text = format!(
+                    "the samples of c{} end after {:.1?} of the {} in LAB_DURATION, so a request counts as waiting from then on",
+                    self.index,
+                    tally.last_activity,
+                    Span(self.measured.end)
+                );
+                self.node.warnings.add(WarningCode::SamplesIncomplete, text);
+                tally.add_unanswered(&self.measured);
                 self.tally = Some(tally);
                 return Ok(());
             }

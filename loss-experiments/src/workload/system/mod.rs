@@ -9,5 +9,6 @@ mod samples;
 mod spec;
 mod summary;
 
+pub(crate) use node_folder::remove_scratch;
 pub(crate) use spec::SystemSpec;
 pub(crate) use summary::{Summary, store_remote_logs};

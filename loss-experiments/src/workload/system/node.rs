@@ -42,7 +42,7 @@ pub(super) struct SystemNode {
     pub clock: Box<dyn Clock>,
     next_check: Instant,
     isolation: Isolation,
-    warnings: Warnings,
+    pub warnings: Warnings,
 }
 
 impl SystemNode {
@@ -165,6 +165,7 @@ fn variables(
     ];
     let paths = [
         ("LAB_DIR", folder.path().into()),
+        ("LAB_SCRATCH", folder.scratch().into()),
         ("LAB_SAMPLES", folder.samples().into()),
         ("LAB_PROGRAM", std::env::current_exe()?.into()),
         ("PATH", tools::search_path()),

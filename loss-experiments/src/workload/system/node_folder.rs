@@ -14,6 +14,7 @@ use profiles::network::Node;
 
 use crate::{LabError, files, result::NODES};
 
+const SCRATCH: &str = "scratch";
 /// How much of a log an error quotes.
 const TAIL_LINES: usize = 10;
 const TAIL_BYTES: u64 = 3_000;
@@ -54,13 +55,19 @@ impl NodeFolder {
             parent,
             guard,
         };
-        let path = folder.path();
-        fs::create_dir_all(&path).map_err(|error| files::cannot_write(&path, &error))?;
+        for path in [folder.path(), folder.scratch()] {
+            fs::create_dir_all(&path).map_err(|error| files::cannot_write(&path, &error))?;
+        }
         Ok(folder)
     }
 
     pub fn path(&self) -> PathBuf {
         self.parent.join(self.node.to_string())
+    }
+
+    /// For what survives a restart, and not the run.
+    pub fn scratch(&self) -> PathBuf {
+        self.parent.join(SCRATCH).join(self.node.to_string())
     }
 
     /// Where a client writes its samples.
@@ -90,6 +97,12 @@ impl NodeFolder {
         self.guard.as_ref()?;
         self.log().last_bytes(MAX_UPLOAD_BYTES).ok()
     }
+}
+
+/// Once all nodes of the run in `run` have ended, however they did.
+pub(crate) fn remove_scratch(run: &Path) {
+    // What cannot be removed only takes room.
+    let _ = fs::remove_dir_all(run.join(NODES).join(SCRATCH));
 }
 
 pub(super) struct Log(PathBuf);

@@ -29,7 +29,10 @@ pub(super) struct ReplicaRole {
 impl ReplicaRole {
     pub fn start(mut node: SystemNode, system: &System) -> Result<Self, LabError> {
         if let Some(program) = system.needs.iter().find(|it| tools::find(it).is_none()) {
-            let mut why = format!("{program} is missing, which {} needs", system.name);
+            let mut why = format!(
+                "the program {program} is missing, which --system {} needs",
+                system.name
+            );
             if let Some(package) = &system.package {
                 why += &format!("; on Debian: sudo apt-get install {package}");
             }

@@ -211,6 +211,16 @@ impl Tally {
         tally
     }
 
+    /// A client that waits for an answer until its end may write no row for that request.
+    pub fn add_unanswered(&mut self, measured: &Range<Duration>) {
+        let waited = measured.end.saturating_sub(self.last_activity);
+        self.late += 1;
+        self.oldest_unfinished = self.oldest_unfinished.max(waited);
+        self.longest_gap = self
+            .longest_gap
+            .max(waited.min(measured.end - measured.start));
+    }
+
     pub fn readings(&self) -> RequestReadings {
         RequestReadings {
             completed: self.latencies.count(),

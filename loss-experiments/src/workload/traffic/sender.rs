@@ -144,8 +144,11 @@ impl SenderRole {
             Action::Delivered(_) => {}
             Action::Done { round, round_start } => {
                 debug!(round, "done with a round");
-                self.recorder
-                    .event(trace::Event::local(self.host, EventKind::Done, round));
+                let latency = now.saturating_sub(round_start).as_micros() as u64;
+                for (kind, number) in [(EventKind::Done, round), (EventKind::Completed, latency)] {
+                    self.recorder
+                        .event(trace::Event::local(self.host, kind, number));
+                }
                 let notice = Notice::Done {
                     round,
                     round_start,

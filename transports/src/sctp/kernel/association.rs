@@ -12,10 +12,11 @@ use profiles::{Span, Timers};
 use socket2::Socket;
 use tokio::io::{Interest, unix::AsyncFd};
 
-use super::{ffi, options};
+use super::{ffi, options, progress::Progress};
 use crate::{
-    Counters,
+    Counters, PeerId,
     counters::ethernet_and_ip_bytes,
+    monitor::LinkMonitor,
     sctp::{
         association::{self, Piece, Received, SendInfo, Sent},
         settings::{AssocValue, FIRST_STREAM_LAST, RtoInfo, SndInfo, whole_millis},
@@ -58,6 +59,7 @@ pub struct Association {
     /// The kernel forgets its counts when the association ends.
     last_counted: Cell<Counters>,
     next_srtt_reading: Option<Instant>,
+    progress: Progress,
 }
 
 impl Association {
@@ -72,6 +74,7 @@ impl Association {
             payload_received: 0,
             last_counted: Cell::default(),
             next_srtt_reading: None,
+            progress: Progress::default(),
         })
     }
 
@@ -101,6 +104,18 @@ impl Association {
             let srtt = Duration::from_millis(srtt.into());
             raise_rto(self.socket(), stated, round_trips, srtt);
         }
+    }
+
+    /// As [`Progress::probe`].
+    pub fn probe(
+        &mut self,
+        peer: PeerId,
+        has_backlog: bool,
+        monitor: &mut LinkMonitor,
+        now: Instant,
+    ) -> Option<Instant> {
+        self.progress
+            .probe(self.socket.get_ref(), peer, has_backlog, monitor, now)
     }
 
     /// Whether all that it was given is acknowledged.
@@ -217,6 +232,10 @@ impl association::Association for Polled<'_, '_> {
         };
         self.association.corked = if corks { corked } else { 0 };
         self.association.payload_sent += bytes as u64;
+        let Association {
+            socket, progress, ..
+        } = &mut *self.association;
+        progress.on_message(socket.get_ref(), bytes);
         Sent {
             bytes,
             is_full: false,

@@ -6,6 +6,7 @@
 mod association;
 mod ffi;
 mod options;
+mod progress;
 
 use std::{
     collections::BTreeMap,
@@ -29,7 +30,7 @@ use super::{
 };
 use crate::{
     Clock, Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError, Timer,
-    Transport, link::Uplink, output::Output,
+    Transport, link::Uplink, monitor::LinkMonitor, output::Output,
 };
 
 const BACKLOG: i32 = 1_024;
@@ -74,6 +75,8 @@ pub(crate) struct KernelSctp {
     listener: AsyncFd<Socket>,
     links: BTreeMap<PeerId, Link>,
     dial_timer: Timer,
+    /// For the monitor alone.
+    clock: Box<dyn Clock>,
     scratch: Box<[u8]>,
     /// Its counters lack the packets and bytes of the associations that are open.
     out: Output,
@@ -82,7 +85,11 @@ pub(crate) struct KernelSctp {
 }
 
 impl KernelSctp {
-    pub fn new(listener: Socket, config: Config) -> Result<Self, SetupError> {
+    pub fn new(
+        listener: Socket,
+        config: Config,
+        clock: Box<dyn Clock>,
+    ) -> Result<Self, SetupError> {
         let effective = preview(&config)?;
         prepare(&listener, &config, &effective.timers)?;
         listener.listen(BACKLOG)?;
@@ -100,6 +107,7 @@ impl KernelSctp {
             listener: register(listener, Interest::READABLE)?,
             links,
             dial_timer: Timer::new()?,
+            clock,
             scratch: vec![0; READ_BYTES].into(),
             out: Output::default(),
             effective,
@@ -185,6 +193,23 @@ impl KernelSctp {
         has_read
     }
 
+    fn probe_all(&mut self, cx: &mut Context<'_>) -> io::Result<()> {
+        let monitor = &mut self.out.monitor;
+        if !monitor.is_on() {
+            return Ok(());
+        }
+        let now = self.clock.now();
+        let probe = |(peer, link): (&PeerId, &mut Link)| match &mut link.association {
+            Some(association) => association.probe(*peer, !link.channel.is_flushed(), monitor, now),
+            None => {
+                monitor.on_close(*peer, now);
+                None
+            }
+        };
+        let next = self.links.iter_mut().filter_map(probe).min();
+        self.clock.wake_at(cx, next)
+    }
+
     /// Takes the settings in force from the first association that is up.
     fn read_back(&mut self) {
         let open = self.links.values().find(|link| link.channel.is_open());
@@ -267,7 +292,7 @@ impl Transport for KernelSctp {
         if self.out.events.len() > events {
             cx.waker().wake_by_ref();
         }
-        Ok(())
+        self.probe_all(cx)
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
@@ -294,6 +319,10 @@ impl Transport for KernelSctp {
 
     fn impair(&mut self, _: Uplink) -> Result<(), SetupError> {
         Err(SetupError::CannotImpair(Protocol::Sctp))
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        Some(&mut self.out.monitor)
     }
 
     fn counters(&self) -> Counters {

@@ -8,14 +8,16 @@ use std::{
 use bytes::Bytes;
 use libc::IPPROTO_SCTP;
 use profiles::Timers;
-use tracing::{Level, debug};
+use tracing::debug;
 
 use super::{ffi, options, packet::Bundler, stack::Socket};
 use crate::{
     Config, PeerId,
+    monitor::{Gauges, Limit, LinkMonitor, Recovery},
     sctp::{
         association::{self, Piece, Received, SendInfo, Sent, WRITE_BYTES},
         settings::{FIRST_STREAM_LAST, RtoInfo, SndInfo},
+        status::Status,
     },
 };
 
@@ -31,8 +33,12 @@ pub struct Association {
     idle_since: Option<Instant>,
     /// When the RTO may next be raised.
     next_srtt_reading: Instant,
-    /// How many RTOs have been logged.
-    logged_rtos: u32,
+    /// As of the last retransmission.
+    rtos: u32,
+    /// The bytes that the stack has taken.
+    written: u64,
+    /// When it last sent data, new or not.
+    last_sent: Instant,
 }
 
 impl Association {
@@ -53,7 +59,9 @@ impl Association {
             restart_window: restarts.then_some(initial_window),
             idle_since: None,
             next_srtt_reading: now,
-            logged_rtos: 0,
+            rtos: 0,
+            written: 0,
+            last_sent: now,
         })
     }
 
@@ -99,24 +107,76 @@ impl Association {
 
     /// Emits the packets to send, and returns how many of them are retransmissions.
     pub fn transmit(&mut self, emit: impl FnMut(Bytes)) -> u64 {
-        let retransmissions = self.bundler.bundle(self.socket.take_output(), emit);
-        if retransmissions > 0 && tracing::enabled!(Level::DEBUG) {
-            self.log_retransmissions(retransmissions);
+        self.bundler.bundle(self.socket.take_output(), emit)
+    }
+
+    /// Like [`Self::transmit`], and tells `monitor` what holds it back then. `has_backlog` is whether
+    /// its buffer has refused data.
+    pub fn transmit_and_report(
+        &mut self,
+        (peer, monitor): (PeerId, &mut LinkMonitor),
+        has_backlog: bool,
+        now: Instant,
+        emit: impl FnMut(Bytes),
+    ) -> u64 {
+        let sent_before = self.bundler.new_bytes;
+        let retransmissions = self.transmit(emit);
+        if retransmissions > 0 {
+            let (how, waited) = self.on_retransmission(retransmissions, now);
+            monitor.recover(peer, how, waited, now);
         }
+        let has_sent = retransmissions > 0 || self.bundler.new_bytes > sent_before;
+        if has_sent {
+            self.last_sent = now;
+        }
+        let limit = if self.written > self.bundler.new_bytes && monitor.is_on() {
+            self.common_status().map(Status::limit)
+        } else {
+            has_backlog.then_some(Limit::FlowWindow)
+        };
+        monitor.update(peer, limit, has_sent || limit.is_some(), now, || {
+            self.gauges()
+        });
         retransmissions
     }
 
     /// usrsctp does not say why it retransmits, but it counts its RTOs.
-    fn log_retransmissions(&mut self, packets: u64) {
+    fn on_retransmission(&mut self, packets: u64, now: Instant) -> (Recovery, Duration) {
         let timeouts = self.socket.get::<ffi::sctp_timeouts>(ffi::SCTP_TIMEOUTS);
         let rtos = timeouts.map_or(0, |timeouts| timeouts.data);
-        let is_rto = std::mem::replace(&mut self.logged_rtos, rtos) < rtos;
+        let is_rto = std::mem::replace(&mut self.rtos, rtos) < rtos;
         let cause = if is_rto { "RTO" } else { "SACK" };
         let path = self.status().unwrap_or_default();
         debug!(
             packets,
             cause, path.cwnd, path.srtt, path.rto, "retransmitting"
         );
+        if is_rto {
+            // The RTO has doubled since it was set, unless it is at its maximum.
+            let least = Duration::from_millis(path.rto.into()) / 2;
+            return (Recovery::Rto, least.max(now - self.last_sent));
+        }
+        (
+            Recovery::FastRetransmit,
+            Duration::from_millis(path.srtt.into()),
+        )
+    }
+
+    fn common_status(&mut self) -> Option<Status> {
+        let status = self.status()?;
+        Some(Status {
+            cwnd: status.cwnd,
+            rwnd: status.rwnd,
+            unacked_chunks: status.unackdata,
+            fragmentation_point: status.fragmentation_point,
+            srtt_ms: status.srtt,
+        })
+    }
+
+    fn gauges(&mut self) -> Gauges {
+        let chunk_bytes = self.bundler.new_bytes / self.bundler.new_chunks.max(1);
+        let status = self.common_status();
+        status.map(|it| it.gauges(chunk_bytes)).unwrap_or_default()
     }
 
     /// Whether all that it was given is acknowledged.
@@ -161,6 +221,7 @@ impl association::Association for Association {
             ..SndInfo::default()
         };
         let bytes = self.socket.send(part, info).unwrap_or(0);
+        self.written += bytes as u64;
         Sent {
             bytes,
             is_full: bytes < part.len(),

@@ -116,14 +116,17 @@ impl Link {
         self.is_dirty = false;
         packets.extend(self.aborts.drain(..).map(|packet| (peer, packet)));
         let Some(association) = &mut self.association else {
-            return;
+            return out.monitor.on_close(peer, now);
         };
         association.socket.set_time(now);
         if self.channel.is_open() {
             association.restart_if_idle(!self.channel.is_flushed(), now);
         }
         self.is_dirty = self.channel.write(association, out);
-        out.counters.retransmissions += association.transmit(|it| packets.push((peer, it)));
+        let has_backlog = self.channel.is_open() && !self.is_dirty && !self.channel.is_flushed();
+        let emit = |packet| packets.push((peer, packet));
+        out.counters.retransmissions +=
+            association.transmit_and_report((peer, &mut out.monitor), has_backlog, now, emit);
         self.deadline = association.socket.deadline();
     }
 

@@ -20,7 +20,7 @@ pub use stack::SCTP_PORT;
 use super::{association::READ_BYTES, settings};
 use crate::{
     Config, Counters, Effective, Event, Lane, PeerId, SendError, SetupError,
-    datagram::DatagramProtocol, output::Output,
+    datagram::DatagramProtocol, monitor::LinkMonitor, output::Output,
 };
 
 /// SCTP as a datagram protocol. Its only clock is the `now` that it is given, real or virtual.
@@ -125,6 +125,10 @@ impl DatagramProtocol for Sctp {
             link.abort(self.last_poll);
             link.transmit(self.last_poll, packets, &mut self.out);
         }
+    }
+
+    fn monitor(&mut self) -> Option<&mut LinkMonitor> {
+        Some(&mut self.out.monitor)
     }
 
     fn counters(&self) -> Counters {

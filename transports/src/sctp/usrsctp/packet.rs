@@ -7,6 +7,7 @@ pub const COMMON_HEADER_BYTES: usize = 12;
 const CHECKSUM_OFFSET: usize = 8;
 const DATA: u8 = 0;
 const SACK: u8 = 3;
+const DATA_HEADER_BYTES: u16 = 16;
 
 fn checksum(packet: &[u8]) -> [u8; 4] {
     let crc = crc32c::crc32c(&packet[..CHECKSUM_OFFSET]);
@@ -37,6 +38,9 @@ fn chunks(packet: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub struct Bundler {
     datagram_bytes: usize,
     highest_tsn: Option<u32>,
+    /// The DATA chunks that were sent for the first time, and their bytes of data.
+    pub new_chunks: u64,
+    pub new_bytes: u64,
 }
 
 impl Bundler {
@@ -44,6 +48,8 @@ impl Bundler {
         Self {
             datagram_bytes,
             highest_tsn: None,
+            new_chunks: 0,
+            new_bytes: 0,
         }
     }
 
@@ -71,13 +77,20 @@ impl Bundler {
     }
 
     fn has_retransmission(&mut self, packet: &[u8]) -> bool {
-        let data = chunks(packet).filter(|chunk| chunk[0] == DATA);
-        let tsns = data.filter_map(|chunk| Some(u32::from_be_bytes(*chunk[4..].first_chunk()?)));
         let mut is_retransmission = false;
-        for tsn in tsns {
+        for chunk in chunks(packet).filter(|chunk| chunk[0] == DATA) {
+            let Some(&[_, _, high, low, a, b, c, d]) = chunk.first_chunk() else {
+                continue;
+            };
+            let tsn = u32::from_be_bytes([a, b, c, d]);
             match self.highest_tsn {
                 Some(highest) if tsn.wrapping_sub(highest) as i32 <= 0 => is_retransmission = true,
-                _ => self.highest_tsn = Some(tsn),
+                _ => {
+                    self.highest_tsn = Some(tsn);
+                    self.new_chunks += 1;
+                    let length = u16::from_be_bytes([high, low]);
+                    self.new_bytes += u64::from(length.saturating_sub(DATA_HEADER_BYTES));
+                }
             }
         }
         is_retransmission

@@ -1,0 +1,152 @@
+//! Divides the time above the floor, over all requests, among its causes.
+//!
+//! Each moment of a request lies on the critical path of a view or a round, and has a cause there.
+
+mod of_consensus;
+mod of_traffic;
+
+use std::{collections::HashMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    finding::Cause,
+    flight,
+    history::{History, Message},
+    ledger::Ledger,
+    rounds::Round,
+    time::Micros,
+};
+use crate::{RunResult, WarningCode, floor::Floor, numbers::round};
+
+/// How many of the late messages of a view or a round are looked into.
+const MAX_OVERDUE: usize = 3;
+
+/// A part of the time above the floor.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Excess {
+    /// What this time is attributed to.
+    pub cause: Cause,
+    /// Its fraction of that time, from 0 to 1.
+    pub share: f64,
+    /// What it adds to the mean latency.
+    pub ms: f64,
+}
+
+/// Of the mean request.
+#[derive(Default)]
+struct Division {
+    on_path: Ledger,
+    /// What held up the messages that the path had to do without.
+    overdue: Ledger,
+}
+
+pub(super) struct AboveFloor {
+    pub floor_ms: Option<f64>,
+    pub excess_ms: Option<f64>,
+    pub excess: Vec<Excess>,
+}
+
+/// `rounds` are those of traffic.
+pub(super) fn divide(
+    history: &History,
+    result: &RunResult,
+    rounds: Option<&[Round]>,
+) -> AboveFloor {
+    let floor = result
+        .config
+        .floor(Duration::from_secs_f64(result.measured_s));
+    let overdue = Overdue::new(history);
+    let division = match rounds {
+        Some(rounds) => of_traffic::divide(history, rounds, &overdue),
+        None => of_consensus::divide(history, result, &overdue),
+    };
+    let mut above = AboveFloor {
+        floor_ms: floor.map(|it| round(it.median)),
+        excess_ms: None,
+        excess: Vec::new(),
+    };
+    let (Some(division), Some(mean)) = (division, result.latency_ms.mean) else {
+        return above;
+    };
+    let floor_ms = floor.map_or(division.on_path.fixed / 1e3, |it| it.mean);
+    let excess_ms = (mean - floor_ms).max(0.0);
+    let ledger = beyond_floor(division, result, floor);
+    above.excess_ms = Some(round(excess_ms));
+    for (cause, time) in ledger.causes() {
+        let share = time / ledger.excess();
+        if round(share) > 0.0 {
+            above.excess.push(Excess {
+                cause,
+                share: round(share),
+                ms: round(share * excess_ms),
+            });
+        }
+    }
+    above.excess.sort_by(|a, b| b.share.total_cmp(&a.share));
+    above
+}
+
+/// Takes the floor out of the path, and finds causes for the fixed time that is left.
+fn beyond_floor(division: Division, result: &RunResult, floor: Option<Floor>) -> Ledger {
+    let mut ledger = division.on_path;
+    let Some(floor) = floor else {
+        return ledger;
+    };
+    let extra = ledger.fixed - 1e3 * floor.mean;
+    if extra <= 0.0 {
+        // The ideal transport needs the bandwidth too.
+        let bandwidth = ledger.of(Cause::Bandwidth);
+        *bandwidth = (*bandwidth + extra).max(0.0);
+        return ledger;
+    }
+    if result.config.larger_batch(floor).is_some() {
+        *ledger.of(Cause::Batching) += extra;
+        return ledger;
+    }
+    // A request took more views or a longer path than it had to: it was in the backlog that slow
+    // views left, or the quorum did without a nearer node. That is no longer than what led to it.
+    let mut reasons = ledger;
+    reasons += division.overdue;
+    let is_overloaded = result.warnings.has(WarningCode::Overloaded);
+    let explained = if is_overloaded && reasons.excess() > 0.0 {
+        extra
+    } else {
+        extra.min(reasons.excess())
+    };
+    if explained > 0.0 {
+        ledger += reasons.times(explained / reasons.excess());
+    }
+    *ledger.of(Cause::Unknown) += extra - explained;
+    ledger
+}
+
+/// The messages of each view or round.
+struct Overdue<'a> {
+    history: &'a History,
+    messages: HashMap<u64, Vec<&'a Message>>,
+}
+
+impl<'a> Overdue<'a> {
+    fn new(history: &'a History) -> Self {
+        let mut messages = HashMap::<_, Vec<_>>::new();
+        for message in history.messages().filter(|it| !history.is_background(it)) {
+            messages.entry(message.view).or_default().push(message);
+        }
+        Self { history, messages }
+    }
+
+    /// The mean of what held up those messages of `view` that were due before its `end`, and not there.
+    fn of(&self, view: u64, end: Micros) -> Ledger {
+        let due = |it: &Message| it.sent + self.history.link(it.from, it.to).path_at(it.sent).delay;
+        let messages = self.messages.get(&view).into_iter().flatten();
+        let mut late = Vec::from_iter(messages.filter(|it| it.is_missing_at(end) && due(it) < end));
+        late.sort_by_key(|it| due(it));
+        late.truncate(MAX_OVERDUE);
+        let mut ledger = Ledger::default();
+        for message in &late {
+            ledger += flight::divide(self.history, message, end).times(1.0 / late.len() as f64);
+        }
+        ledger
+    }
+}
