@@ -1,6 +1,7 @@
 //! Prints the tables of `docs/performance.md`. Name some of them to print only those.
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
+mod answers;
 mod blocks;
 mod fast;
 mod kcp;
@@ -13,6 +14,7 @@ mod runs;
 mod soak;
 mod stream;
 mod sweeps;
+mod systems;
 
 fn main() {
     if std::env::var_os("LAB_HOST").is_some() {
@@ -53,6 +55,11 @@ fn main() {
         ("sweep", sweeps::overhead),
         ("hosts", sweeps::on_hosts),
         ("report", sweeps::report),
+        ("shares", answers::shares),
+        ("tune", answers::tune),
+        ("gate", answers::gate),
+        ("etcd", systems::etcd),
+        ("etcd-guest", systems::etcd_in_a_guest),
     ] {
         if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n## {name}\n");

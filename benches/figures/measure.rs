@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    path::Path,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -18,13 +19,17 @@ pub fn execute(arguments: &str) -> Value {
 
 /// Each of `more` is one argument, spaces and all.
 pub fn execute_with(arguments: &str, more: &[&str]) -> Value {
-    let folder = tempfile::tempdir().unwrap();
+    execute_in(tempfile::tempdir().unwrap().path(), arguments, more)
+}
+
+/// For commands that read what an earlier one has left in `folder`.
+pub fn execute_in(folder: &Path, arguments: &str, more: &[&str]) -> Value {
     let mut command = Command::new(PROGRAM);
     command
         .args(arguments.split_whitespace())
         .args(more)
         .arg("--json");
-    let output = command.current_dir(&folder).output().unwrap();
+    let output = command.current_dir(folder).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments}: {stderr}"))
 }

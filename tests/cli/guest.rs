@@ -309,3 +309,11 @@ fn sigkill_leaves_no_guest_and_no_file_even_while_a_program_spins() {
     assert_guest_is_gone(kernel);
     assert!(lab.is_empty());
 }
+
+#[test]
+#[ignore = "needs the kernel of uml: make test-full"]
+fn each_planted_cause_is_found_on_the_kernels_transports() {
+    for transport in ["--proto tcp", "--proto sctp --set sctp.stack=kernel"] {
+        crate::bottleneck::each_planted_cause_is_found(&format!("--backend uml {transport}"));
+    }
+}

@@ -9,6 +9,7 @@
 mod af_xdp;
 mod bad_input;
 mod bench;
+mod bottleneck;
 mod browser;
 mod capture;
 mod changes;
@@ -41,5 +42,6 @@ mod system;
 mod traffic;
 mod traffic_input;
 mod transports;
+mod tune;
 mod uml;
 mod verdicts;

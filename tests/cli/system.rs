@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Finished, Lab, concurrently, has_code, number, numbers, wait_for};
+use crate::support::{Finished, Lab, concurrently, has_code, number, numbers, wait_for, warns};
 
 pub const ECHO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/echo.toml");
 /// Opens a socket, so that the run need not wait for one.
@@ -187,6 +187,54 @@ fn requests_that_all_fail_are_a_stall() {
     let result = run(&lab_with(LISTENER, &client, ""), "").json(1);
     assert!(result["status"] == "stalled" && has_code(&result, "failed-requests"));
     assert_eq!(number(&result, "requests/failed"), 10.0);
+}
+
+#[test]
+fn samples_that_end_early_are_a_stall_and_settings_that_do_nothing_are_named() {
+    let early = CLAIM.replace("0.05 0.1 $LAB_DURATION", "0.01 0.01 0.5");
+    let replica = format!("touch \"$LAB_SCRATCH/data\" && {LISTENER}");
+    let lab = lab_with(&replica, &format!("sleep $LAB_DURATION; {early}"), "");
+    let result = run(&lab, "--duration 3s --rate 1 --delay 5ms").json(1);
+    assert!(result["status"] == "stalled" && has_code(&result, "samples-incomplete"));
+    assert!(number(&result, "requests/longest_gap_ms") > 2_400.0);
+    assert!(
+        warns(&result, "does the client read LAB_RATE") && warns(&result, "no link is impaired")
+    );
+    assert!(!lab.path("out/nodes/scratch").exists());
+    let again = lab.execute("sweep --from out --dry-run");
+    assert!(
+        again.stderr.contains("the commands are from out"),
+        "{}",
+        again.stderr
+    );
+}
+
+#[test]
+fn a_build_that_drops_requests_or_does_not_start_fails_the_gate() {
+    let drops = CLAIM.replace("$LAB_DURATION)", "$LAB_DURATION | sed '2~2s/,5/,/')");
+    let builds = [(LISTENER, CLAIM), (LISTENER, &drops), ("exit 1", CLAIM)];
+    let [base, lossy, broken] = concurrently(builds, |(replica, claim)| {
+        let lab = lab_with(replica, &format!("sleep $LAB_DURATION; {claim}"), "");
+        lab.execute(&format!(
+            "sweep --system s.toml {SHORT} --duration 500ms --repeats 3"
+        ));
+        lab
+    });
+    for (new, reason) in [
+        (&lossy, "more of the new requests failed"),
+        (&broken, "the new runs stall or fail"),
+    ] {
+        let compare = format!(
+            "compare out {} --metric p50 --json",
+            new.path("out").display()
+        );
+        assert_eq!(base.execute(&compare).json(1)["rows"][0]["reason"], reason);
+    }
+    let headline = lossy.execute("report out --json").json(0)["headline"].to_string();
+    assert!(
+        headline.contains("40.0% of the requests failed"),
+        "{headline}"
+    );
 }
 
 #[test]

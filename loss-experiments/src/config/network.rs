@@ -229,6 +229,7 @@ impl NetworkSettings {
             downlink: self.downlink,
             queue: self.queue,
         };
+
         profile.conditions = profile.conditions.with(&conditions);
         profile.capacity = profile.capacity.with(&capacity);
         profile.mtu = self.mtu.unwrap_or(profile.mtu);
@@ -313,6 +314,11 @@ fn warn_of_overrides(
 fn warn_of_unused_entries(profile: &NetworkProfile, hosts: &LabSpec, warnings: &mut Warnings) {
     let name = &profile.name;
     let impaired = hosts.impaired_nodes();
+    if impaired.len() < 2 && !profile.is_perfect(&hosts.nodes()) {
+        let text =
+            "no link is impaired: one replica has only its clients' links, which take --impair all";
+        warnings.add(WarningCode::NoEffect, text);
+    }
     let mut named = profile.named_nodes();
     if let Some((line, node)) = named.find(|(_, node)| !impaired.contains(node)) {
         let text = format!("{name}, line {line}, has no effect on {node} without --impair all");

@@ -55,7 +55,10 @@ impl Measurement {
         if result.status == RunStatus::Failed {
             return Self::failed(result.reason.clone().unwrap_or_default());
         }
-        let percentile = |share| quantile(&result.latency_histogram, share);
+        let percentile = |share| {
+            let upper_bound = quantile(&result.latency_histogram, share)?;
+            Some(upper_bound.min(result.latency_ms.max?))
+        };
         let latency = |objective: &Objective| {
             let ms = match objective {
                 Objective::Mean => result.latency_ms.mean,

@@ -20,7 +20,7 @@ use crate::{LabError, report::statistics::Difference};
 /// The least factor of latency that is worth a change.
 const MIN_GAIN: f64 = 1.03;
 /// A change that gains this much is kept, however much the seeds disagree.
-const CLEAR_GAIN: f64 = 1.25;
+const CLEAR_GAIN: f64 = 1.5;
 /// What is this much slower than the best gets no more runs.
 const HOPELESS: f64 = 1.5;
 /// The share of another's requests that a candidate must complete to beat it.
@@ -29,7 +29,7 @@ const MIN_THROUGHPUT: f64 = 0.95;
 const CONFIDENCE_TO_KEEP: f64 = 0.8;
 const CONFIDENCE_TO_CONFIRM: f64 = 0.9;
 /// About the runs of a whole search, for each seed of its first stage.
-const RUNS_PER_SEED: f64 = 40.0;
+const RUNS_PER_SEED: f64 = 60.0;
 const MAX_SEARCH_SEEDS: u64 = 4;
 /// Keeps the stages' seeds apart, however many each has.
 const SEEDS_PER_STAGE: u64 = 1_000;
@@ -129,7 +129,7 @@ impl Search<'_> {
         let [baseline, best] = [self.problem.config().proto, self.best.proto]
             .map(|proto| self.trials.cost(proto).as_secs_f64() * seeds);
         let confirming = 1.5 * (baseline + best);
-        let pruning = best * (self.best.changes.len() + 2) as f64;
+        let pruning = best * (2 * self.best.changes.len() + 1) as f64;
         let budget = self.problem.budget.as_secs_f64();
         let reserve = match stage {
             Stage::Searching => (confirming + pruning).min(0.6 * budget),

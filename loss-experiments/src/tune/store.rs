@@ -91,9 +91,9 @@ mod tests {
             measurement,
         } = &file.trials[1];
         assert_eq!(
-            (&*candidate.to_string(), *seed),
-            ("quic with quic.congestion=bbr", 1)
+            (&*candidate.changes[2].to_string(), *seed),
+            ("quic.congestion=bbr", 1)
         );
-        assert_eq!(measurement.score(Objective::P99), 812.031);
+        assert_eq!(measurement.score(Objective::P99), 822.608);
     }
 }

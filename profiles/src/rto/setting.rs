@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use super::{
     sections::{QuicSection, RudpSection, SctpSection, Section, TcpSection, Timers, Windows},
-    values::parse,
+    values::{parse, size},
 };
 use crate::{
     names::{self, UnknownName},
@@ -40,6 +40,11 @@ impl Override {
             Some(Section::Rudp) => RudpSection::default().set(key, &text),
         };
         outcome.map_err(|cause| format!("{full_key}: {cause}"))?;
+        // Sizes are read in any case, and shown in their own.
+        let text = match key {
+            "buffer" | "send_queue" => size(&text)?.to_string(),
+            _ => text,
+        };
         let key = key.to_owned();
         Ok(Self { section, key, text })
     }

@@ -81,13 +81,14 @@ pub(super) fn for_congestion_window(result: &RunResult, link: &LinkResult) -> Op
         }
         _ => {}
     }
-    if setting(result, "idle_restart") == Some(&Setting::Switch(true))
-        && is_often_idle(result, link)
-    {
-        return set("idle_restart=false");
-    }
-    if matches!(setting(result, "max_burst"), Some(Setting::Count(1..))) {
-        return set("max_burst=0");
+    let restarts = setting(result, "idle_restart") == Some(&Setting::Switch(true))
+        && is_often_idle(result, link);
+    let limits_bursts = matches!(setting(result, "max_burst"), Some(Setting::Count(1..)));
+    match (restarts, limits_bursts) {
+        (true, true) => return set("idle_restart=false --set sctp.max_burst=0"),
+        (true, false) => return set("idle_restart=false"),
+        (false, true) => return set("max_burst=0"),
+        (false, false) => {}
     }
     if is_paced && config.proto == Protocol::Quic && !ignores_loss {
         return set("congestion=bbr");
@@ -136,7 +137,12 @@ pub(super) fn for_loss(result: &RunResult, link: &LinkResult) -> Option<String> 
     // A shorter timer gains nothing where acknowledgements find the losses, or the RTT sets it.
     let timeouts = link.recoveries.rto + link.recoveries.pto;
     let per_timeout = link.blocked_ms.recovery / timeouts.max(1) as f64;
-    let waits_for_timers = timeouts > 0 && per_timeout > 4.0 * link.rtt_ms.unwrap_or(0.0);
+    let rtt = link.rtt_ms.unwrap_or(0.0);
+    let waits_for_timers = match config.proto {
+        // Its probe timeout has no minimum but the ACK delay.
+        Protocol::Quic => timeouts > 0 && result.timers_ms.ack_delay > Some(2.0 * rtt),
+        _ => timeouts > 0 && per_timeout > 4.0 * rtt,
+    };
     match (is_fast, is_rudp) {
         (true, true) => None,
         (false, true) => Some("--rto Fast".to_owned()),
