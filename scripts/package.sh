@@ -25,7 +25,7 @@ install -D --mode 644 "$(XDG_CACHE_HOME=$work "$program" dissectors path)" \
   "$root/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)/wireshark/plugins/transport-lab.lua"
 mkdir -p "$share/doc/transport-lab"
 # The docs, and the files that they link to.
-cp -r --parents README.md LICENSE docs profiles/rto loss-experiments/experiments transports/examples \
+cp -r --parents README.md LICENSE docs profiles/rto loss-experiments/src/tune/keys.rs loss-experiments/experiments transports/examples \
   consensus-shim/src/replica consensus-shim/tests/transcripts "$share/doc/transport-lab"
 crates=$(cargo tree --locked --edges normal,no-proc-macro --prefix none --format '{p} : {l}' |
   sed -E 's/ \((\*|\/[^)]*)\)//g' | sort -u)
@@ -34,7 +34,7 @@ crates=$(cargo tree --locked --edges normal,no-proc-macro --prefix none --format
   printf '\nThe program contains these crates, whose licences are in NOTICES.gz:\n\n%s\n' "$crates"
 } >"$share/doc/transport-lab/copyright"
 while read -r name release _; do
-  for notice in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${release#v}"/{LICEN[CS]E,COPYING,NOTICE}*; do
+  for notice in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${release#v}"/{LICEN[CS]E,COPYING,NOTICE,assets/*/LICENSE}*; do
     [ ! -f "$notice" ] || printf '==== %s %s ====\n%s\n\n' "$name" "$release" "$(cat "$notice")"
   done
 done <<<"$crates" | gzip -9n >"$share/doc/transport-lab/NOTICES.gz"

@@ -63,8 +63,12 @@ fn share(explanation: &Value, cause: &str) -> f64 {
         .map_or(0.0, |it| number(it, "share"))
 }
 
-pub fn each_planted_cause_is_found(transport: &str) {
-    for (kind, cause, flags) in planted() {
+/// Those of `kinds`, and then none.
+pub fn planted_causes_are_found(transport: &str, kinds: &[&str]) {
+    for (kind, cause, flags) in planted()
+        .into_iter()
+        .filter(|(kind, ..)| kinds.contains(kind))
+    {
         let lab = Lab::new();
         let (result, explanation) = traced(&lab, &format!("{transport} {flags}"));
         let bottleneck = &result["bottleneck"];
@@ -98,12 +102,15 @@ pub fn each_planted_cause_is_found(transport: &str) {
     let (result, _) = traced(&Lab::new(), &format!("{transport} --delay 40ms --rate 100"));
     assert_eq!(result["bottleneck"]["kind"], "delay", "{transport}");
     assert_eq!(result["floor_ms"], 310.0);
+    let rtt = number(&result, "links/0/rtt_ms");
+    assert!((70.0..130.0).contains(&rtt), "{transport}: {rtt}");
 }
 
 #[test]
 fn each_planted_cause_is_found_on_each_simulated_transport() {
     concurrently(["sctp", "quic", "rudp"], |proto| {
-        each_planted_cause_is_found(&format!("--backend sim --proto {proto}"));
+        let kinds = planted().map(|(kind, ..)| kind);
+        planted_causes_are_found(&format!("--backend sim --proto {proto}"), &kinds);
     });
 }
 

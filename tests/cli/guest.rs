@@ -12,6 +12,7 @@ use procfs_core::{FromRead, process::Stat};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::{
+    bottleneck::planted_causes_are_found,
     exec::{self, exec, ping_replies},
     kernel::assert_within_5_percent,
     link::bench_link,
@@ -312,8 +313,11 @@ fn sigkill_leaves_no_guest_and_no_file_even_while_a_program_spins() {
 
 #[test]
 #[ignore = "needs the kernel of uml: make test-full"]
-fn each_planted_cause_is_found_on_the_kernels_transports() {
-    for transport in ["--proto tcp", "--proto sctp --set sctp.stack=kernel"] {
-        crate::bottleneck::each_planted_cause_is_found(&format!("--backend uml {transport}"));
-    }
+fn the_kernel_says_what_holds_its_transports_back() {
+    let kinds = ["congestion-window", "flow-window", "loss"];
+    planted_causes_are_found("--backend uml --proto tcp", &kinds);
+    planted_causes_are_found(
+        "--backend uml --proto sctp --set sctp.stack=kernel",
+        &["flow-window"],
+    );
 }

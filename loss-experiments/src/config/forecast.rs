@@ -100,7 +100,7 @@ impl RunConfig {
         })
     }
 
-    fn uplink_too_slow(&self) -> Option<String> {
+    pub(super) fn uplink_too_slow(&self) -> Option<String> {
         let rate = self.rate?;
         let has = self.leader_bandwidth().bits_per_second()? as f64;
         let leaders = match self.protocol.leader {

@@ -55,6 +55,8 @@ impl RunConfig {
             None => (self.in_flight? * usize::from(self.clients)) as f64,
         };
         let needed = (in_flight / views).ceil() as usize;
-        (self.replacement().is_none() && needed > self.batch).then_some(needed)
+        // A larger block would only wait longer for an uplink that is too slow.
+        let would_help = self.replacement().is_none() && self.uplink_too_slow().is_none();
+        (would_help && needed > self.batch).then_some(needed)
     }
 }

@@ -1,6 +1,8 @@
 //! Divides the time for which a message was on its way. Each moment goes to the first cause that
 //! the trace shows for it.
 
+use std::slice::from_ref;
+
 use transports::monitor::{Limit, Recovery};
 
 use super::{
@@ -25,7 +27,7 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
     let mut rest = Spans::from(window.clone());
     let mut take = |cause, spans: &[Interval], later| ledger.add(cause, rest.take(spans, later));
 
-    take(Cause::Cpu, &[sent..sent + sender.send_delay], 0);
+    take(Cause::Cpu, from_ref(&(sent..sent + sender.send_delay)), 0);
     for (node, later) in [(sender, 0), (receiver, delay)] {
         take(Cause::Cpu, &node.paused, later);
         take(Cause::Cpu, &node.down, later);
@@ -36,10 +38,10 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
         .iter()
         .filter(|it| it.how != Recovery::FastRetransmit)
     {
-        take(loss.cause, &[loss.during.clone()], 0);
+        take(loss.cause, from_ref(&loss.during), 0);
     }
     if let Some(until) = behind_background(history, message) {
-        take(Cause::HeadOfLine, &[sent..until - delay], 0);
+        take(Cause::HeadOfLine, from_ref(&(sent..until - delay)), 0);
     }
     take(Cause::Bandwidth, sender.uplink_busy.as_slice(), 0);
     take(Cause::Bandwidth, receiver.downlink_busy.as_slice(), delay);
@@ -53,7 +55,7 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
         take(cause, link.limited[limit as usize].as_slice(), 0);
     }
     for loss in losses {
-        take(loss.cause, &[loss.during.clone()], 0);
+        take(loss.cause, from_ref(&loss.during), 0);
     }
     // No packet can be sent again sooner than its loss can be known.
     let drops = history.drops(
@@ -62,7 +64,7 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
         sent - 2 * delay - TOLERANCE..window.end - 2 * delay,
     );
     if let Some(drop) = drops.first().filter(|_| window.end - sent > TOLERANCE) {
-        take(drop.cause(), &[drop.at..window.end], 0);
+        take(drop.cause(), from_ref(&(drop.at..window.end)), 0);
     }
     take(Cause::Cpu, sender.active.as_slice(), 0);
     take(Cause::Cpu, receiver.active.as_slice(), delay);

@@ -63,7 +63,7 @@ mod tests {
     fn no_time_is_taken_twice() {
         let mut spans = Spans::from(0..100);
         assert_eq!(spans.take(&[-5..10, 40..50, 95..200], 0), 25);
-        assert_eq!(spans.take(&[0..1_045], 1_000), 30);
+        assert_eq!(spans.take(&[0..5, 10..1_045], 1_000), 30);
         spans.add(90..120);
         assert_eq!(spans.as_slice(), std::slice::from_ref(&(50..120)));
     }

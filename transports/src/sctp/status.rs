@@ -13,7 +13,8 @@ pub struct Status {
     pub unacked_chunks: u16,
     /// The most data in one chunk.
     pub fragmentation_point: u32,
-    pub srtt_ms: u32,
+    /// Zero before the first sample.
+    pub srtt: Duration,
 }
 
 impl Status {
@@ -21,7 +22,7 @@ impl Status {
     pub fn gauges(self, chunk_bytes: u64) -> Gauges {
         Gauges {
             cwnd: Some(self.cwnd.into()),
-            rtt: (self.srtt_ms > 0).then(|| Duration::from_millis(self.srtt_ms.into())),
+            rtt: Some(self.srtt).filter(|it| !it.is_zero()),
             in_flight: u64::from(self.unacked_chunks) * chunk_bytes,
         }
     }

@@ -8,7 +8,7 @@ mod namespace;
 mod options;
 mod status;
 mod sysctl;
-mod timers;
+pub(crate) mod timers;
 #[cfg(feature = "tls")]
 mod tls;
 

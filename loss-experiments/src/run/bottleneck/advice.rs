@@ -56,7 +56,7 @@ pub(super) fn for_cpu(config: &RunConfig, cpu: &Busiest) -> Option<String> {
             match (config.rate, config.in_flight) {
                 _ if !is_cheap && may_change => Some("--sig secp256k1".to_owned()),
                 (Some(rate), _) if cpu.is_full => Some(format!("--rate {}", rate / 2.0)),
-                (_, Some(count @ 2..)) => Some(format!("--in-flight {}", count / 2)),
+                (_, Some(count @ 2..)) if cpu.is_full => Some(format!("--in-flight {}", count / 2)),
                 _ => None,
             }
         }

@@ -48,6 +48,20 @@ impl Shape {
     }
 }
 
+/// A link to a node that has crashed waits for ever, and holds nobody up.
+pub(super) fn live_links(result: &RunResult) -> impl Iterator<Item = &LinkResult> {
+    let has_crashed = |name: &str| {
+        result
+            .nodes
+            .iter()
+            .any(|it| it.name == name && (it.crashed || it.restarts > 0))
+    };
+    result
+        .links
+        .iter()
+        .filter(move |link| !has_crashed(&link.to))
+}
+
 fn steps_in_a_row(plan: &TrafficPlan) -> usize {
     let before = |step: &usize| plan.order.after[*step];
     let chain = std::iter::successors(Some(plan.order.done), before);
@@ -71,7 +85,7 @@ impl Estimates {
         let is_of_replicas =
             |link: &&LinkResult| link.from.starts_with('r') && link.to.starts_with('r');
         let (of_replicas, of_clients): (Vec<_>, Vec<_>) =
-            result.links.iter().partition(is_of_replicas);
+            live_links(result).partition(is_of_replicas);
         let sent: u64 = record
             .intervals()
             .map(|it| it.traffic(Subnet::Replicas).messages_sent)
@@ -90,7 +104,9 @@ impl Estimates {
         // Peers share a link where the ideal transport serves them in turn. A window that is full
         // while the link is costs nothing.
         let sharing = serialization / 2.0;
-        let window = |time| on_links(time) - serialization - sharing;
+        let windows = on_links(|it| it.by_controller() + it.flow_window);
+        let idle_share = 1.0 - (serialization + sharing) / windows.max(f64::MIN_POSITIVE);
+        let window = |time| on_links(time) * idle_share.max(0.0);
         let has_drops = result.network.dropped > Some(0)
             || result.network.unintended_drops > Some(0)
             || !result.hosts.is_empty();

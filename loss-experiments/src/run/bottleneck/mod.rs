@@ -8,14 +8,14 @@ mod estimates;
 use std::time::Duration;
 
 use capacity::{Busiest, LinkLoad};
-use estimates::Estimates;
+use estimates::{Estimates, live_links};
 
 use crate::{
     RunResult,
     floor::Floor,
     netlab::Record,
     numbers::{figure, grouped},
-    result::{Bottleneck, BottleneckKind as Kind, LinkResult},
+    result::{Bottleneck, BottleneckKind as Kind, LinkResult, RunStatus},
 };
 
 /// The share of the time from which a link or a CPU counts as full.
@@ -28,6 +28,9 @@ const NEAR_FLOOR_IN_TAIL: (f64, f64) = (1.2, 1.0);
 pub(super) fn find(result: &RunResult, record: &Record, floor: Option<Floor>) -> Bottleneck {
     if result.measured_s <= 0.0 {
         return unknown("nothing was measured".to_owned());
+    }
+    if result.status == RunStatus::Stalled && !result.config.fault.is_empty() {
+        return unknown("it stalled, which the faults may account for".to_owned());
     }
     let link = LinkLoad::fullest(record);
     if let Some(link) = link.as_ref().filter(|link| link.share >= FULL) {
@@ -140,7 +143,7 @@ fn advising(kind: Kind, node: String, finding: &str, advice: Option<String>) -> 
         detail: match &advice {
             Some(flags) => format!("{finding}; try {flags}"),
             None if kind == Kind::Cpu => {
-                format!("{finding}; lower the load, or use a faster machine")
+                format!("{finding}; only less work or a faster machine would help")
             }
             None => format!("{finding}; `tune` searches for better settings"),
         },
@@ -204,10 +207,7 @@ fn of_transport(result: &RunResult, kind: Kind, lead: &str) -> Bottleneck {
         Kind::FlowWindow => link.blocked_ms.flow_window,
         _ => link.blocked_ms.recovery,
     };
-    let link = result
-        .links
-        .iter()
-        .max_by(|a, b| time(a).total_cmp(&time(b)));
+    let link = live_links(result).max_by(|a, b| time(a).total_cmp(&time(b)));
     let link = link.expect("a link was held back");
     let size = |bytes: Option<f64>| format!("{} kB", figure(bytes.map(|it| it / 1e3)));
     let counts = &link.recoveries;

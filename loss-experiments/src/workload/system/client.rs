@@ -20,9 +20,7 @@ use super::{
 use crate::{
     WarningCode,
     config::SystemPlan,
-    netlab::{
-        Ending, Latencies, NodeEnv, NodeRole, Readings, RequestReadings, Usage, recording::Recorder,
-    },
+    netlab::{Ending, Latencies, NodeEnv, NodeRole, Readings, Usage, recording::Recorder},
 };
 
 /// How long a client may go on after the run's end, for its last answers and its samples.
@@ -202,7 +200,7 @@ impl NodeRole for ClientRole {
     fn read(&mut self, _: Instant) -> io::Result<Readings> {
         let requests = self.tally.as_ref().map(Tally::readings);
         Ok(Readings {
-            requests: Some(requests.unwrap_or_else(RequestReadings::default)),
+            requests: Some(requests.unwrap_or_default()),
             ..Readings::default()
         })
     }

@@ -97,11 +97,7 @@ impl Association {
         }
         self.next_srtt_reading = Some(now + SRTT_INTERVAL);
         let status = options::get::<ffi::sctp_status>(self.socket(), ffi::SCTP_STATUS);
-        if let Ok(ffi::sctp_status {
-            srtt: srtt @ 1.., ..
-        }) = status
-        {
-            let srtt = Duration::from_millis(srtt.into());
+        if let Some(srtt) = status.ok().map(|it| it.srtt()).filter(|it| !it.is_zero()) {
             raise_rto(self.socket(), stated, round_trips, srtt);
         }
     }

@@ -132,3 +132,10 @@ pub fn receive(socket: &Socket, buffer: &mut [u8]) -> io::Result<(usize, RcvInfo
     let length = length(unsafe { libc::recvmsg(socket.as_raw_fd(), &mut message, 0) })?;
     Ok((length, control.data, message.msg_flags))
 }
+
+impl sctp_status {
+    /// RFC 6458 has it in milliseconds, and Linux gives it in ticks.
+    pub fn srtt(&self) -> std::time::Duration {
+        crate::tcp::timers::kernel_tick() * self.srtt
+    }
+}

@@ -69,7 +69,7 @@ impl Progress {
             rwnd: path.rwnd,
             unacked_chunks: path.unackdata,
             fragmentation_point: path.fragmentation_point,
-            srtt_ms: path.srtt,
+            srtt: path.srtt(),
         };
         let sent = stats.oodchunks + stats.ouodchunks;
         let limit = if self.chunks > sent {

@@ -169,7 +169,7 @@ impl Association {
             rwnd: status.rwnd,
             unacked_chunks: status.unackdata,
             fragmentation_point: status.fragmentation_point,
-            srtt_ms: status.srtt,
+            srtt: Duration::from_millis(status.srtt.into()),
         })
     }
 
