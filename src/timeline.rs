@@ -17,7 +17,7 @@ pub fn draw(timeline: &Timeline, unit: &str) -> String {
 
     let row = |message: &&TimedMessage| {
         let arrival = match message.received_ms {
-            Some(ms) => format!("{} ms", figure(Some(ms))),
+            Some(ms) => format!("at {} ms", figure(Some(ms))),
             None => "never".to_owned(),
         };
         let name = message.message.replace(char::is_control, " ");

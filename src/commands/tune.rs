@@ -1,5 +1,7 @@
 //! `transport-lab tune`.
 
+use std::collections::BTreeSet;
+
 use clap::ArgMatches;
 use loss_experiments::{
     LabError,
@@ -33,7 +35,10 @@ pub fn execute(args: &Args, flags: &ArgMatches, json: bool) -> Result<Exit, LabE
     let interrupt = super::interrupt()?;
     let bar = progress::bar("{bar:30} {elapsed} {msg}");
     bar.set_length(problem.budget.as_millis() as u64);
+    let mut shown = BTreeSet::new();
     let on_progress = |progress: Progress<'_>| match progress {
+        // A further pass goes over the same ground first.
+        Progress::Best(settings, _) if !shown.insert(settings.to_owned()) => {}
         Progress::Running(stage, runs) => {
             bar.set_position(bar.elapsed().as_millis() as u64);
             bar.set_message(format!("{stage}, {}", counted(runs, "run")));

@@ -115,6 +115,18 @@ fn each_planted_cause_is_found_on_each_simulated_transport() {
 }
 
 #[test]
+fn what_a_fault_costs_is_not_blamed_on_a_counter() {
+    for fault in [
+        "pause:r0@500ms+500ms",
+        "crash:r0@500ms --view-timeout 300ms",
+    ] {
+        let flags = format!("--backend sim --proto quic --delay 10ms --rate 200 --fault {fault}");
+        let (result, _) = traced(&Lab::new(), &flags);
+        assert_eq!(result["bottleneck"]["kind"], "unknown", "{fault}");
+    }
+}
+
+#[test]
 fn a_stall_says_what_recovered_it() {
     for (transport, how) in [("sctp --rto S50", "rto"), ("quic", "pto"), ("rudp", "rto")] {
         let flags = format!("--backend sim --proto {transport} -n 3 --delay 1ms --loss 3%");

@@ -80,7 +80,8 @@ fn too_few_repeats_are_undecided_and_a_build_that_stalls_is_worse() {
 #[test]
 fn a_stored_run_is_repeated_without_its_files_and_under_further_flags() {
     let lab = Lab::with_file("net.toml", "delay = '5ms'\nloss = '2%'");
-    let flags = "--backend sim --proto quic --network net.toml --set min=20ms --duration 1s";
+    let flags =
+        "--backend sim --proto quic --network net.toml --set quic.packet_threshold=5 --duration 1s";
     let run = |flags: &str| lab.execute(&format!("run --json {flags}")).json(0);
     let first = run(&format!("{flags} --out first"));
     let seed = &first["config"]["seed"];

@@ -65,7 +65,13 @@ fn an_interrupted_search_keeps_its_best_and_resumes_to_the_cure() {
     let own_flags = flags.replace("--set buffer=16KiB", "--rto tuned/best.toml");
     let run = lab.execute(&format!("run --json {own_flags}")).json(0);
     assert!(2.0 * number(&run, "latency_ms/max") < number(&tuned, "baseline/p99_ms"));
-    assert_eq!(tune(&lab, &flags).json(0), tuned);
+    assert_eq!(tune(&lab, &format!("{flags} --budget 1ms")).json(0), tuned);
+    lab.execute(&format!("run --json {flags} --seed 1 --out slow"))
+        .json(0);
+    let cured = lab
+        .execute("run --json --from slow --rto tuned/best.toml")
+        .json(0);
+    assert_eq!(cured["transport"]["settings"], run["transport"]["settings"]);
 
     tune(&lab, &format!("{flags} --loss 1%")).assert_refused(2, "with other settings");
     fs::write(lab.path("tuned/best.toml"), "min = \"5ms\"").unwrap();

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use profiles::Protocol;
+use profiles::{Override, Protocol, RtoProfile};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -100,7 +100,11 @@ fn overlay(stored: RunConfig, flags: &RunConfig, given: &[&str]) -> Result<RunCo
     }
     let mut config: RunConfig = from_json(settings)?;
 
-    config.transport.set = [&stored.transport.set[..], &flags.transport.set].concat();
+    let mut earlier = stored.transport.set.clone();
+    if has("rto") {
+        earlier = left_open_by(&config.transport.rto, earlier, config.proto)?;
+    }
+    config.transport.set = [&earlier[..], &flags.transport.set].concat();
     if let Some(profile) = &mut config.transport.profile {
         profile.apply(&flags.transport.set);
     }
@@ -130,6 +134,22 @@ fn overlay(stored: RunConfig, flags: &RunConfig, given: &[&str]) -> Result<RunCo
         config.charges = None;
     }
     Ok(config)
+}
+
+/// Those of the stored `values` that the profile `name` does not set. It is the later word on the others.
+fn left_open_by(
+    name: &str,
+    mut values: Vec<Override>,
+    proto: Protocol,
+) -> Result<Vec<Override>, LabError> {
+    let plain = RtoProfile::load(name)?;
+    values.retain(|value| {
+        let section = value.section().unwrap_or(proto.section());
+        let beneath = RtoProfile::load_over(name, std::slice::from_ref(value));
+        // One that contradicts the profile's timers is outdated too.
+        beneath.is_ok_and(|it| it.overrides(section) != plain.overrides(section))
+    });
+    Ok(values)
 }
 
 /// The network's flags, on the stored profile. On another profile, the stored run's own flags hold

@@ -36,7 +36,8 @@ use time::millis;
 pub use timeline::{TimedDrop, TimedMessage, Timeline};
 
 use crate::{
-    LabError, RunResult, Warnings, experiment::refuse_sweep_folder, files, numbers::round,
+    LabError, RunResult, WarningCode, Warnings, experiment::refuse_sweep_folder, files,
+    numbers::round, result::RunStatus,
 };
 
 /// Why one run was as slow as it was, in the measured time.
@@ -122,6 +123,12 @@ impl Explanation {
                 slow
             }
         };
+        let mut warnings = history.warnings.clone();
+        if result.status == RunStatus::Stalled || result.warnings.has(WarningCode::TailUnderstated)
+        {
+            let text = "the run ended in a stall, which is not in the time above the floor: that is of what completed";
+            warnings.add(WarningCode::TailUnderstated, text);
+        }
         let stalled = stalls::StalledTime::of(&slow_views);
         let above = excess::divide(history, result, rounds);
         Self {
@@ -140,7 +147,7 @@ impl Explanation {
             stalled_ms: round(stalled.total()),
             by_cause: stalled.by_cause(),
             by_link: stalled.by_link(history),
-            warnings: history.warnings.clone(),
+            warnings,
         }
     }
 }

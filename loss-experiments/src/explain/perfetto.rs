@@ -131,7 +131,7 @@ impl<W: Write> Events<W> {
         // Perfetto makes a track of each name, so that is the track's, and the slice's own is a detail.
         let args = json!({"what": name, "details": args});
         for (phase, at) in [("b", during.start), ("e", during.end)] {
-            let event = json!({"ph": phase, "cat": "lab", "name": track, "id": id, "pid": pid, "tid": pid, "ts": at, "args": args});
+            let event = json!({"ph": phase, "cat": "lab", "name": track, "id2": {"local": id}, "pid": pid, "tid": pid, "ts": at, "args": args});
             self.add(&event)?;
         }
         Ok(())

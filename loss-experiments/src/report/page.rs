@@ -167,6 +167,9 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
         .entries
         .iter()
         .any(|it| it.point.estimate(FLOOR).is_some());
+    let runs = || ranking.entries.iter().flat_map(|it| &it.point.runs);
+    let has_steps = runs().any(|run| !run.steps.is_empty());
+    let has_bottleneck = runs().any(|run| run.bottleneck.is_some());
     let unit = ranking.throughput_unit();
     let (initial, rest) = unit.split_at(1);
     html! {
@@ -174,7 +177,9 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
             tr {
                 th { @if ranking.metric == Metric::THROUGHPUT { "Place" } @else { "By " (ranking.metric.name) } } th {}
                 th.number { (initial.to_uppercase()) (rest) } th.number { "Median, ms" } th.number { (tail.name) ", ms" }
-                @if has_floor { th.number { "Floor, ms" } th { "Steps, median ms" } }
+                @if has_floor { th.number { "Floor, ms" } }
+                @if has_bottleneck { th { "Bottleneck" } }
+                @if has_steps { th { "Steps, median ms" } }
                 th { "Runs" }
             }
             @for entry in ranking.entries.iter().take(MAX_ITEMS) {
@@ -184,8 +189,9 @@ fn ranking_table(ranking: &Ranking<'_>) -> Markup {
                     @for column in [THROUGHPUT, P50, tail.column] { td.number { (with_margin(entry.point.estimate(column))) } }
                     @if has_floor {
                         td.number { (figure(entry.point.estimate(FLOOR).map(|it| it.mean))) }
-                        td { (step_medians(entry.point)) }
                     }
+                    @if has_bottleneck { td { (entry.point.runs.iter().filter_map(|run| run.bottleneck).unique().join(", ")) } }
+                    @if has_steps { td { (step_medians(entry.point)) } }
                     td {
                         (entry.point.runs.len())
                         @for flaw in flaw_codes() {

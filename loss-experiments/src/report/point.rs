@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     RunResult, WarningCode,
-    result::{RunStatus, StepResult, falls_behind},
+    result::{BottleneckKind, RunStatus, StepResult, falls_behind},
 };
 
 /// The ways in which a run can end, other than `ok`.
@@ -63,6 +63,7 @@ pub(super) struct Run {
     pub flaws: Vec<WarningCode>,
     pub values: Values,
     pub steps: Vec<StepResult>,
+    pub bottleneck: Option<BottleneckKind>,
     pub is_traced: bool,
     lost_a_host: bool,
     /// `None` if the filter did not apply.
@@ -120,6 +121,7 @@ impl Point {
             lost_a_host: result.nodes.iter().any(|node| node.lost),
             warnings: result.warnings.iter().map(ToString::to_string).collect(),
             steps: result.steps,
+            bottleneck: result.bottleneck.map(|it| it.kind),
             started_at: result.started_at,
             status: result.status,
             reason: result.reason,

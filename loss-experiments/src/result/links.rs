@@ -118,6 +118,12 @@ impl LinkResult {
             },
         }
     }
+
+    pub(crate) fn joins_replicas(&self) -> bool {
+        [&self.from, &self.to]
+            .iter()
+            .all(|it| matches!(it.parse(), Ok(Node::Replica(_))))
+    }
 }
 
 impl BlockedMs {

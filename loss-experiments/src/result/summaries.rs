@@ -2,7 +2,10 @@
 
 use procfs_core::{CpuInfo, FromRead};
 
-use super::schema::{LatencyMs, Machine, ProcessUsage};
+use super::{
+    links::LinkResult,
+    schema::{LatencyMs, Machine, ProcessUsage, RunResult},
+};
 use crate::{
     netlab::{Interval, LatencyRecorder, ProcessRecord},
     numbers::round,
@@ -18,6 +21,17 @@ impl Machine {
             cpu: cpus.and_then(|cpus| cpus.model_name(0).map(str::to_owned)),
             cores: std::thread::available_parallelism().ok().map(usize::from),
         }
+    }
+}
+
+impl RunResult {
+    /// Without those to a node that has crashed, which wait for ever and hold nobody up.
+    pub(crate) fn live_links(&self) -> impl Iterator<Item = &LinkResult> {
+        let crashed = self.nodes.iter().filter(|it| it.crashed || it.restarts > 0);
+        let crashed = Vec::from_iter(crashed.map(|it| &it.name));
+        self.links
+            .iter()
+            .filter(move |link| !crashed.contains(&&link.to))
     }
 }
 

@@ -44,6 +44,7 @@ pub(super) struct Measurement {
     /// On the impaired links.
     pub bytes: Option<u64>,
     pub floor_ms: Option<f64>,
+    pub bottleneck: Option<BottleneckKind>,
     /// If its mean is at the floor: the slowest request of an ideal transport.
     pub ideal_max_ms: Option<f64>,
     /// The real time that it took.
@@ -73,10 +74,8 @@ impl Measurement {
         let is_left_waiting = result.status == RunStatus::Stalled
             || result.warnings.has(WarningCode::TailUnderstated);
         let oldest = result.requests.oldest_unfinished_ms;
-        let is_at_floor = result
-            .bottleneck
-            .as_ref()
-            .is_some_and(|it| it.kind == BottleneckKind::Delay);
+        let bottleneck = result.bottleneck.as_ref().map(|it| it.kind);
+        let is_at_floor = bottleneck == Some(BottleneckKind::Delay);
         let measured = Duration::from_secs_f64(result.measured_s);
         let floor = is_at_floor.then(|| result.config.floor(measured)).flatten();
         Self {
@@ -86,6 +85,7 @@ impl Measurement {
             completed: result.requests.completed,
             bytes: result.network.bytes,
             floor_ms: result.floor_ms,
+            bottleneck,
             ideal_max_ms: floor.map(|it| round(it.max)),
             took_s: 0.0,
         }

@@ -8,7 +8,10 @@ mod outcome;
 mod output;
 mod problem;
 mod search;
+mod seeds;
+mod slowdown;
 mod store;
+mod summary;
 mod trials;
 
 use std::sync::atomic::AtomicBool;

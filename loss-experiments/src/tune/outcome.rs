@@ -14,6 +14,7 @@ use crate::{
     Warnings, files,
     numbers::{counted, figure, round},
     report::statistics::Estimate,
+    result::BottleneckKind,
 };
 
 named_enum! {
@@ -78,6 +79,8 @@ pub struct Figures {
     pub p99_ms: Option<f64>,
     /// The median on an ideal transport.
     pub floor_ms: Option<f64>,
+    /// What held the first run back.
+    pub bottleneck: Option<BottleneckKind>,
     /// Requests completed a second.
     pub throughput_tps: Option<f64>,
     /// On the impaired links.
@@ -117,6 +120,7 @@ impl Figures {
             p50_ms: mean(&|run| run.latency_ms.get(&Objective::P50).copied()),
             p99_ms: mean(&|run| run.latency_ms.get(&Objective::P99).copied()),
             floor_ms: mean(&|run| run.floor_ms),
+            bottleneck: runs.first().and_then(|run| run.bottleneck),
             throughput_tps: mean(&|run| {
                 run.failure
                     .is_none()
@@ -135,11 +139,8 @@ impl Figures {
 }
 
 impl Change {
-    pub(super) fn new(
-        setting: &Override,
-        required: bool,
-        without_and_with: Option<[Figures; 2]>,
-    ) -> Self {
+    /// Without figures, it is required.
+    pub(super) fn new(setting: &Override, without_and_with: Option<[Figures; 2]>) -> Self {
         let both = |value: fn(&Figures) -> Option<f64>| match &without_and_with {
             Some(pair) => pair.each_ref().map(value),
             None => [None; 2],
@@ -149,7 +150,7 @@ impl Change {
         let bytes = before.filter(|bytes| *bytes > 0.0).zip(after);
         Self {
             setting: setting.clone(),
-            required,
+            required: without_and_with.is_none(),
             without_ms,
             with_ms,
             bytes_percent: bytes.map(|(before, after)| round(100.0 * (after / before - 1.0))),
@@ -206,6 +207,12 @@ impl Tuned {
                 "The best so far is {best}, with a {metric} of {after} ms against {before}. That is not confirmed on fresh seeds."
             ),
         };
+        use BottleneckKind::{Batching, Cpu, Downlink, Uplink};
+        if let Some(kind @ (Uplink | Downlink | Cpu | Batching)) = self.best.bottleneck {
+            text += &format!(
+                " Its bottleneck is {kind}, which is no setting of a transport: `run` says more."
+            );
+        }
         if !self.finished {
             let cause = if self.interrupted {
                 "It was interrupted"

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::ArgMatches;
 use itertools::Itertools;
-use profiles::{Protocol, RtoProfile, Span};
+use profiles::{Override, Protocol, RtoProfile, Span};
 
 use super::{candidate::Candidate, flags::TuneFlags, keys, measurement::Objective};
 use crate::{
@@ -125,6 +125,12 @@ impl Problem {
             .check(candidate.proto.section())
             .is_ok();
         is_valid.then_some(candidate)
+    }
+
+    /// `None` if `candidate` cannot do without `change`.
+    pub(super) fn without(&self, candidate: &Candidate, change: &Override) -> Option<Candidate> {
+        self.admit(candidate.without(change))
+            .filter(|it| it != candidate)
     }
 
     /// The least that may be recommended for `proto`.

@@ -1,12 +1,16 @@
 //! `tune.json`: every run so far. A search is deterministic, so it resumes by starting again and
 //! finding its runs here.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{candidate::Candidate, measurement::Measurement, problem::Problem};
+use super::{
+    candidate::Candidate,
+    measurement::{Measurement, Objective},
+    problem::Problem,
+};
 use crate::{
     LabError,
     experiment::identity,
@@ -26,6 +30,10 @@ struct File {
     format: u32,
     /// A hash of the baseline's settings and the lab's version.
     fingerprint: String,
+    /// Of the first stage.
+    seeds: u64,
+    /// The latest winners on fresh seeds.
+    confirmed: BTreeMap<Objective, Candidate>,
     trials: Vec<Trial>,
 }
 
@@ -52,6 +60,8 @@ impl Store {
             Err(StoredError::Missing(_)) => File {
                 format: FORMAT,
                 fingerprint,
+                seeds: 0,
+                confirmed: BTreeMap::new(),
                 trials: Vec::new(),
             },
             Err(error) => refuse!("{error}; move it away, or choose another --out"),
@@ -73,13 +83,36 @@ impl Store {
 
     pub fn add(&mut self, trial: Trial) -> Result<(), LabError> {
         self.file.trials.push(trial);
+        self.save()
+    }
+
+    /// The number of seeds never falls, so that a smaller budget still finds the runs of a larger one.
+    pub fn raise_seeds(&mut self, count: u64) -> u64 {
+        self.file.seeds = self.file.seeds.max(count);
+        self.file.seeds
+    }
+
+    pub fn confirmed(&self, objective: Objective) -> Option<&Candidate> {
+        self.file.confirmed.get(&objective)
+    }
+
+    pub fn set_confirmed(
+        &mut self,
+        objective: Objective,
+        best: &Candidate,
+    ) -> Result<(), LabError> {
+        self.file.confirmed.insert(objective, best.clone());
+        self.save()
+    }
+
+    fn save(&self) -> Result<(), LabError> {
         files::replace(&self.path, files::to_json(&self.file).as_bytes())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{super::measurement::Objective, *};
+    use super::*;
 
     #[test]
     fn format_1_opens() {
@@ -95,5 +128,9 @@ mod tests {
             ("quic.congestion=bbr", 1)
         );
         assert_eq!(measurement.score(Objective::P99), 822.608);
+        assert_eq!(
+            (file.seeds, &file.confirmed[&Objective::P99]),
+            (4, candidate)
+        );
     }
 }

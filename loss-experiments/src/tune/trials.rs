@@ -95,6 +95,10 @@ impl<'a> Trials<'a> {
         self.reserve = reserve;
     }
 
+    pub fn time_left(&self) -> Duration {
+        self.problem.budget.saturating_sub(self.began.elapsed())
+    }
+
     /// The mean real time of a run over `proto`, or zero before the first.
     pub fn cost(&self, proto: Protocol) -> Duration {
         let trials = self
@@ -104,7 +108,9 @@ impl<'a> Trials<'a> {
             .filter(|it| it.candidate.proto == proto);
         let times = Vec::from_iter(trials.map(|it| it.measurement.took_s));
         let mean = times.iter().sum::<f64>() / times.len().max(1) as f64;
-        Duration::try_from_secs_f64(mean).unwrap_or_default()
+        Duration::try_from_secs_f64(mean)
+            .unwrap_or_default()
+            .min(self.problem.budget)
     }
 
     pub fn measure_all(

@@ -191,10 +191,10 @@ impl RtoProfile {
         format!("{}\n\n{file}", top.trim_end())
     }
 
-    /// A file with nothing but what it sets for one transport.
-    pub fn section_to_toml(&self, section: Section) -> String {
+    /// A file with nothing but what it sets for one transport, and the keys of `stated` in any case.
+    pub fn section_to_toml(&self, section: Section, stated: &[Override]) -> String {
         let description = Value::from(&*self.description);
-        let values = self.set_in(section);
+        let values = self.set_in(section, stated);
         format!("format = {FORMAT}\ndescription = {description}\n\n[{section}]\n{values}")
     }
 
@@ -204,18 +204,20 @@ impl RtoProfile {
             let text = value.as_str().map_or(value.to_string(), str::to_owned);
             Override::new(&format!("{section}.{key}"), &text).expect("a profile reads back")
         };
-        self.set_in(section).into_iter().map(parse).collect()
+        self.set_in(section, &[]).into_iter().map(parse).collect()
     }
 
-    /// The values in `section` that differ from those of an empty profile.
-    fn set_in(&self, section: Section) -> Table {
+    /// The values in `section` that differ from those of an empty profile, or are `stated`.
+    fn set_in(&self, section: Section, stated: &[Override]) -> Table {
         let [mut own, empty] = [self, &Self::default()].map(|profile| {
             let values = profile.to_table().remove(section.as_str());
             values
                 .and_then(|it| it.as_table().cloned())
                 .unwrap_or_default()
         });
-        own.retain(|key, value| empty.get(key) != Some(value));
+        own.retain(|key, value| {
+            empty.get(key) != Some(value) || stated.iter().any(|it| it.key() == key)
+        });
         own
     }
 

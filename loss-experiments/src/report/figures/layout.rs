@@ -131,7 +131,7 @@ impl Panel<'_> {
     }
 }
 
-fn join_notes(notes: &[&str]) -> String {
+pub(super) fn join_notes(notes: &[&str]) -> String {
     notes.iter().filter(|note| !note.is_empty()).join("; ")
 }
 

@@ -196,7 +196,11 @@ impl<'a> Timeline<'a> {
     fn lines(&self, is_wanted: impl Fn(&Message) -> bool) -> Vec<Datum> {
         let line = |it: &&Message| {
             let received = it.received.filter(|at| *at <= self.window.end)?;
-            Some([self.datum(it.sent, it.from)?, self.datum(received, it.to)?])
+            let [mut start, end] = [self.datum(it.sent, it.from)?, self.datum(received, it.to)?];
+            // One that was sent before the window is already on its way.
+            let before = (self.window.start - it.sent).max(0) as f64;
+            start.y += (end.y - start.y) * before / (received - it.sent).max(1) as f64;
+            Some([start, end])
         };
         let wanted = self.messages.iter().filter(|message| is_wanted(message));
         let lines = wanted.filter_map(line);

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::{layout::Layout, section::Section};
+use itertools::Itertools;
+
+use super::{
+    layout::{Layout, Panel, join_notes},
+    section::Section,
+};
 use crate::{
     RunResult,
     explain::{History, Micros},
     report::{
-        chart::{Axis, Datum, Kind, Scale},
-        point::{Point, Run},
+        chart::{Axis, Chart, Datum, Kind, Scale},
+        point::Run,
         result_set::ResultSet,
     },
 };
@@ -17,42 +22,52 @@ use crate::{
 const MAX_TRACED_POINTS: usize = 4;
 const MAX_VALUES: usize = 600;
 
-/// The window in kilobytes and the RTT in milliseconds, by the second of the run.
-type Curves = [Vec<Datum>; 2];
+struct Curves {
+    /// Whose they are.
+    links: String,
+    /// The window in kilobytes and the RTT in milliseconds, by the second of the run.
+    data: [Vec<Datum>; 2],
+}
 
 pub(super) fn over_time(results: &ResultSet) -> Section {
     let layout = Layout::new(results, None);
     let explanation = "The first repeat of each, for the link that was held back for longest. Without a \
                        trace, it is the mean of its sender's links in each second.";
-    let section = Section::new(
+    let charts = |panel: &Panel<'_>| charts(results, panel);
+    Section::new(
         "Congestion window and RTT",
         explanation,
         &layout.panels(),
-        |panel| {
-            let of_point = |point: &&Point| {
-                Some((
-                    point.settings.label(),
-                    curves(results, point.runs.first()?)?,
-                ))
-            };
-            let curves: HashMap<_, _> = panel.points.iter().filter_map(of_point).collect();
-            let chart = |index: usize, title, axis| {
-                let axes = [
-                    Axis::new("time (s)", Scale::Linear),
-                    Axis::new(axis, Scale::Auto),
-                ];
-                panel.chart(title, Kind::Curve, axes, |points| {
-                    let found = curves.get(&points[0].settings.label());
-                    found.map_or(Vec::new(), |it| thinned(&it[index]))
-                })
-            };
-            [
-                chart(0, "Congestion window over time", "cwnd (kB)"),
-                chart(1, "RTT over time", "smoothed RTT (ms)"),
-            ]
-        },
-    );
-    section.in_two_columns()
+        charts,
+    )
+    .in_two_columns()
+}
+
+fn charts(results: &ResultSet, panel: &Panel<'_>) -> [Chart; 2] {
+    let mut by_label = HashMap::new();
+    for point in &panel.points {
+        if let Some(curves) = point.runs.first().and_then(|run| curves(results, run)) {
+            by_label.insert(point.settings.label(), curves);
+        }
+    }
+    let titles = [
+        (0, "Congestion window over time", "cwnd (kB)"),
+        (1, "RTT over time", "smoothed RTT (ms)"),
+    ];
+    titles.map(|(index, title, axis)| {
+        let axes = [
+            Axis::new("time (s)", Scale::Linear),
+            Axis::new(axis, Scale::Auto),
+        ];
+        let mut chart = panel.chart(title, Kind::Curve, axes, |points| {
+            let found = by_label.get(&points[0].settings.label());
+            found.map_or(Vec::new(), |it| thinned(&it.data[index]))
+        });
+        if let Ok(links) = by_label.values().map(|it| &it.links).all_equal_value() {
+            chart.subtitle = join_notes(&[links, &chart.subtitle]);
+        }
+        chart
+    })
 }
 
 fn curves(results: &ResultSet, run: &Run) -> Option<Curves> {
@@ -63,7 +78,7 @@ fn curves(results: &ResultSet, run: &Run) -> Option<Curves> {
 }
 
 fn from_trace(run: &Run, result: &RunResult) -> Option<Curves> {
-    let slowest = result.links.first()?;
+    let slowest = result.live_links().next()?;
     let history = History::load(&run.folder, result).ok()?;
     let is_named = |host: u16, name: &str| history.name(host).to_string() == name;
     let mut links = history.links.iter();
@@ -76,11 +91,14 @@ fn from_trace(run: &Run, result: &RunResult) -> Option<Curves> {
             .filter(|(at, _)| (0..=(result.measured_s * 1e6) as Micros).contains(at));
         Vec::from_iter(measured.map(|(at, value)| Datum::at(*at as f64 / 1e6, *value as f64 / 1e3)))
     };
-    Some([curve(&link.cwnd), curve(&link.rtt)])
+    Some(Curves {
+        links: format!("{}->{}", slowest.from, slowest.to),
+        data: [curve(&link.cwnd), curve(&link.rtt)],
+    })
 }
 
 fn by_second(result: &RunResult) -> Option<Curves> {
-    let sender = &result.links.first()?.from;
+    let sender = &result.live_links().next()?.from;
     let series = &result
         .nodes
         .iter()
@@ -95,7 +113,10 @@ fn by_second(result: &RunResult) -> Option<Curves> {
         };
         Vec::from_iter(values.iter().zip(1..).filter_map(datum))
     };
-    Some([curve(&series.cwnd_bytes, 1e3), curve(&series.rtt_ms, 1.0)])
+    Some(Curves {
+        links: format!("the links of {sender}"),
+        data: [curve(&series.cwnd_bytes, 1e3), curve(&series.rtt_ms, 1.0)],
+    })
 }
 
 /// Keeps the least and the greatest of each stretch, so that a window's falls still show.

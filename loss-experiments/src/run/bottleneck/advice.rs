@@ -6,7 +6,7 @@ use transports::Setting;
 
 use super::capacity::{Busiest, LinkLoad, Work};
 use crate::{
-    RunConfig, RunResult,
+    Backend, ClientProto, RunConfig, RunResult,
     result::{BottleneckKind, LinkResult},
 };
 
@@ -18,6 +18,21 @@ const LARGE_SCTP_BUFFER: ByteSize = ByteSize(2560 << 10);
 
 fn setting<'a>(result: &'a RunResult, key: &str) -> Option<&'a Setting> {
     result.transport.settings.get(key)?.as_ref()
+}
+
+/// Keeps the run's encryption, for which RUDP needs more than the simulator.
+fn rudp_fast(config: &RunConfig) -> String {
+    let is_simulated = config.network.backend == Backend::Sim;
+    let more = match (config.proto == Protocol::Quic, is_simulated) {
+        (true, false) => " --tls",
+        (false, true) if config.transport.tls => " --backend virtual",
+        _ => "",
+    };
+    format!("{RUDP_FAST}{more}")
+}
+
+pub(super) fn drops_encryption(config: &RunConfig, advice: &str) -> bool {
+    config.proto == Protocol::Quic && advice == RUDP_FAST
 }
 
 pub(super) fn for_link(link: &LinkLoad) -> String {
@@ -72,7 +87,7 @@ pub(super) fn for_congestion_window(result: &RunResult, link: &LinkResult) -> Op
     let is_paced = link.blocked_ms.pacing > link.blocked_ms.congestion_window;
     let set = |change: &str| Some(format!("--set {section}.{change}"));
     match config.proto {
-        Protocol::Sctp if is_lossy => return Some(RUDP_FAST.to_owned()),
+        Protocol::Sctp if is_lossy => return Some(rudp_fast(config)),
         Protocol::Tcp | Protocol::Quic if is_lossy && !ignores_loss => {
             return set("congestion=bbr");
         }
@@ -101,7 +116,7 @@ pub(super) fn for_congestion_window(result: &RunResult, link: &LinkResult) -> Op
 }
 
 fn is_often_idle(result: &RunResult, link: &LinkResult) -> bool {
-    link.blocked_ms.total() < 900.0 * result.measured_s
+    link.blocked_ms.total() < super::FULL * 1e3 * result.measured_s
 }
 
 pub(super) fn for_flow_window(result: &RunResult) -> Option<String> {
@@ -130,9 +145,8 @@ pub(super) fn for_loss(result: &RunResult, link: &LinkResult) -> Option<String> 
     let config = &result.config;
     let is_fast = config.transport.rto == "Fast";
     let is_rudp = config.proto.section() == profiles::Section::Rudp;
-    let is_of_clients = !link.from.starts_with('r') || !link.to.starts_with('r');
-    if is_of_clients && config.client_proto == crate::ClientProto::Tcp {
-        return Some(format!("{RUDP_FAST} --client-proto same"));
+    if !link.joins_replicas() && config.client_proto == ClientProto::Tcp {
+        return Some(rudp_fast(config) + " --client-proto same");
     }
     // A shorter timer gains nothing where acknowledgements find the losses, or the RTT sets it.
     let timeouts = link.recoveries.rto + link.recoveries.pto;
@@ -147,6 +161,6 @@ pub(super) fn for_loss(result: &RunResult, link: &LinkResult) -> Option<String> 
         (true, true) => None,
         (false, true) => Some("--rto Fast".to_owned()),
         (false, false) if waits_for_timers => Some("--rto Fast".to_owned()),
-        (_, false) => Some(RUDP_FAST.to_owned()),
+        (_, false) => Some(rudp_fast(config)),
     }
 }

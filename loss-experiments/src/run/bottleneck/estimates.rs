@@ -10,12 +10,14 @@ use crate::{
 };
 
 /// A cause that explains less of the time above the floor is not named.
-const MIN_SHARE: f64 = 0.1;
+const MIN_SHARE: f64 = 0.2;
+/// The same where faults, which no counter shows, may explain the rest.
+const MIN_SHARE_WITH_FAULTS: f64 = 0.5;
 
 pub(super) struct Estimates {
     by_kind: [(Kind, f64); 6],
-    /// The time above the floor, without any backlog.
-    to_explain: f64,
+    /// What a cause must add to be named.
+    min_ms: f64,
     /// If requests wait longer for room in a block than for one to fill: the batch that has room.
     pub larger_batch: Option<usize>,
 }
@@ -48,20 +50,6 @@ impl Shape {
     }
 }
 
-/// A link to a node that has crashed waits for ever, and holds nobody up.
-pub(super) fn live_links(result: &RunResult) -> impl Iterator<Item = &LinkResult> {
-    let has_crashed = |name: &str| {
-        result
-            .nodes
-            .iter()
-            .any(|it| it.name == name && (it.crashed || it.restarts > 0))
-    };
-    result
-        .links
-        .iter()
-        .filter(move |link| !has_crashed(&link.to))
-}
-
 fn steps_in_a_row(plan: &TrafficPlan) -> usize {
     let before = |step: &usize| plan.order.after[*step];
     let chain = std::iter::successors(Some(plan.order.done), before);
@@ -82,10 +70,8 @@ impl Estimates {
         let mean = result.latency_ms.mean.unwrap_or(measured_ms);
         let above = mean - floor.map_or(0.0, |it| it.mean);
 
-        let is_of_replicas =
-            |link: &&LinkResult| link.from.starts_with('r') && link.to.starts_with('r');
         let (of_replicas, of_clients): (Vec<_>, Vec<_>) =
-            live_links(result).partition(is_of_replicas);
+            result.live_links().partition(|it| it.joins_replicas());
         let sent: u64 = record
             .intervals()
             .map(|it| it.traffic(Subnet::Replicas).messages_sent)
@@ -144,7 +130,11 @@ impl Estimates {
                     per_request(busy / 100.0 * measured_ms) + executing,
                 ),
             ],
-            to_explain: above.min(per_request(measured_ms)),
+            // A backlog adds more than the counters of any one view show.
+            min_ms: match config.fault[..] {
+                [] => MIN_SHARE * above.min(per_request(measured_ms)),
+                _ => MIN_SHARE_WITH_FAULTS * above,
+            },
             larger_batch: larger_batch.filter(|_| room > filling),
         }
     }
@@ -153,7 +143,7 @@ impl Estimates {
     pub fn largest(&self) -> Kind {
         let largest = self.by_kind.iter().max_by(|a, b| a.1.total_cmp(&b.1));
         match largest {
-            Some(&(kind, ms)) if ms > 0.0 && ms >= MIN_SHARE * self.to_explain => kind,
+            Some(&(kind, ms)) if ms > 0.0 && ms >= self.min_ms => kind,
             _ => Kind::Unknown,
         }
     }

@@ -8,7 +8,7 @@ mod estimates;
 use std::time::Duration;
 
 use capacity::{Busiest, LinkLoad};
-use estimates::{Estimates, live_links};
+use estimates::Estimates;
 
 use crate::{
     RunResult,
@@ -20,6 +20,9 @@ use crate::{
 
 /// The share of the time from which a link or a CPU counts as full.
 const FULL: f64 = 0.85;
+/// A link that is not full is still the limit if sending takes this share of the latency. Peers share
+/// it where the ideal transport serves them in turn, so the true share is higher.
+const MOSTLY_SENDING: f64 = 0.45;
 /// A run is at its floor within this factor and this many milliseconds.
 const NEAR_FLOOR: (f64, f64) = (1.1, 0.5);
 /// The same for the tail of a run that lost packets.
@@ -50,7 +53,7 @@ pub(super) fn find(result: &RunResult, record: &Record, floor: Option<Floor>) ->
     let measured = Duration::from_secs_f64(result.measured_s);
     let serialization = floor.map_or(0.0, |it| result.config.serialization_ms(it, measured));
     if let Some((link, mean)) = link.as_ref().zip(result.latency_ms.mean) {
-        if 2.2 * serialization >= mean {
+        if serialization >= MOSTLY_SENDING * mean {
             let [sending, mean] = [serialization, mean].map(|ms| figure(Some(ms)));
             return of_link(
                 link,
@@ -116,12 +119,12 @@ fn is_at(result: &RunResult, floor: Floor) -> bool {
 }
 
 fn at_floor(result: &RunResult, floor: Floor) -> Bottleneck {
-    let [median, floor] = [result.latency_ms.p50, Some(floor.median)].map(figure);
+    let [mean, floor] = [result.latency_ms.mean, Some(floor.mean)].map(figure);
     Bottleneck {
         kind: Kind::Delay,
         node: None,
         detail: format!(
-            "the median is {median} ms against a floor of {floor}, so no setting of the transport gains much; only a shorter path or less work would"
+            "the mean is {mean} ms against an ideal {floor}, so no setting of the transport gains much; only a shorter path or less work would"
         ),
         advice: None,
     }
@@ -207,14 +210,22 @@ fn of_transport(result: &RunResult, kind: Kind, lead: &str) -> Bottleneck {
         Kind::FlowWindow => link.blocked_ms.flow_window,
         _ => link.blocked_ms.recovery,
     };
-    let link = live_links(result).max_by(|a, b| time(a).total_cmp(&time(b)));
-    let link = link.expect("a link was held back");
+    let Some(link) = result
+        .live_links()
+        .max_by(|a, b| time(a).total_cmp(&time(b)))
+    else {
+        return unknown(format!("{lead}no link was held back"));
+    };
     let size = |bytes: Option<f64>| format!("{} kB", figure(bytes.map(|it| it / 1e3)));
     let counts = &link.recoveries;
     let (what, advice) = match kind {
+        Kind::CongestionWindow if link.blocked_ms.pacing > link.blocked_ms.congestion_window => (
+            "its congestion controller's pacer".to_owned(),
+            advice::for_congestion_window(result, link),
+        ),
         Kind::CongestionWindow => (
             format!(
-                "its congestion window, of {} on average, or its pacer",
+                "its congestion window, of {} on average",
                 size(link.cwnd_bytes)
             ),
             advice::for_congestion_window(result, link),
@@ -237,6 +248,12 @@ fn of_transport(result: &RunResult, kind: Kind, lead: &str) -> Bottleneck {
     };
     let percent = figure(Some(time(link) / 10.0 / result.measured_s));
     let LinkResult { from, to, .. } = link;
-    let finding = format!("{lead}for {percent}% of the time, {from}->{to} waits for {what}");
+    let mut finding = format!("{lead}for {percent}% of the time, {from}->{to} waits for {what}");
+    if advice
+        .as_ref()
+        .is_some_and(|it| advice::drops_encryption(&result.config, it))
+    {
+        finding += "; RUDP would need --tls to encrypt as QUIC does";
+    }
     advising(kind, from.clone(), &finding, advice)
 }

@@ -46,7 +46,10 @@ pub(super) fn write(problem: &Problem, tuned: &Tuned) -> Result<(), LabError> {
     let mut profile = problem.profile(&tuned.best.candidate());
     profile.description = tuned.headline();
     let mut texts = vec![
-        (PROFILE, profile.section_to_toml(proto.section())),
+        (
+            PROFILE,
+            profile.section_to_toml(proto.section(), &tuned.best.set),
+        ),
         (SYSCTLS, sysctl::file(proto, &profile)),
     ];
     if proto == Protocol::Quic {

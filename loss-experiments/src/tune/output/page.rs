@@ -83,7 +83,7 @@ pub(super) fn render(
             (table(unit, &Vec::from_iter(tuned.transports.iter().map(|it| ("", it)))))
         }
         h2 { "Using it" }
-        p { "In the lab, add " code { "--proto " (tuned.best.proto) " --rto best.toml" } " to the flags of " code { "run" } "." }
+        p { "In the lab, give " code { "run" } " " code { "--proto " (tuned.best.proto) " --rto best.toml" } " in place of your " code { "--rto" } " and " code { "--set" } "." }
         @for (name, text) in files {
             h3 { a href=(name) { (name) } }
             .scrolls { pre { (text) } }
