@@ -115,6 +115,19 @@ fn each_planted_cause_is_found_on_each_simulated_transport() {
 }
 
 #[test]
+fn a_backlog_behind_full_blocks_and_chained_rounds_leave_nothing_unknown() {
+    let wan = "--backend sim --proto quic --network wan-aws";
+    let (result, explanation) = traced(
+        &Lab::new(),
+        &format!("{wan} --rate 500 --loss 1% --duration 10s"),
+    );
+    assert_eq!(result["bottleneck"]["advice"], "--batch 100");
+    assert!(share(&explanation, "batching") > 0.5 && share(&explanation, "unknown") < 0.1);
+    let (_, explanation) = traced(&Lab::new(), &format!("{wan} --proto rudp --traffic dag"));
+    assert!(share(&explanation, "unknown") < 0.1, "{explanation}");
+}
+
+#[test]
 fn what_a_fault_costs_is_not_blamed_on_a_counter() {
     for fault in [
         "pause:r0@500ms+500ms",

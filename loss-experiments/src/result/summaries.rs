@@ -24,7 +24,19 @@ impl Machine {
     }
 }
 
+/// The share of the batch from which the mean block counts as full.
+const FULL_BLOCK: f64 = 0.8;
+
 impl RunResult {
+    /// Whether an open loop left so little room in its blocks that a backlog drains slowly.
+    pub(crate) fn has_full_blocks(&self) -> bool {
+        let blocks = self.consensus.as_ref().map_or(0, |it| it.blocks) as f64;
+        let room = blocks * self.config.batch as f64;
+        self.config.rate.is_some()
+            && room > 0.0
+            && self.requests.completed as f64 >= FULL_BLOCK * room
+    }
+
     /// Without those to a node that has crashed, which wait for ever and hold nobody up.
     pub(crate) fn live_links(&self) -> impl Iterator<Item = &LinkResult> {
         let crashed = self.nodes.iter().filter(|it| it.crashed || it.restarts > 0);

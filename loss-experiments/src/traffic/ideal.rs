@@ -23,6 +23,7 @@ use super::{
 
 /// The floor is the median of this many rounds, or of one for each leader, within a budget.
 const MIN_ROUNDS: u64 = 21;
+const CHAIN_WARMUP_ROUNDS: u64 = 8;
 const MESSAGE_BUDGET: f64 = 1e6;
 
 /// Whom a node serves first. The nearest suit a quorum, and the farthest a round that needs all.
@@ -185,16 +186,22 @@ impl<'a> IdealRun<'a> {
 pub(crate) fn ideal_latencies(plan: &TrafficPlan, network: &Impairment) -> Vec<Duration> {
     let affordable = (MESSAGE_BUDGET / Load::of(plan).messages) as u64;
     // Each leader has as many turns as any other.
-    let rounds = MIN_ROUNDS
+    let timed = MIN_ROUNDS
         .next_multiple_of(plan.nodes.into())
         .min(affordable)
         .max(1);
+    // Chained rounds begin in step, and take some to drift apart.
+    let warmup = match plan.pace() {
+        Pace::Chained(_) => timed.min(CHAIN_WARMUP_ROUNDS),
+        Pace::Every(_) | Pace::WhenDone => 0,
+    };
+    let rounds = warmup + timed;
     let [nearest, farthest] = [First::Nearest, First::Farthest].map(|first| {
         let mut run = IdealRun::new(plan, network, rounds, first);
         run.run(None);
         run.took
     });
-    let both = nearest.into_iter().zip(farthest);
+    let both = nearest.into_iter().zip(farthest).skip(warmup as usize);
     both.filter_map(|(one, other)| {
         one.into_iter()
             .chain(other)

@@ -19,9 +19,6 @@ use super::{
 };
 use crate::{RunResult, WarningCode, floor::Floor, numbers::round};
 
-/// How many of the late messages of a view or a round are looked into.
-const MAX_OVERDUE: usize = 3;
-
 /// A part of the time above the floor.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Excess {
@@ -117,7 +114,12 @@ fn beyond_floor(division: Division, result: &RunResult, floor: Option<Floor>) ->
     if explained > 0.0 {
         ledger += reasons.times(explained / reasons.excess());
     }
-    *ledger.of(Cause::Unknown) += extra - explained;
+    let rest = if result.has_full_blocks() {
+        Cause::Batching
+    } else {
+        Cause::Unknown
+    };
+    *ledger.of(rest) += extra - explained;
     ledger
 }
 
@@ -136,17 +138,12 @@ impl<'a> Overdue<'a> {
         Self { history, messages }
     }
 
-    /// The mean of what held up those messages of `view` that were due before its `end`, and not there.
+    /// What held up the message of `view` that was due first, of those that were not there at its `end`.
     fn of(&self, view: u64, end: Micros) -> Ledger {
         let due = |it: &Message| it.sent + self.history.link(it.from, it.to).path_at(it.sent).delay;
         let messages = self.messages.get(&view).into_iter().flatten();
-        let mut late = Vec::from_iter(messages.filter(|it| it.is_missing_at(end) && due(it) < end));
-        late.sort_by_key(|it| due(it));
-        late.truncate(MAX_OVERDUE);
-        let mut ledger = Ledger::default();
-        for message in &late {
-            ledger += flight::divide(self.history, message, end).times(1.0 / late.len() as f64);
-        }
-        ledger
+        let late = messages.filter(|it| it.is_missing_at(end) && due(it) < end);
+        let first = late.min_by_key(|it| due(it));
+        first.map_or_else(Ledger::default, |it| flight::divide(self.history, it, end))
     }
 }

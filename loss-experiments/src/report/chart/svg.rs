@@ -127,7 +127,7 @@ impl Plot {
         html! {
             g.series stroke=(style.colour) fill="none" {
                 @if kind == Kind::Scatter {
-                    path d={ "M" (coordinates.join("h0M")) "h0" } stroke-width="3" stroke-linecap="round" opacity="0.6" {}
+                    path d={ "M" (coordinates.join("h0M")) "h0" } stroke-width="3" stroke-linecap="round" opacity="0.85" {}
                 } @else if kind == Kind::Timeline {
                     @for pair in coordinates.chunks_exact(2) {
                         @let mark = if pair[0] == pair[1] { CROSS } else { DOT };

@@ -18,6 +18,8 @@ pub(super) struct Estimates {
     by_kind: [(Kind, f64); 6],
     /// What a cause must add to be named.
     min_ms: f64,
+    /// If none does.
+    otherwise: Kind,
     /// If requests wait longer for room in a block than for one to fill: the batch that has room.
     pub larger_batch: Option<usize>,
 }
@@ -107,6 +109,8 @@ impl Estimates {
         let executing = config.execute.millis() * (block - 1.0).max(0.0) / 2.0;
         let filling = per_request(consensus::batching_time(record).as_secs_f64() * 1e3);
         let larger_batch = floor.and_then(|floor| config.larger_batch(floor));
+        let has_backlog =
+            result.has_full_blocks() && config.fault.is_empty() && 2.0 * filling < above;
         let room = larger_batch.map_or(0.0, |batch| match config.rate {
             Some(_) => above,
             None => mean * (1.0 - config.batch as f64 / batch as f64),
@@ -135,7 +139,14 @@ impl Estimates {
                 [] => MIN_SHARE * above.min(per_request(measured_ms)),
                 _ => MIN_SHARE_WITH_FAULTS * above,
             },
-            larger_batch: larger_batch.filter(|_| room > filling),
+            larger_batch: larger_batch
+                .filter(|_| room > filling)
+                .or(has_backlog.then_some(config.batch)),
+            otherwise: if has_backlog {
+                Kind::Batching
+            } else {
+                Kind::Unknown
+            },
         }
     }
 
@@ -144,7 +155,7 @@ impl Estimates {
         let largest = self.by_kind.iter().max_by(|a, b| a.1.total_cmp(&b.1));
         match largest {
             Some(&(kind, ms)) if ms > 0.0 && ms >= self.min_ms => kind,
-            _ => Kind::Unknown,
+            _ => self.otherwise,
         }
     }
 }
