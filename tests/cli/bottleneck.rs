@@ -128,6 +128,13 @@ fn a_backlog_behind_full_blocks_and_chained_rounds_leave_nothing_unknown() {
 }
 
 #[test]
+fn a_few_long_timeouts_in_an_open_loop_are_loss() {
+    let flags = "--backend sim --proto sctp --delay 5ms --loss 1% --rate 200 --duration 10s";
+    let (result, explanation) = traced(&Lab::new(), flags);
+    assert!(result["bottleneck"]["advice"] == "--rto Fast" && share(&explanation, "loss") > 0.9);
+}
+
+#[test]
 fn what_a_fault_costs_is_not_blamed_on_a_counter() {
     for fault in [
         "pause:r0@500ms+500ms",

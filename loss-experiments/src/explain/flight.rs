@@ -57,11 +57,15 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
     for loss in losses {
         take(loss.cause, from_ref(&loss.during), 0);
     }
+    let backlog_since = ahead_of(history, message)
+        .map(|it| it.sent)
+        .min()
+        .unwrap_or(sent);
     // No packet can be sent again sooner than its loss can be known.
     let drops = history.drops(
         from,
         to,
-        sent - 2 * delay - TOLERANCE..window.end - 2 * delay,
+        backlog_since - 2 * delay - TOLERANCE..window.end - 2 * delay,
     );
     if let Some(drop) = drops.first().filter(|_| window.end - sent > TOLERANCE) {
         take(drop.cause(), from_ref(&(drop.at..window.end)), 0);
@@ -87,11 +91,16 @@ pub(super) fn divide(history: &History, message: &Message, arrived: Micros) -> L
 /// When the last background message arrived that was ahead of `message`, unless that overtook it.
 fn behind_background(history: &History, message: &Message) -> Option<Micros> {
     history.traffic.as_ref()?;
-    let earlier = history.sent(message.from, message.to, Micros::MIN..message.sent + 1);
-    let ahead = earlier.iter().rev().take(MAX_SEARCH);
-    let ahead = ahead.take_while(|it| it.is_missing_at(message.sent));
-    let arrivals = ahead
+    let arrivals = ahead_of(history, message)
         .filter(|it| history.is_background(it))
         .filter_map(|it| it.received);
     arrivals.filter(|at| message.is_missing_at(at - 1)).max()
+}
+
+/// The messages that were still on their way on its link when `message` was sent.
+fn ahead_of<'a>(history: &'a History, message: &Message) -> impl Iterator<Item = &'a Message> {
+    let sent = message.sent;
+    let earlier = history.sent(message.from, message.to, Micros::MIN..sent + 1);
+    let recent = earlier.iter().rev().take(MAX_SEARCH);
+    recent.take_while(move |it| it.is_missing_at(sent))
 }

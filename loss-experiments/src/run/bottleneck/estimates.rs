@@ -4,7 +4,7 @@ use crate::{
     RunResult,
     floor::{Floor, views_per_request},
     netlab::{Record, Subnet},
-    result::{BlockedMs, BottleneckKind as Kind, LinkResult},
+    result::{BlockedMs, BottleneckKind as Kind, LinkResult, Recoveries},
     traffic::TrafficPlan,
     workload::consensus,
 };
@@ -50,6 +50,26 @@ impl Shape {
             },
         }
     }
+}
+
+/// An open loop goes on during a long recovery, and each request that comes then waits for half of
+/// it on average. This is that wait on the worst link.
+fn arriving_in_recovery(result: &RunResult) -> f64 {
+    if result.config.offered_rate().is_none() {
+        return 0.0;
+    }
+    let wait = |link: &LinkResult| {
+        let Recoveries {
+            rto,
+            pto,
+            fast_retransmit,
+            ..
+        } = link.recoveries;
+        let each_ms = link.blocked_ms.recovery / (rto + pto + fast_retransmit).max(1) as f64;
+        let share_of_time = link.blocked_ms.recovery / (1e3 * result.measured_s);
+        share_of_time * each_ms / 2.0
+    };
+    result.live_links().map(wait).fold(0.0, f64::max)
 }
 
 fn steps_in_a_row(plan: &TrafficPlan) -> usize {
@@ -98,6 +118,14 @@ impl Estimates {
         let has_drops = result.network.dropped > Some(0)
             || result.network.unintended_drops > Some(0)
             || !result.hosts.is_empty();
+        // A quorum does without many a link that recovers, so loss is at most what the windows leave.
+        let recovering = on_links(|it| it.recovery) + arriving_in_recovery(result);
+        let left_by_windows = above - windows * idle_share.max(0.0);
+        let loss = if has_drops {
+            recovering.min(left_by_windows)
+        } else {
+            0.0
+        };
 
         let per_request = |ms: f64| ms / shape.units * shape.units_per_request;
         let replicas = result.nodes.iter().take(config.replicas.into());
@@ -120,14 +148,7 @@ impl Estimates {
                 (Kind::Uplink, sharing),
                 (Kind::CongestionWindow, window(BlockedMs::by_controller)),
                 (Kind::FlowWindow, window(|it| it.flow_window)),
-                (
-                    Kind::Loss,
-                    if has_drops {
-                        on_links(|it| it.recovery)
-                    } else {
-                        0.0
-                    },
-                ),
+                (Kind::Loss, loss),
                 (Kind::Batching, filling + room),
                 (
                     Kind::Cpu,
