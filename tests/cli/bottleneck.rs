@@ -135,6 +135,12 @@ fn a_few_long_timeouts_in_an_open_loop_are_loss() {
 }
 
 #[test]
+fn rounds_that_end_together_keep_their_own_starts() {
+    let flags = "--backend sim --proto sctp --delay 2ms --loss 4% --traffic raft --duration 6s";
+    assert!(share(&traced(&Lab::new(), flags).1, "cpu") < 0.03);
+}
+
+#[test]
 fn what_a_fault_costs_is_not_blamed_on_a_counter() {
     for fault in [
         "pause:r0@500ms+500ms",

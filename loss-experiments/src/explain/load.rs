@@ -37,6 +37,7 @@ impl History {
         for (at, event) in trace.events {
             builder.add(at, event);
         }
+        builder.add_round_starts();
         let mut history = builder.history;
         for link in history.links.values_mut() {
             link_events::set_limit(link, None, builder.totals.last_event);
@@ -92,8 +93,9 @@ fn take_least_transit_for_delay(link: &mut Link) {
 #[derive(Default)]
 struct Builder {
     history: History,
-    /// The round that each node was last done with.
-    last_done: HashMap<u16, u64>,
+    /// By node, time and number: the rounds that were done. And likewise, when each of them began.
+    done: Vec<(u16, Micros, u64)>,
+    began: Vec<(u16, Micros, Micros)>,
     limits_bandwidth: bool,
     /// The indices of the messages not yet read, by sender, receiver, kind and view.
     in_flight: HashMap<(u16, u16, MessageKind, u64), VecDeque<usize>>,
@@ -144,6 +146,18 @@ impl Builder {
         builder
     }
 
+    /// Of the rounds that a node is done with at once, the one with the lower number began first.
+    fn add_round_starts(&mut self) {
+        self.done.sort_unstable();
+        self.began.sort_unstable();
+        for (&(node, _, round), &(same, _, began)) in self.done.iter().zip(&self.began) {
+            if node == same {
+                let start = self.history.round_starts.entry(round).or_insert(began);
+                *start = began.min(*start);
+            }
+        }
+    }
+
     fn add(&mut self, at: Micros, event: Event) {
         self.totals.last_event = at;
         let node = &mut self.history.nodes[usize::from(event.node)];
@@ -165,15 +179,12 @@ impl Builder {
             (EventKind::Done, _) => {
                 let finishers = self.history.done.entry(event.number).or_default();
                 finishers.push((at, event.node));
-                self.last_done.insert(event.node, event.number);
+                self.done.push((event.node, at, event.number));
             }
-            (EventKind::Completed, _) => match self.last_done.get(&event.node) {
-                Some(round) => {
-                    let start = self.history.round_starts.entry(*round).or_insert(at);
-                    *start = (at - duration).min(*start);
-                }
-                None => self.history.requests.push(at - duration..at),
-            },
+            (EventKind::Completed, _) if self.history.traffic.is_some() => {
+                self.began.push((event.node, at, at - duration));
+            }
+            (EventKind::Completed, _) => self.history.requests.push(at - duration..at),
             (EventKind::Downlink, _) => node.downlink_busy.add(at..at + duration),
             (
                 EventKind::CwndLimited

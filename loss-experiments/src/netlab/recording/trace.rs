@@ -289,14 +289,7 @@ fn read_rows(file: File, names: &Names) -> io::Result<Trace> {
         return Err(io::Error::other("this is no trace"));
     }
     // Without delay, a message is read in the microsecond in which it was sent.
-    let order = |(micros, event): &(i64, Event)| {
-        let kind = event.kind;
-        (
-            *micros,
-            kind != EventKind::Sent,
-            kind == EventKind::Completed,
-        )
-    };
+    let order = |(micros, event): &(i64, Event)| (*micros, event.kind != EventKind::Sent);
     trace.events.sort_by_key(order);
     Ok(trace)
 }

@@ -14,7 +14,7 @@ use crate::{
     RunResult,
     floor::Floor,
     netlab::Record,
-    numbers::{figure, grouped},
+    numbers::{counted, figure, grouped},
     result::{Bottleneck, BottleneckKind as Kind, LinkResult, RunStatus},
 };
 
@@ -23,6 +23,8 @@ const FULL: f64 = 0.85;
 /// A link that is not full is still the limit if sending takes this share of the latency. Peers share
 /// it where the ideal transport serves them in turn, so the true share is higher.
 const MOSTLY_SENDING: f64 = 0.45;
+/// A p99 of so many medians is a matter of its own.
+const LONG_TAIL: f64 = 3.0;
 /// A run is at its floor within this factor and this many milliseconds.
 const NEAR_FLOOR: (f64, f64) = (1.1, 0.5);
 /// The same for the tail of a run that lost packets.
@@ -146,7 +148,7 @@ fn advising(kind: Kind, node: String, finding: &str, advice: Option<String>) -> 
         detail: match &advice {
             Some(flags) => format!("{finding}; try {flags}"),
             None if kind == Kind::Cpu => {
-                format!("{finding}; only less work or a faster machine would help")
+                format!("{finding}; less work or a faster machine would help")
             }
             None => format!("{finding}; `tune` searches for better settings"),
         },
@@ -171,8 +173,28 @@ fn of_link(link: &LinkLoad, lead: &str) -> Bottleneck {
     )
 }
 
+/// The CPU may set the mean while retransmission timeouts set the tail.
+fn timeouts_in_tail(result: &RunResult) -> Option<String> {
+    let latency = &result.latency_ms;
+    let p99 = latency
+        .p99
+        .filter(|p99| Some(p99 / LONG_TAIL) > latency.p50)?;
+    let timeouts: u64 = result
+        .live_links()
+        .map(|it| it.recoveries.rto + it.recoveries.pto)
+        .sum();
+    (timeouts > 1 && result.network.dropped > Some(0)).then(|| {
+        format!(
+            "{} stretch the p99 to {} ms, but most time goes to the CPU: ",
+            counted(timeouts, "timeout"),
+            figure(Some(p99))
+        )
+    })
+}
+
 fn of_cpu(result: &RunResult, cpu: &Busiest, lead: &str) -> Bottleneck {
     let Busiest { node, work, .. } = cpu;
+    let lead = timeouts_in_tail(result).unwrap_or_else(|| lead.to_owned());
     let finding = format!(
         "{lead}{node} {work} for {:.0}% of the time",
         100.0 * cpu.share
