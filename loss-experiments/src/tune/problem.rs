@@ -93,8 +93,13 @@ impl Problem {
         Candidate::unchanged(self.config().proto)
     }
 
+    /// Those of the simulator first, since a guest's runs take far longer.
     pub(super) fn protocols(&self) -> impl Iterator<Item = Protocol> {
-        self.plans.iter().map(|plan| plan.config.proto)
+        let plans = self
+            .plans
+            .iter()
+            .sorted_by_key(|plan| plan.lab.backend != Backend::Sim);
+        plans.map(|plan| plan.config.proto)
     }
 
     pub(super) fn first_seed(&self) -> u64 {

@@ -46,10 +46,15 @@ pub(super) fn search<'a>(
         let tuned = search.pass()?;
         let has_time = search.trials.time_left() > problem.budget.mul_f64(WORTH_ANOTHER_PASS);
         if tuned.finished || tuned.interrupted || tuned.runs == runs || !has_time {
-            if tuned.best.throughput_tps == Some(0.0) {
+            if tuned.best.throughput_tps == Some(0.0) && !tuned.interrupted {
+                let more = if tuned.finished {
+                    ""
+                } else {
+                    " within the budget; the same command goes on"
+                };
                 let unit = problem.config().unit_of_work();
                 return Err(LabError::Failed(format!(
-                    "no {unit} completed, under any settings that were tried"
+                    "no {unit} completed, under any settings that were tried{more}"
                 )));
             }
             return Ok(Some(tuned));
@@ -249,7 +254,18 @@ impl Search<'_> {
         let best = self.best.clone();
         let mut slowdown = self.slowdown(other, &best, &seeds.usual)?;
         if slowdown.factor >= MIN_GAIN && !slowdown.is_real(confidence) {
-            slowdown = self.slowdown(other, &best, &seeds.extended)?;
+            slowdown = match self.slowdown(other, &best, &seeds.extended) {
+                // The seeds that the budget reached may settle it.
+                Err(Stop::OutOfTime) => {
+                    let reached = self.summary().shared_seeds([other, &best], &seeds.extended);
+                    let partial = self.slowdown(other, &best, &reached)?;
+                    return partial
+                        .is_real(confidence)
+                        .then_some(true)
+                        .ok_or(Stop::OutOfTime);
+                }
+                whole => whole?,
+            };
         }
         Ok(slowdown.is_real(confidence))
     }

@@ -70,7 +70,7 @@ impl Summary<'_> {
         Figures::of(self.problem, candidate, &Vec::from_iter(runs.cloned()))
     }
 
-    fn shared_seeds(&self, pair: [&Candidate; 2], seeds: &[u64]) -> Vec<u64> {
+    pub fn shared_seeds(&self, pair: [&Candidate; 2], seeds: &[u64]) -> Vec<u64> {
         let have_both = |seed: &u64| pair.iter().all(|it| self.store.find(it, *seed).is_some());
         seeds.iter().copied().filter(have_both).collect()
     }
@@ -78,7 +78,11 @@ impl Summary<'_> {
     fn change(&self, best: &Candidate, setting: &Override) -> Change {
         let without = self.problem.without(best, setting);
         let figures = without.as_ref().map(|without| {
-            let seeds = self.shared_seeds([without, best], &self.seeds.pruning.extended);
+            let mut seeds = self.shared_seeds([without, best], &self.seeds.pruning.extended);
+            // A gain on fewer is mostly chance.
+            if seeds.len() < self.seeds.pruning.usual.len() {
+                seeds.clear();
+            }
             [without, best].map(|it| self.figures(it, &seeds))
         });
         Change::new(setting, figures)
