@@ -72,7 +72,11 @@ fn a_sweep_of_version_0_1_is_reported_on_and_not_completed_with_other_runs() {
 fn a_trace_and_a_capture_of_format_1_open_whole() {
     let folder = Path::new(SAMPLES).join("format-1/recorded");
     let explanation = loss_experiments::explain::explain(&folder, None).unwrap();
-    assert!(explanation.warnings.is_empty());
+    let [lack] = &explanation.warnings[..] else {
+        panic!("{:?}", explanation.warnings);
+    };
+    assert!(lack.text.contains("window"), "{lack}");
+    assert_eq!(explanation.excess[0].cause.as_str(), "loss");
     assert!(
         explanation
             .stalls

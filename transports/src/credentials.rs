@@ -29,10 +29,23 @@ impl Credentials {
 
     /// Generates a key for each of `peers`, in their order. Each pins the certificates of all.
     pub fn deal(peers: impl IntoIterator<Item = PeerId>) -> io::Result<Vec<Self>> {
+        Self::deal_of(KeyType::P256, peers)
+    }
+
+    /// The same for a simulation, whose handshakes must have one length on every run, since their
+    /// bytes count towards QUIC's congestion window. DTLS cannot use these.
+    pub fn deal_for_replay(peers: impl IntoIterator<Item = PeerId>) -> io::Result<Vec<Self>> {
+        Self::deal_of(KeyType::Ed25519, peers)
+    }
+
+    fn deal_of(
+        key_type: KeyType,
+        peers: impl IntoIterator<Item = PeerId>,
+    ) -> io::Result<Vec<Self>> {
         let mut dealt = Vec::new();
         let mut pins = BTreeMap::new();
         for peer in peers {
-            let own = self_signed(peer).map_err(io::Error::other)?;
+            let own = self_signed(peer, key_type).map_err(io::Error::other)?;
             pins.insert(peer, own.certificate.clone());
             dealt.push(own);
         }
@@ -52,10 +65,20 @@ pub(crate) fn unusable(error: impl fmt::Display) -> SetupError {
     SetupError::Invalid(format!("the credentials are not usable: {error}"))
 }
 
-/// P-256, since OpenSSL 3.0's DTLS does not support Ed25519.
+#[derive(Clone, Copy)]
+enum KeyType {
+    /// Its signatures vary in length.
+    P256,
+    /// OpenSSL 3.0's DTLS does not support it.
+    Ed25519,
+}
+
 #[cfg(feature = "tls")]
-fn self_signed(peer: PeerId) -> Result<Credentials, rcgen::Error> {
-    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+fn self_signed(peer: PeerId, key_type: KeyType) -> Result<Credentials, rcgen::Error> {
+    let key = rcgen::KeyPair::generate_for(match key_type {
+        KeyType::P256 => &rcgen::PKCS_ECDSA_P256_SHA256,
+        KeyType::Ed25519 => &rcgen::PKCS_ED25519,
+    })?;
     let mut params = rcgen::CertificateParams::default();
     params.serial_number = Some(1.into());
     let name = &mut params.distinguished_name;
@@ -68,7 +91,7 @@ fn self_signed(peer: PeerId) -> Result<Credentials, rcgen::Error> {
 }
 
 #[cfg(not(feature = "tls"))]
-fn self_signed(_: PeerId) -> Result<Credentials, SetupError> {
+fn self_signed(_: PeerId, _: KeyType) -> Result<Credentials, SetupError> {
     Err(SetupError::NotCompiled("tls"))
 }
 

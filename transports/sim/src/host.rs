@@ -62,7 +62,7 @@ impl Host<'_> {
     pub fn credentials(&mut self) -> io::Result<Credentials> {
         if self.credentials.is_empty() {
             let hosts = 0..self.impairment.nodes.len() as u16;
-            *self.credentials = Credentials::deal(hosts.map(PeerId))?;
+            *self.credentials = Credentials::deal_for_replay(hosts.map(PeerId))?;
         }
         Ok(self.credentials[usize::from(self.id.0)].clone())
     }

@@ -1,6 +1,6 @@
 //! Authentication and encryption: TLS 1.3 by rustls, and DTLS 1.2 by OpenSSL.
 //!
-//! There is no certificate authority and no name to check. Each peer has a P-256 key in a self-signed
+//! There is no certificate authority and no name to check. Each peer has a key in a self-signed
 //! certificate, and accepts from another peer exactly the certificate that it has pinned for it.
 
 #[cfg(feature = "dtls")]

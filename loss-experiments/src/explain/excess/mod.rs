@@ -2,21 +2,16 @@
 //!
 //! Each moment of a request lies on the critical path of a view or a round, and has a cause there.
 
+mod division;
 mod of_consensus;
 mod of_traffic;
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
+use division::{Division, Overdue};
 use serde::Serialize;
 
-use super::{
-    finding::Cause,
-    flight,
-    history::{History, Message},
-    ledger::Ledger,
-    rounds::Round,
-    time::Micros,
-};
+use super::{finding::Cause, history::History, ledger::Ledger, rounds::Round};
 use crate::{RunResult, WarningCode, floor::Floor, numbers::round};
 
 /// A part of the time above the floor.
@@ -28,14 +23,6 @@ pub struct Excess {
     pub share: f64,
     /// What it adds to the mean latency.
     pub ms: f64,
-}
-
-/// Of the mean request.
-#[derive(Default)]
-struct Division {
-    on_path: Ledger,
-    /// What held up the messages that the path had to do without.
-    overdue: Ledger,
 }
 
 pub(super) struct AboveFloor {
@@ -121,29 +108,4 @@ fn beyond_floor(division: Division, result: &RunResult, floor: Option<Floor>) ->
     };
     *ledger.of(rest) += extra - explained;
     ledger
-}
-
-/// The messages of each view or round.
-struct Overdue<'a> {
-    history: &'a History,
-    messages: HashMap<u64, Vec<&'a Message>>,
-}
-
-impl<'a> Overdue<'a> {
-    fn new(history: &'a History) -> Self {
-        let mut messages = HashMap::<_, Vec<_>>::new();
-        for message in history.messages().filter(|it| !history.is_background(it)) {
-            messages.entry(message.view).or_default().push(message);
-        }
-        Self { history, messages }
-    }
-
-    /// What held up the message of `view` that was due first, of those that were not there at its `end`.
-    fn of(&self, view: u64, end: Micros) -> Ledger {
-        let due = |it: &Message| it.sent + self.history.link(it.from, it.to).path_at(it.sent).delay;
-        let messages = self.messages.get(&view).into_iter().flatten();
-        let late = messages.filter(|it| it.is_missing_at(end) && due(it) < end);
-        let first = late.min_by_key(|it| due(it));
-        first.map_or_else(Ledger::default, |it| flight::divide(self.history, it, end))
-    }
 }

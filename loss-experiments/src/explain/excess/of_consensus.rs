@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Division, Overdue};
+use super::division::{Division, Overdue};
 use crate::{
     RunResult,
     explain::{

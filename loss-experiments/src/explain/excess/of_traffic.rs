@@ -1,6 +1,6 @@
 //! The time of a round of traffic.
 
-use super::{Division, Overdue};
+use super::division::{Division, Overdue};
 use crate::explain::{
     finding::Cause,
     flight,

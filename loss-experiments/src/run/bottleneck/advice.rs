@@ -4,7 +4,7 @@ use consensus_shim::SignatureScheme;
 use profiles::{Bandwidth, ByteSize, Protocol, Span};
 use transports::Setting;
 
-use super::capacity::{Busiest, LinkLoad, Work};
+use super::capacity::{Busiest, FULL, LinkLoad, Work};
 use crate::{
     Backend, ClientProto, RunConfig, RunResult,
     result::{BottleneckKind, LinkResult},
@@ -116,7 +116,7 @@ pub(super) fn for_congestion_window(result: &RunResult, link: &LinkResult) -> Op
 }
 
 fn is_often_idle(result: &RunResult, link: &LinkResult) -> bool {
-    link.blocked_ms.total() < super::FULL * 1e3 * result.measured_s
+    link.blocked_ms.total() < FULL * 1e3 * result.measured_s
 }
 
 pub(super) fn for_flow_window(result: &RunResult) -> Option<String> {

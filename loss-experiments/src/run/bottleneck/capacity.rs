@@ -5,13 +5,15 @@ use std::time::Duration;
 use profiles::{Bandwidth, network::Node};
 use transports::{Counters, Io, link::Capacity};
 
-use super::FULL;
 use crate::{
     RunResult, WarningCode,
     netlab::{LabSpec, Record, Subnet},
     result::BottleneckKind as Kind,
     traffic::Load,
 };
+
+/// The share of the time from which a link or a CPU counts as full.
+pub(super) const FULL: f64 = 0.85;
 
 /// A limited uplink or downlink.
 pub(super) struct LinkLoad {

@@ -7,7 +7,7 @@ mod estimates;
 
 use std::time::Duration;
 
-use capacity::{Busiest, LinkLoad};
+use capacity::{Busiest, FULL, LinkLoad};
 use estimates::Estimates;
 
 use crate::{
@@ -18,8 +18,6 @@ use crate::{
     result::{Bottleneck, BottleneckKind as Kind, LinkResult, RunStatus},
 };
 
-/// The share of the time from which a link or a CPU counts as full.
-const FULL: f64 = 0.85;
 /// A link that is not full is still the limit if sending takes this share of the latency. Peers share
 /// it where the ideal transport serves them in turn, so the true share is higher.
 const MOSTLY_SENDING: f64 = 0.45;
