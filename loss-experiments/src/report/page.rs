@@ -40,7 +40,7 @@ impl Page<'_> {
     pub fn render(&self) -> Markup {
         let body = html! {
             p.headline { (self.headline) }
-            @if let Some(chart) = self.lead { (self.figure(chart)) }
+            @if let Some(chart) = self.lead { .charts { (self.figure(chart)) } }
             (overview(self.results, self.sections))
             h2 #ranking { "Which should I use?" }
             (all_rankings(self.rankings))
