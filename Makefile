@@ -44,6 +44,8 @@ lint-when-idle:
 
 # The tests that need heavy tools or much time. tests/cli/main.rs describes their groups.
 IGNORED := --ignored --test-threads 1
+# For a second build that only starts the program.
+UNOPTIMISED := $(foreach crate,transports transports-sim consensus-shim loss-experiments,--config profile.dev.package.$(crate).opt-level=0)
 test-full: full-tools
 	cargo test --workspace --locked --tests -- $(IGNORED) exclusive::
 	@$(IN_PARALLEL) --output-sync test-slow test-kernel-cli test-guest test-kernel-network
@@ -53,7 +55,7 @@ else
 	@echo "NOT TESTED: af_xdp, whose tests need root. Run make test-full as root for them." >&2
 endif
 	@# Last, since it replaces the program that the others test.
-	cargo test --locked --no-default-features --test features
+	cargo test --locked --no-default-features --test features $(UNOPTIMISED)
 
 full-tools:
 	@scripts/setup.sh test
