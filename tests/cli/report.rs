@@ -49,7 +49,9 @@ fn the_page_opens_with_the_answer_and_then_its_figure() {
         let sentence = report["headline"].as_str().unwrap().to_owned();
         let page = fs::read_to_string(lab.path("all/report.html")).unwrap();
         let (_, body) = page.split_once("</h1>").unwrap();
-        let (first, figure) = body.split_once("</p><figure>").unwrap();
+        let (first, figure) = body
+            .split_once("</p><div class=\"charts\"><figure>")
+            .unwrap();
         assert!(first.ends_with(&sentence) && figure[..100].contains("data-figure=\"headline\""));
         sentence
     };
