@@ -229,7 +229,6 @@ impl NetworkSettings {
             downlink: self.downlink,
             queue: self.queue,
         };
-
         profile.conditions = profile.conditions.with(&conditions);
         profile.capacity = profile.capacity.with(&capacity);
         profile.mtu = self.mtu.unwrap_or(profile.mtu);

@@ -23,6 +23,8 @@ pub(crate) struct Reading {
 
 #[derive(Default)]
 pub(crate) struct Probe {
+    /// Since it was last asked whether it is due.
+    has_written: bool,
     due: Option<Instant>,
     last: Option<Instant>,
     rtt: Duration,
@@ -40,7 +42,19 @@ impl Probe {
         MIN_INTERVAL.max(self.rtt.max(stalled) / PROBES_PER_RTT)
     }
 
-    pub fn on_write(&mut self, now: Instant) {
+    pub fn on_write(&mut self) {
+        self.has_written = true;
+    }
+
+    /// Whether to take a reading now.
+    pub fn is_due(&mut self, now: Instant) -> bool {
+        if std::mem::take(&mut self.has_written) {
+            self.schedule_soon(now);
+        }
+        self.due.is_some_and(|due| due <= now)
+    }
+
+    fn schedule_soon(&mut self, now: Instant) {
         self.waiting_since.get_or_insert(now);
         let soon = self
             .last

@@ -64,8 +64,6 @@ pub struct Connection {
     framer: Framer,
     deframer: Deframer,
     logged_retransmissions: u32,
-    /// Since the last call of [`Self::probe`].
-    has_written: bool,
     probe: Probe,
     status: Status,
 }
@@ -80,7 +78,6 @@ impl Connection {
             framer: Framer::default(),
             deframer: Deframer::default(),
             logged_retransmissions: 0,
-            has_written: false,
             probe: Probe::default(),
             status: Status::default(),
         }
@@ -99,7 +96,7 @@ impl Connection {
             match Pin::new(&mut self.stream).poll_write(cx, output) {
                 Poll::Ready(Ok(count)) => {
                     self.framer.advance(count);
-                    self.has_written = true;
+                    self.probe.on_write();
                 }
                 // Reading reports the error, after the messages that came before it.
                 Poll::Ready(Err(_)) | Poll::Pending => return,
@@ -109,10 +106,7 @@ impl Connection {
 
     /// Tells `monitor` what holds the connection back, if that is due. Returns when it next is.
     pub fn probe(&mut self, monitor: &mut LinkMonitor, now: Instant) -> Option<Instant> {
-        if std::mem::take(&mut self.has_written) {
-            self.probe.on_write(now);
-        }
-        if self.probe.due()? <= now {
+        if self.probe.is_due(now) {
             let info = tcp_info(self.stream.socket());
             let has_backlog = !self.framer.is_empty();
             let reading = self.status.read(&info, has_backlog, self.probe.waited(now));

@@ -80,10 +80,9 @@ fn curves(results: &ResultSet, run: &Run) -> Option<Curves> {
 fn from_trace(run: &Run, result: &RunResult) -> Option<Curves> {
     let slowest = result.live_links().next()?;
     let history = History::load(&run.folder, result).ok()?;
-    let is_named = |host: u16, name: &str| history.name(host).to_string() == name;
+    let name = format!("{}->{}", slowest.from, slowest.to);
     let mut links = history.links.iter();
-    let (_, link) = links
-        .find(|((from, to), _)| is_named(*from, &slowest.from) && is_named(*to, &slowest.to))?;
+    let (_, link) = links.find(|(ends, _)| history.link_name(**ends) == name)?;
     // Bytes to kilobytes, and microseconds to milliseconds.
     let curve = |readings: &[(Micros, u64)]| {
         let measured = readings
@@ -92,7 +91,7 @@ fn from_trace(run: &Run, result: &RunResult) -> Option<Curves> {
         Vec::from_iter(measured.map(|(at, value)| Datum::at(*at as f64 / 1e6, *value as f64 / 1e3)))
     };
     Some(Curves {
-        links: format!("{}->{}", slowest.from, slowest.to),
+        links: name,
         data: [curve(&link.cwnd), curve(&link.rtt)],
     })
 }

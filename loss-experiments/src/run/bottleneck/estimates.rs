@@ -113,14 +113,15 @@ impl Estimates {
         // while the link is costs nothing.
         let sharing = serialization / 2.0;
         let windows = on_links(|it| it.by_controller() + it.flow_window);
-        let idle_share = 1.0 - (serialization + sharing) / windows.max(f64::MIN_POSITIVE);
-        let window = |time| on_links(time) * idle_share.max(0.0);
+        let idle_share =
+            (1.0 - (serialization + sharing) / windows.max(f64::MIN_POSITIVE)).max(0.0);
+        let window = |time| on_links(time) * idle_share;
         let has_drops = result.network.dropped > Some(0)
             || result.network.unintended_drops > Some(0)
             || !result.hosts.is_empty();
         // A quorum does without many a link that recovers, so loss is at most what the windows leave.
         let recovering = on_links(|it| it.recovery) + arriving_in_recovery(result);
-        let left_by_windows = above - windows * idle_share.max(0.0);
+        let left_by_windows = above - windows * idle_share;
         let loss = if has_drops {
             recovering.min(left_by_windows)
         } else {

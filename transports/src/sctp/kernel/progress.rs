@@ -18,7 +18,6 @@ const MIN_WINDOW_AFTER_SACK: u32 = 4;
 #[derive(Default)]
 pub(super) struct Progress {
     probe: Probe,
-    has_written: bool,
     /// The most data in one chunk, once that is known.
     fragmentation_point: Option<usize>,
     chunks: u64,
@@ -34,7 +33,7 @@ impl Progress {
         });
         self.chunks += bytes.div_ceil(chunk_bytes) as u64;
         self.bytes += bytes as u64;
-        self.has_written = true;
+        self.probe.on_write();
     }
 
     /// Tells `monitor` what holds the association back, if that is due, and returns when it next is.
@@ -47,10 +46,7 @@ impl Progress {
         monitor: &mut LinkMonitor,
         now: Instant,
     ) -> Option<Instant> {
-        if std::mem::take(&mut self.has_written) {
-            self.probe.on_write(now);
-        }
-        if self.probe.due()? <= now {
+        if self.probe.is_due(now) {
             let reading = self.read(socket, has_backlog)?;
             if let Some((how, waited)) = self.probe.on_reading(&reading, now) {
                 monitor.recover(peer, how, waited, now);
